@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: bench test lint snapshots adapter
+
+bench: adapter
+	$(BIN)/wgslfuse build specs/
+	$(BIN)/wgslfuse bench --dtype f16
+
+test: adapter
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(PYTEST_ARGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict src
+	$(BIN)/wgslfuse build specs/ --target web --size small --check
+
+snapshots: .venv/installed
+	$(BIN)/wgslfuse build specs/ --target web --size small --no-compile
+
+adapter: .venv/installed
+	@sh .ci/ensure-adapter $(BIN)/wgslfuse
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[test,lint]'
+	touch $@

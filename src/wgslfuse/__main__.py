@@ -1,0 +1,3 @@
+from wgslfuse.cli import main
+
+main(prog_name="wgslfuse")

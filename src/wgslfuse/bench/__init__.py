@@ -1,0 +1,1 @@
+"""Checks Plans against the reference, and times them."""

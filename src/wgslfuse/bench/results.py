@@ -1,0 +1,94 @@
+"""What `check` and `bench` find, and its JSON form."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from wgslfuse.bench.sampling import Timing
+from wgslfuse.core.outcome import Outcome
+from wgslfuse.core.target import Target
+from wgslfuse.runtime.adapters import Adapter
+from wgslfuse.runtime.pipelines import CacheStats
+from wgslfuse.runtime.timing import Clock
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Of a whole plan, or of one of its kernels."""
+
+    bytes: int
+    timing: Timing
+
+    @property
+    def gbps(self) -> float:
+        return self.bytes / self.timing.median_us / 1e3
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "bytes": self.bytes,
+            "median_us": self.timing.median_us,
+            "spread": self.timing.spread,
+            "blocks": len(self.timing.samples_us),
+            "gbps": self.gbps,
+        }
+
+
+@dataclass
+class PlanResult:
+    dispatches: int
+    bytes: int
+    max_error: float
+    measured: Measurement | None = None
+    kernels: dict[str, Measurement] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        entry = {
+            "dispatches": self.dispatches,
+            "bytes": self.bytes,
+            "max_error": self.max_error if math.isfinite(self.max_error) else None,
+            **(self.measured.to_json() if self.measured else {}),
+        }
+        if self.kernels:
+            entry["kernels"] = [{"file": file, **m.to_json()} for file, m in self.kernels.items()]
+        return entry
+
+
+@dataclass
+class CaseResult(Outcome):
+    plans: dict[str, PlanResult] = field(default_factory=dict)
+    """Under `fused` and `unfused`."""
+
+    @property
+    def speedup(self) -> float | None:
+        if self.status != "ok":
+            return None
+        fused, unfused = self.plans["fused"].measured, self.plans["unfused"].measured
+        return unfused.timing.median_us / fused.timing.median_us if fused and unfused else None
+
+    def to_json(self) -> dict[str, Any]:
+        speedup = {"speedup": self.speedup} if self.speedup else {}
+        plans = {name: plan.to_json() for name, plan in self.plans.items()}
+        return {**super().to_json(), **speedup, **plans}
+
+
+@dataclass(frozen=True)
+class Results:
+    adapter: Adapter
+    target: Target
+    cache: CacheStats
+    cases: list[CaseResult]
+    timer: Clock | None = None
+    copy_gbps: float | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "adapter": self.adapter.to_json(),
+            "target": self.target.name,
+            "f16_form": self.target.f16_form,
+            **({"timer": self.timer, "copy_gbps": self.copy_gbps} if self.timer else {}),
+            "cache": asdict(self.cache),
+            "cases": [case.to_json() for case in self.cases],
+        }

@@ -1,0 +1,1 @@
+"""Writes Plans to disk, and warms their pipelines."""

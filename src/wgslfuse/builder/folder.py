@@ -1,0 +1,54 @@
+"""The folder that holds one case's built files."""
+
+import json
+from pathlib import Path
+
+from wgslfuse.core.errors import InputError
+from wgslfuse.core.files import write_text
+from wgslfuse.core.manifest import MANIFEST_FILE, plan_files
+from wgslfuse.core.plan import Plan
+
+
+def case_folder(out: Path, plan: Plan) -> Path:
+    return out / plan.target / plan.case.spec / f"{plan.case.size}-{plan.case.dtype}"
+
+
+def stale_files(folder: Path, plan: Plan) -> list[str]:
+    """The plan's files that are missing from `folder`, or differ."""
+    return [
+        name for name, text in plan_files(plan).items() if _read(folder / name) != text.encode()
+    ]
+
+
+def write_plan(folder: Path, plan: Plan) -> None:
+    """Writes what differs, and removes the earlier build's shaders that this one has no use for."""
+    files, stale = plan_files(plan), stale_files(folder, plan)
+    if not stale:
+        return
+    # The old manifest goes first and the new one comes last, so that whenever this is cut short,
+    # no manifest stands beside another build's shaders.
+    for name in (MANIFEST_FILE, *(_listed_shaders(folder) - files.keys())):
+        try:
+            (folder / name).unlink(missing_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot write in {folder}: {error.strerror}") from None
+    for name, text in files.items():
+        if name in stale or name == MANIFEST_FILE:
+            write_text(folder / name, text)
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return None
+
+
+def _listed_shaders(folder: Path) -> set[str]:
+    """Only files of this folder count, whatever a damaged manifest names."""
+    try:
+        dispatches = json.loads(_read(folder / MANIFEST_FILE) or b"")["dispatches"]
+        listed = {dispatch["file"] for dispatch in dispatches}
+    except (ValueError, KeyError, TypeError):
+        return set()
+    return {path.name for path in folder.glob("*.wgsl")} & listed

@@ -1,0 +1,38 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+from typing import Any
+
+import click
+
+from wgslfuse import __version__
+from wgslfuse.cli.build import build, explain
+from wgslfuse.cli.lookups import cache, devices, ops
+from wgslfuse.cli.measure import bench, check
+from wgslfuse.cli.run import run
+from wgslfuse.core.errors import WgslfuseError
+
+__all__ = ["main"]
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except WgslfuseError as error:
+            click.echo(str(error) if error.location else f"error: {error}", err=True)
+            ctx.exit(error.exit_code)
+
+
+@click.group(
+    "wgslfuse",
+    cls=_Commands,
+    commands=[build, check, bench, run, explain, cache, devices, ops],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="wgslfuse")
+def main() -> None:
+    """Fuse tensor op chains into WGSL compute kernels, then check and time them.
+
+    PATH is a YAML spec or a folder of them. With none, commands take specs/ if it exists, and
+    otherwise the examples that come with wgslfuse.
+    """

@@ -1,0 +1,144 @@
+"""The options that commands share, and what they select."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from wgslfuse.core.dtypes import DType
+from wgslfuse.core.errors import InputError, suggest
+from wgslfuse.core.settings import ADAPTER_VARIABLE, CACHE_DIR_VARIABLE
+from wgslfuse.core.target import WEB, Target
+
+if TYPE_CHECKING:
+    from wgslfuse.core.plan import Case
+    from wgslfuse.frontend.spec import Spec
+    from wgslfuse.runtime.device import Device
+
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
+
+ALL_SIZES = "all"
+PATH = click.Path(path_type=Path)
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON document, and all else on stderr."
+)
+cache_dir_option = click.option(
+    "--cache-dir", type=PATH, help=f"Where compiled shaders are kept. Or set {CACHE_DIR_VARIABLE}."
+)
+adapter_option = click.option(
+    "--adapter", help=f"Part of an adapter's name or back end. Or set {ADAPTER_VARIABLE}."
+)
+unfused_option = click.option("--unfused", is_flag=True, help="One kernel for each op.")
+
+
+def print_json(document: object) -> None:
+    click.echo(as_json_text(document), nl=False)
+
+
+def as_json_text(document: object) -> str:
+    return json.dumps(document, indent=2, allow_nan=False, default=str) + "\n"
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What to generate code for, and where to run it."""
+
+    target_name: str
+    adapter: str | None
+    cache_dir: Path | None
+
+    def device(self) -> Device:
+        from wgslfuse.runtime.device import open_device
+
+        return open_device(self.adapter, self.cache_dir)
+
+    def target(self) -> Target:
+        if self.target_name == WEB.name:
+            return WEB
+        from wgslfuse.runtime.adapters import choose_adapter
+
+        return choose_adapter(self.adapter, self.cache_dir).target
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which cases to work on."""
+
+    paths: tuple[Path, ...]
+    dtypes: tuple[str, ...]
+    sizes: tuple[str, ...]
+    keyword: str | None
+
+    def cases(self) -> list[tuple[Spec, Case]]:
+        from wgslfuse.frontend.discovery import load_specs
+
+        dtypes = set(map(DType.parse, self.dtypes)) or set(DType)
+        specs = load_specs(self.paths)
+        labels = dict.fromkeys([*(size for spec in specs for size in spec.sizes), ALL_SIZES])
+        for size in self.sizes:
+            if size not in labels:
+                raise InputError(f"no spec has the size '{size}'", hint=suggest(size, labels))
+        cases = [
+            (spec, spec.case(size, dtype))
+            for spec in specs
+            for size in spec.sizes
+            if not self.sizes or {size, ALL_SIZES} & set(self.sizes)
+            for dtype in spec.dtypes
+            if dtype in dtypes
+        ]
+        if matching := [pair for pair in cases if (self.keyword or "") in str(pair[1])]:
+            return matching
+        raise InputError(
+            "no case matches these options",
+            hint=f"-k looks in names such as {cases[0][1]}"
+            if cases
+            else "check --dtype and --size",
+        )
+
+
+def _bundle(name: str, bundle: type[Any], *decorators: Decorator) -> Decorator:
+    """Adds the options, and passes them to the command as one `bundle` called `name`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def bundled(**options: Any) -> None:
+            values = {field.name: options.pop(field.name) for field in fields(bundle)}
+            command(**{name: bundle(**values)}, **options)
+
+        decorated: Command = bundled
+        for add_option in reversed(decorators):
+            decorated = add_option(decorated)
+        return decorated
+
+    return decorate
+
+
+machine_options = _bundle(
+    "machine",
+    Machine,
+    click.option(
+        "--target",
+        "target_name",
+        type=click.Choice(["native", WEB.name]),
+        default="native",
+        help="Code for this adapter (the default), or for any WebGPU device.",
+    ),
+    adapter_option,
+    cache_dir_option,
+)
+selection_options = _bundle(
+    "selection",
+    Selection,
+    click.argument("paths", metavar="[PATH]...", nargs=-1, type=PATH),
+    click.option("--dtype", "dtypes", multiple=True, metavar="f32|f16", help="Repeatable."),
+    click.option("--size", "sizes", multiple=True, metavar="LABEL|all", help="Repeatable."),
+    click.option("-k", "keyword", help="Only cases with this in their name, spec/size/dtype."),
+)

@@ -1,0 +1,56 @@
+"""A Program's decisions as plain data, for `wgslfuse explain`."""
+
+from dataclasses import dataclass
+
+from wgslfuse.compiler.groups import Group, Tensor
+from wgslfuse.compiler.kernel import Kernel
+from wgslfuse.compiler.program import Program
+from wgslfuse.core.plan import Dispatch
+from wgslfuse.core.shapes import show_shape
+
+
+@dataclass(frozen=True)
+class KernelExplanation:
+    file: str
+    ops: list[str]
+    schedule: str
+    workgroups: tuple[int, int, int]
+    threads: int
+    reads: list[str]
+    writes: list[str]
+    bytes: int
+    cuts: list[str]
+    """Why each value that a later kernel reads is stored, and not fused into its reader."""
+    wgsl: str
+
+
+def explain(program: Program) -> list[KernelExplanation]:
+    parts = zip(program.fusion.groups, program.kernels, program.plan.dispatches, strict=True)
+    return [_explain_kernel(program, *part) for part in parts]
+
+
+def _explain_kernel(
+    program: Program, group: Group, kernel: Kernel, dispatch: Dispatch
+) -> KernelExplanation:
+    fusion = program.fusion
+    buffers = {t: b.buffer for t, b in zip(group.tensors, dispatch.bindings, strict=True)}
+
+    def describe(tensor: Tensor) -> str:
+        return f"{buffers[tensor]}: {tensor.dtype}{show_shape(tensor.node.shape)}"
+
+    return KernelExplanation(
+        file=dispatch.file,
+        ops=[node.op_name for node in fusion.written_ops(group)],
+        schedule=kernel.schedule,
+        workgroups=kernel.workgroups,
+        threads=kernel.threads,
+        reads=list(map(describe, group.loads.values())),
+        writes=list(map(describe, group.stores)),
+        bytes=dispatch.bytes_moved,
+        cuts=[
+            f"{fusion.label(tensor.node) or buffers[tensor]}: {fusion.cuts[tensor.node]}"
+            for tensor in group.stores
+            if fusion.homes.get(tensor.node) is tensor
+        ],
+        wgsl=dispatch.source,
+    )

@@ -1,0 +1,105 @@
+"""Divides a Graph into kernels: as few as can be, or one for each op as written."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from wgslfuse.compiler.cuts import Cuts, find_cuts
+from wgslfuse.compiler.groups import Group, Tensor
+from wgslfuse.compiler.lowering import Lowering
+from wgslfuse.compiler.packing import pack
+from wgslfuse.core.dtypes import DType
+from wgslfuse.core.target import Target
+from wgslfuse.graph.nodes import Graph, Node, Output, in_order
+from wgslfuse.graph.reference import Rounding
+
+_UNFUSED = "the unfused plan stores the result of every op"
+
+
+@dataclass(frozen=True)
+class Fusion:
+    graph: Graph
+    groups: list[Group]
+    cuts: Cuts
+    homes: dict[Node, Tensor]
+    """Each value that kernels load, and the tensor that holds it."""
+    lowering: Lowering
+
+    @property
+    def rounding(self) -> Rounding:
+        """The written values that are read back from a buffer, for the reference to round."""
+        return {
+            written: self.homes[primitive].dtype
+            for written, primitive in self.lowering.primitive_of.items()
+            if primitive in self.cuts
+        }
+
+    def label(self, primitive: Node) -> str | None:
+        """The user's name for a value."""
+        written = self.lowering.written_as[primitive]
+        is_result = self.lowering.primitive_of[written] is primitive
+        return self.graph.labels.get(written) if is_result else None
+
+    def written_ops(self, group: Group) -> list[Node]:
+        """The ops, as written, that `group` computes all or part of."""
+        return list(dict.fromkeys(self.lowering.written_as[node] for node in group.nodes))
+
+
+def fuse(graph: Graph, dtype: DType, target: Target) -> Fusion:
+    planner = _Planner(graph, dtype, target)
+    for node in graph.nodes():
+        planner.lowering.lower(node)
+    planner.schedule(graph.outputs, {})
+    return planner.result()
+
+
+def unfuse(graph: Graph, dtype: DType, target: Target) -> Fusion:
+    planner = _Planner(graph, dtype, target)
+    nodes = graph.nodes()
+    read_later = {operand for node in nodes for operand in node.operands}
+    outputs = defaultdict(list)
+    for output in graph.outputs:
+        outputs[output.node].append(output)
+    for node in nodes:
+        planner.lowering.forget_repeats()
+        primitive = planner.lowering.lower(node)
+        kept = node.op is not None and node in read_later
+        planner.schedule(outputs[node], {primitive: _UNFUSED} if kept else {})
+    return planner.result()
+
+
+class _Planner:
+    def __init__(self, graph: Graph, dtype: DType, target: Target) -> None:
+        self.lowering = Lowering()
+        self._graph = graph
+        self._dtype = dtype
+        self._target = target
+        self._groups: list[Group] = []
+        self._cuts: Cuts = {}
+        self._homes = {i.node: Tensor(i.node, i.dtype, "input", i.name) for i in graph.inputs}
+
+    def schedule(self, outputs: Iterable[Output], kept: Cuts) -> None:
+        """Adds the kernels that store `outputs`, and that leave `kept` for later ones to read."""
+        stores: dict[Node, list[Tensor]] = defaultdict(list)
+        for output in outputs:
+            node = self.lowering.primitive_of[output.node]
+            stores[node].append(Tensor(node, output.dtype, "output", output.name))
+        nodes = in_order([*stores, *kept], self._homes)
+        cuts = find_cuts(nodes, self._homes, self._target.max_bindings) | kept
+        for node in nodes:
+            if node in cuts:
+                self._homes[node] = self._home_among(stores[node], node)
+        self._cuts |= cuts
+        in_running_order = [tensor for node in nodes for tensor in stores.get(node, ())]
+        self._groups += pack(in_running_order, self._homes, self._target.max_bindings)
+
+    def result(self) -> Fusion:
+        return Fusion(self._graph, self._groups, self._cuts, self._homes, self.lowering)
+
+    def _home_among(self, tensors: list[Tensor], node: Node) -> Tensor:
+        """An output that holds `node` precisely enough to read back; else a temporary, added."""
+        for tensor in tensors:
+            if tensor.dtype.itemsize >= self._dtype.itemsize:
+                return tensor
+        tensors.append(Tensor(node, self._dtype, "temp"))
+        return tensors[-1]

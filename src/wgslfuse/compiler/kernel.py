@@ -1,0 +1,24 @@
+"""What a skeleton gives for a Group: an entry point, and how to launch it."""
+
+from dataclasses import dataclass
+
+from wgslfuse.core.plan import Extent3
+from wgslfuse.core.shapes import ceil_div
+from wgslfuse.core.target import Limit, Target
+
+
+@dataclass(frozen=True)
+class Kernel:
+    code: str
+    """The entry point and its own declarations, without bindings or helpers."""
+    workgroups: Extent3
+    threads: int
+    schedule: str
+    """How the work is divided, in plain words."""
+    workgroup_bytes: int = 0
+
+
+def fold_grid(workgroups: int, target: Target) -> Extent3:
+    """A grid of at least `workgroups`, with as few surplus ones as the per-axis limit allows."""
+    rows = ceil_div(workgroups, target.limits[Limit.WORKGROUPS])
+    return ceil_div(workgroups, rows), rows, 1

@@ -1,0 +1,138 @@
+"""A small preprocessor for WGSL.
+
+    {{name}}                  the value of `name`; further lines of it keep the indentation
+    #define name value
+    #include "file"           beside the file that includes it
+    #if name                  also `!name`, `name == word` and `name != word`
+    #elif, #else, #endif
+
+A value is inserted as it is and never expanded again, so a user's text cannot act as a directive.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from wgslfuse.core.errors import CompileError, Location, suggest
+
+TEMPLATES = Path(__file__).parent / "templates"
+MAX_INCLUDE_DEPTH = 16
+
+_DIRECTIVES = ("define", "include", "if", "elif", "else", "endif")
+_DIRECTIVE = re.compile(r"\s*#\s*(\w*)\s*(.*?)\s*")
+_PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+_CONDITION = re.compile(r"(?P<negated>!)?\s*(?P<name>\w+)(\s*(?P<test>[=!]=)\s*(?P<word>\S+))?")
+
+
+def render(template: str, **values: object) -> str:
+    """One of the package's templates, expanded."""
+    return preprocess(TEMPLATES / template, values)
+
+
+def preprocess(path: Path, values: Mapping[str, object]) -> str:
+    return "\n".join(_Expansion(dict(values)).file(path, 0))
+
+
+@cache
+def _template_text(path: Path) -> str:
+    return path.read_text("utf-8")
+
+
+def _lines(path: Path, included_at: Location | None) -> Iterator[Location]:
+    try:
+        text = _template_text(path) if path.parent == TEMPLATES else path.read_text("utf-8-sig")
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise CompileError(f"cannot read {path}: {reason}", included_at) from None
+    file = str(path)
+    for number, line in enumerate(text.removesuffix("\n").split("\n"), start=1):
+        yield Location(file, number, 1, line, len(line))
+
+
+@dataclass
+class _Branch:
+    opened_at: Location
+    active: bool = False
+    decided: bool = False
+    had_else: bool = False
+
+
+@dataclass
+class _Expansion:
+    values: dict[str, object]
+
+    def file(self, path: Path, depth: int, included_at: Location | None = None) -> Iterator[str]:
+        if depth > MAX_INCLUDE_DEPTH:
+            raise CompileError("#include nests too deep", included_at, "does it include itself?")
+        branches: list[_Branch] = []
+        for line in _lines(path, included_at):
+            active = not branches or branches[-1].active
+            directive = _DIRECTIVE.fullmatch(line.text)
+            if not directive:
+                if active:
+                    yield self._substitute(line.text, line)
+                continue
+            name, rest = directive.groups()
+            if name not in _DIRECTIVES:
+                raise CompileError(f"unknown directive #{name}", line, suggest(name, _DIRECTIVES))
+            if name == "if":
+                branches.append(_Branch(line, decided=not active))
+            if name not in ("define", "include"):
+                self._branch(branches, name, rest, line)
+            elif active and name == "define":
+                self._define(rest, line)
+            elif active:
+                if not (quoted := re.fullmatch(r'"([^"]+)"', rest)):
+                    raise CompileError('expected #include "file"', line)
+                yield from self.file(path.parent / quoted[1], depth + 1, line)
+        if branches:
+            raise CompileError("this #if has no #endif", branches[-1].opened_at)
+
+    def _branch(self, branches: list[_Branch], name: str, condition: str, line: Location) -> None:
+        if not branches:
+            raise CompileError(f"#{name} with no #if", line)
+        if name == "endif":
+            branches.pop()
+            return
+        branch = branches[-1]
+        if branch.had_else:
+            raise CompileError(f"#{name} after #else", line)
+        branch.had_else = name == "else"
+        branch.active = not branch.decided and (branch.had_else or self._holds(condition, line))
+        branch.decided |= branch.active
+
+    def _holds(self, text: str, line: Location) -> bool:
+        if not (condition := _CONDITION.fullmatch(text)):
+            raise CompileError("a condition is `name`, `!name`, `name == word` or `!=`", line)
+        value = self._lookup(condition["name"], line)
+        if condition["test"]:
+            holds = (_as_text(value) == condition["word"]) == (condition["test"] == "==")
+        else:
+            holds = _as_text(value) not in ("", "0", "false")
+        return holds != bool(condition["negated"])
+
+    def _define(self, text: str, line: Location) -> None:
+        if not (definition := re.fullmatch(r"(\w+)(?:\s+(.*))?", text)):
+            raise CompileError("expected #define name value", line)
+        self.values[definition[1]] = self._substitute(definition[2] or "true", line)
+
+    def _substitute(self, text: str, line: Location) -> str:
+        indent = text[: len(text) - len(text.lstrip())]
+
+        def value(placeholder: re.Match[str]) -> str:
+            first, *others = _as_text(self._lookup(placeholder[1], line)).split("\n")
+            return "\n".join([first, *(other and indent + other for other in others)])
+
+        return _PLACEHOLDER.sub(value, text)
+
+    def _lookup(self, name: str, line: Location) -> object:
+        if name not in self.values:
+            at = Location(line.file, line.line, line.text.find(name) + 1, line.text, len(name))
+            raise CompileError(f"'{name}' is not defined", at, suggest(name, self.values))
+        return self.values[name]
+
+
+def _as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,13 @@
+#if shader_f16
+enable f16;
+
+#endif
+{{bindings}}
+
+{{kernel}}
+
+{{accessors}}
+
+#include "f16.wgsl"
+
+#include "math.wgsl"

@@ -1,0 +1,88 @@
+"""The errors that a user is meant to read, each with its exit code."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+_EXCERPT_WIDTH = 88
+_MOST_CHOICES_LISTED = 12
+
+
+@dataclass(frozen=True)
+class Location:
+    """A span of one line in a file. Lines and columns count from 1."""
+
+    file: str
+    line: int
+    column: int
+    text: str
+    width: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+    def excerpt(self) -> str:
+        """The line, with carets under the span."""
+        start = max(0, self.column - _EXCERPT_WIDTH + 20) if len(self.text) > _EXCERPT_WIDTH else 0
+        shown = printable(self.text[start : start + _EXCERPT_WIDTH])
+        indent = self.column - 1 - start
+        carets = "^" * max(1, min(self.width, len(shown) - indent))
+        gutter = " " * len(str(self.line))
+        return f"  {self.line} | {shown}\n  {gutter} | {' ' * indent}{carets}"
+
+
+class WgslfuseError(Exception):
+    """The base of every error that wgslfuse raises on purpose."""
+
+    exit_code = 1
+
+    def __init__(
+        self, message: str, location: Location | None = None, hint: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.location = location
+        self.hint = hint
+
+    def __str__(self) -> str:
+        text = self.message
+        if self.location:
+            text = f"{self.location}: {text}\n{self.location.excerpt()}"
+        return f"{text}\n  {self.hint}" if self.hint else text
+
+
+class InputError(WgslfuseError):
+    """An argument, array or file that cannot be used."""
+
+    exit_code = 2
+
+
+class SpecError(InputError):
+    """A spec that cannot be read, or that describes no valid computation."""
+
+
+class AdapterError(WgslfuseError):
+    """No adapter could be opened, or it failed while running."""
+
+
+class CompileError(WgslfuseError):
+    """A shader that the preprocessor or the adapter refused."""
+
+
+class LimitError(WgslfuseError):
+    """A case that needs more than the adapter has."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str | None:
+    """A "did you mean" for `word`, or the choices themselves if they are few and none is close."""
+    by_lowercase = {choice.lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(word.lower(), by_lowercase, n=1):
+        return f"did you mean '{by_lowercase[close[0]]}'?"
+    if 0 < len(by_lowercase) <= _MOST_CHOICES_LISTED:
+        return f"expected one of: {', '.join(by_lowercase.values())}"
+    return None
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with nothing that a terminal or a WGSL comment would act on."""
+    return "".join(char if char.isprintable() else " " for char in text)

@@ -1,0 +1,27 @@
+"""Every environment variable that wgslfuse reads."""
+
+import os
+import sys
+from pathlib import Path
+
+ADAPTER_VARIABLE = "WGSLFUSE_ADAPTER"
+CACHE_DIR_VARIABLE = "WGSLFUSE_CACHE_DIR"
+
+
+def adapter(given: str | None = None) -> str | None:
+    return given or os.environ.get(ADAPTER_VARIABLE) or None
+
+
+def cache_dir(given: Path | None = None) -> Path:
+    chosen = given or os.environ.get(CACHE_DIR_VARIABLE) or _user_cache_dir() / "wgslfuse"
+    return Path(chosen).expanduser().absolute()
+
+
+def plain_output() -> bool:
+    return bool(os.environ.get("NO_COLOR"))
+
+
+def _user_cache_dir() -> Path:
+    if folder := os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"):
+        return Path(folder)
+    return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")

@@ -1,0 +1,235 @@
+"""Reads a spec's keys into a Spec."""
+
+import itertools
+import keyword
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from wgslfuse.core.dtypes import F32_MAX, DType
+from wgslfuse.core.errors import SpecError, printable, suggest
+from wgslfuse.frontend.document import (
+    Entry,
+    Fields,
+    Scalar,
+    Span,
+    as_list,
+    as_pairs,
+    as_scalar,
+    is_blank,
+    parse_document,
+    read_document,
+)
+from wgslfuse.frontend.scope import RESERVED_NAMES, Scope, identifier
+from wgslfuse.frontend.spec import InputDeclaration, OutputDeclaration, Spec
+from wgslfuse.frontend.syntax import Argument, Expression, parse_argument, parse_list, parse_step
+
+MAX_RANK = 16
+MAX_SIZES = 1000
+MAX_LABEL_BYTES = 200
+
+_KEYS = ("name", "description", "dtypes", "inputs", "sizes", "ops", "outputs", "tolerance")
+_SINGULAR_KEYS = {"dtype": "dtypes", "input": "inputs", "size": "sizes", "output": "outputs"}
+_UNSAFE_IN_A_PATH = re.compile(r'[/\\:*?"<>|]|^\.|\.$')
+
+Sizes = dict[str, dict[str, int]]
+
+
+def load_spec(path: Path) -> Spec:
+    return _read(read_document(path), path.stem)
+
+
+def parse_spec(text: str, name: str = "spec") -> Spec:
+    return _read(parse_document(text, f"{name}.yaml"), name)
+
+
+def _read(root: Entry, stem: str) -> Spec:
+    fields = _known_fields(root, "a spec", _KEYS, _SINGULAR_KEYS)
+    for key in ("inputs", "ops"):
+        if key not in fields or not _has_content(fields[key]):
+            raise fields.get(key, root).span.error(f"a spec needs at least one entry under `{key}`")
+    fields = {key: entry for key, entry in fields.items() if not is_blank(entry)}
+
+    name = as_scalar(fields.get("name", Scalar(root.span, stem)), "`name`")
+    description = as_scalar(fields.get("description", Scalar(root.span, "")), "`description`")
+    inputs = as_pairs(fields["inputs"], "`inputs`")
+    _refuse_repeats([key for key, _ in inputs])
+    spec = Spec(
+        name=_folder_name(name, "a spec's name"),
+        description=" ".join(printable(description.text).split()),
+        dtypes=_dtypes(fields["dtypes"]) if "dtypes" in fields else tuple(DType),
+        sizes=(_sizes(fields["sizes"]) if "sizes" in fields else None) or {"default": {}},
+        tolerance=_tolerance(fields["tolerance"]) if "tolerance" in fields else None,
+        origin=name.span,
+        inputs=tuple(_input(key, entry) for key, entry in inputs),
+        steps=tuple(map(parse_step, as_list(fields["ops"]))),
+        outputs=_outputs(fields["outputs"]) if "outputs" in fields else (),
+    )
+    for position, size in enumerate(spec.sizes):
+        try:
+            spec.graph(spec.case(size, spec.dtypes[0]))
+        except SpecError as error:
+            if position:
+                error.message += f" (at size '{size}')"
+            raise
+    return spec
+
+
+def _has_content(entry: Entry) -> bool:
+    return bool(entry.pairs if isinstance(entry, Fields) else as_list(entry))
+
+
+def _known_fields(
+    entry: Entry, what: str, keys: Sequence[str], synonyms: Mapping[str, str]
+) -> dict[str, Entry]:
+    fields: dict[str, Entry] = {}
+    for key, value in as_pairs(entry, what):
+        name = synonyms.get(key.text, key.text)
+        if name not in keys:
+            raise key.span.error(f"unknown key '{key.text}' in {what}", suggest(key.text, keys))
+        if name in fields:
+            raise key.span.error(f"`{name}` is given twice")
+        fields[name] = value
+    return fields
+
+
+def _refuse_repeats(names: Sequence[Scalar]) -> None:
+    seen = set()
+    for name in names:
+        if identifier(name.text) in seen:
+            raise name.span.error(f"'{name.text}' is repeated")
+        seen.add(identifier(name.text))
+
+
+def _name(scalar: Scalar) -> Scalar:
+    if not scalar.text.isidentifier():
+        raise scalar.span.error(
+            f"'{printable(scalar.text)}' is not a valid name",
+            "use letters, digits and _, and do not start with a digit",
+        )
+    if keyword.iskeyword(scalar.text) or scalar.text in RESERVED_NAMES:
+        raise scalar.span.error(f"'{scalar.text}' is reserved", f"try '{scalar.text}_'")
+    return scalar
+
+
+def _folder_name(scalar: Scalar, what: str) -> str:
+    text = scalar.text
+    if (
+        not text.isprintable()
+        or not 0 < len(text.encode()) <= MAX_LABEL_BYTES
+        or _UNSAFE_IN_A_PATH.search(text)
+    ):
+        raise scalar.span.error(
+            f"{what} becomes a folder's name, and '{printable(text[:60])}' cannot be one",
+            f"use up to {MAX_LABEL_BYTES} letters, digits, '_' and '-'",
+        )
+    return text
+
+
+def _dtype(entry: Entry) -> DType:
+    with entry.span.blamed():
+        return DType.parse(as_scalar(entry, "a dtype").text)
+
+
+def _dtypes(entry: Entry) -> tuple[DType, ...]:
+    if not as_list(entry):
+        raise entry.span.error("`dtypes` is empty", "leave it out to get both")
+    return tuple(dict.fromkeys(map(_dtype, as_list(entry))))
+
+
+def _tolerance(entry: Entry) -> float:
+    value = Scope({}).number(parse_argument(entry))
+    if not 0 <= value < math.inf:
+        raise entry.span.error("`tolerance` must be a finite number, and not negative")
+    return value
+
+
+def _input(key: Scalar, entry: Entry) -> InputDeclaration:
+    fields = {"shape": entry}
+    if isinstance(entry, Fields):
+        fields = _known_fields(entry, f"input '{key.text}'", ("shape", "dtype", "range"), {})
+    if "shape" not in fields or is_blank(fields["shape"]):
+        raise key.span.error(f"input '{key.text}' has no shape", "a scalar's shape is []")
+    shape = tuple(map(_as_extent, parse_list(fields["shape"])))
+    if len(shape) > MAX_RANK:
+        raise fields["shape"].span.error(f"a tensor may have at most {MAX_RANK} axes")
+    declared = InputDeclaration(_name(key), shape)
+    if "dtype" in fields:
+        declared = replace(declared, dtype=_dtype(fields["dtype"]))
+    if "range" in fields:
+        declared = replace(declared, range=_range(fields["range"]))
+    return declared
+
+
+def _as_extent(argument: Argument) -> Expression:
+    if not isinstance(argument, Expression):
+        raise argument.span.error("a shape holds numbers and dims, not lists")
+    return argument
+
+
+def _range(entry: Entry) -> tuple[float, float]:
+    match [Scope({}).number(bound) for bound in parse_list(entry)]:
+        case [low, high] if -F32_MAX <= low <= high <= F32_MAX:
+            return low, high
+    raise entry.span.error("`range` must be [low, high]: two finite numbers, in that order")
+
+
+def _outputs(entry: Entry) -> tuple[OutputDeclaration, ...]:
+    outputs = []
+    for item in as_list(entry):
+        if isinstance(item, Fields):
+            for key, dtype in item.pairs:
+                pinned = None if is_blank(dtype) else _dtype(dtype)
+                outputs.append(OutputDeclaration(_name(key), pinned))
+        else:
+            outputs.append(OutputDeclaration(_name(as_scalar(item, "an output"))))
+    if not outputs:
+        raise entry.span.error("`outputs` is empty", "leave it out to store the last step's value")
+    _refuse_repeats([output.name for output in outputs])
+    return tuple(outputs)
+
+
+def _sizes(entry: Entry) -> Sizes:
+    pairs = as_pairs(entry, "`sizes`")
+    if not any(isinstance(value, Fields) for _, value in pairs):
+        return _sweep(entry.span, pairs) if pairs else {}
+    _check_count(entry.span, len(pairs))
+    sizes: Sizes = {}
+    for key, value in pairs:
+        if not isinstance(value, Fields):
+            raise key.span.error("`sizes` holds either labels with their dims, or a sweep of dims")
+        label = _folder_name(key, "a size's label")
+        if label == "all":
+            raise key.span.error("'all' is reserved, for `--size all`")
+        if label.casefold() in map(str.casefold, sizes):
+            raise key.span.error(f"'{label}' differs from another label in letter case only")
+        sizes[label] = {_name(dim).text: _extent(extent) for dim, extent in value.pairs}
+    return sizes
+
+
+def _sweep(span: Span, pairs: Sequence[tuple[Scalar, Entry]]) -> Sizes:
+    choices = {_name(dim).text: list(map(_extent, as_list(entry))) for dim, entry in pairs}
+    for dim, _ in pairs:
+        if not choices[dim.text]:
+            raise dim.span.error(f"'{dim.text}' has no value")
+    _check_count(span, math.prod(map(len, choices.values())))
+    return {
+        _folder_name(Scalar(span, "x".join(map(str, extents))), "a size's label"): dict(
+            zip(choices, extents, strict=True)
+        )
+        for extents in itertools.product(*choices.values())
+    }
+
+
+def _check_count(span: Span, count: int) -> None:
+    if count > MAX_SIZES:
+        raise span.error(f"a spec may have at most {MAX_SIZES:,} sizes, and this is {count:,}")
+
+
+def _extent(entry: Entry) -> int:
+    value = Scope({}).integer(parse_argument(entry))
+    if value < 1:
+        raise entry.span.error(f"a dim must be at least 1, and this is {value}")
+    return value

@@ -1,0 +1,97 @@
+"""A Spec, and the Graph that it describes at each size."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from wgslfuse.core.dtypes import DType
+from wgslfuse.core.plan import Case
+from wgslfuse.core.shapes import Shape
+from wgslfuse.frontend.document import Scalar, Span
+from wgslfuse.frontend.scope import RESERVED_NAMES, RUNNING_VALUE, Scope
+from wgslfuse.frontend.syntax import ChainStep, Expression, ExpressionStep, Step
+from wgslfuse.graph.nodes import Graph, Input, Node, Output
+
+DEFAULT_OUTPUT = "out"
+
+
+@dataclass(frozen=True)
+class InputDeclaration:
+    name: Scalar
+    shape: tuple[Expression, ...]
+    dtype: DType | None = None
+    range: tuple[float, float] | None = None
+
+    def shape_at(self, scope: Scope) -> Shape:
+        shape = tuple(map(scope.integer, self.shape))
+        for extent, argument in zip(shape, self.shape, strict=True):
+            if extent < 1:
+                raise argument.span.error(f"an extent must be at least 1, and this is {extent}")
+        return shape
+
+
+@dataclass(frozen=True)
+class OutputDeclaration:
+    name: Scalar
+    dtype: DType | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """A parsed and validated spec. `wgslfuse.load` gives one."""
+
+    name: str
+    description: str
+    dtypes: tuple[DType, ...]
+    sizes: Mapping[str, Mapping[str, int]]
+    tolerance: float | None
+    origin: Span = field(repr=False)
+    inputs: tuple[InputDeclaration, ...] = field(repr=False)
+    steps: tuple[Step, ...] = field(repr=False)
+    outputs: tuple[OutputDeclaration, ...] = field(repr=False)
+
+    def case(self, size: str, dtype: DType) -> Case:
+        return Case(self.name, size, dtype, self.sizes[size])
+
+    def graph(self, case: Case) -> Graph:
+        scope = Scope(case.dims)
+        inputs = tuple(
+            Input(item.name.text, Node(item.shape_at(scope)), item.dtype or case.dtype, item.range)
+            for item in self.inputs
+        )
+        for declared, item in zip(self.inputs, inputs, strict=True):
+            with declared.name.span.blamed():
+                scope.bind(item.name, item.node)
+        scope.bind(RUNNING_VALUE, inputs[0].node)
+
+        labels = {item.node: item.name for item in inputs}
+        for step in self.steps:
+            value, name = _run_step(step, scope)
+            scope.bind(RUNNING_VALUE, value)
+            if name:
+                labels.setdefault(value, name)
+
+        outputs = []
+        for output in self.outputs:
+            with output.name.span.blamed():
+                node = scope.lookup(output.name.text)
+            outputs.append(Output(output.name.text, node, output.dtype or case.dtype))
+        default = Output(name or DEFAULT_OUTPUT, value, case.dtype)
+        return Graph(inputs, tuple(outputs or [default]), labels)
+
+
+def _run_step(step: Step, scope: Scope) -> tuple[Node, str | None]:
+    """The step's value, and the name that it gives it."""
+    match step:
+        case ChainStep():
+            return scope.chain(step), None
+        case ExpressionStep(value, None) if isinstance(value.tree, ast.Name):
+            return scope.bare_word(value), None
+    node = scope.tensor(step.value)
+    if step.target is None or (name := ast.unparse(step.target.tree)) == RUNNING_VALUE:
+        return node, None
+    if name in RESERVED_NAMES:
+        raise step.target.span.error(f"'{name}' is reserved")
+    with step.target.span.blamed():
+        scope.bind(name, node)
+    return node, name

@@ -1,0 +1,1 @@
+"""The computation, as ops on values, and what each op means."""

@@ -1,0 +1,1 @@
+"""Runs Plans on an adapter. The only package that imports wgpu."""

@@ -1,0 +1,150 @@
+"""The pipeline cache: get-or-compile for shader modules, layouts and pipelines."""
+
+import hashlib
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import wgpu
+
+from wgslfuse.core.errors import CompileError
+from wgslfuse.core.limits import check_dispatch
+from wgslfuse.core.plan import Access, Dispatch
+from wgslfuse.core.wgsl import strip_comments
+from wgslfuse.runtime.gpu import Gpu
+from wgslfuse.runtime.lru import Lru
+
+DEFAULT_CAPACITY = 512
+
+_BINDING_TYPES = {"read": "read-only-storage", "read_write": "storage"}
+_WARMING_BYTES = 256
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    label: str
+    compile_ms: float
+    handle: wgpu.GPUComputePipeline = field(repr=False)
+    layout: wgpu.GPUBindGroupLayout = field(repr=False)
+
+
+@dataclass(frozen=True)
+class CacheStats:
+    requests: int = 0
+    hits: int = 0
+    misses: int = 0
+    evictions: int = 0
+    hit_rate: float = 0.0
+    compile_ms: float = 0.0
+    mean_compile_ms: float = 0.0
+    pipelines: int = 0
+    source_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class _Module:
+    handle: wgpu.GPUShaderModule
+    source_bytes: int
+
+
+def code_key(source: str) -> str:
+    """A hash of the code alone. Users' names appear only in comments, so they do not count."""
+    return hashlib.sha256(" ".join(strip_comments(source).split()).encode()).hexdigest()
+
+
+class PipelineCache:
+    def __init__(self, gpu: Gpu, capacity: int = DEFAULT_CAPACITY) -> None:
+        self._gpu = gpu
+        self._modules: Lru[str, _Module] = Lru(capacity)
+        self._layouts: Lru[tuple[Access, ...], wgpu.GPUBindGroupLayout] = Lru(capacity)
+        self._pipelines: Lru[tuple[str, str, tuple[Access, ...]], Pipeline] = Lru(capacity)
+        self._totals_lock = threading.Lock()
+        self._compiled = 0
+        self._compile_ms = 0.0
+
+    def get(self, dispatch: Dispatch) -> tuple[Pipeline, bool]:
+        """The pipeline, compiled and warm, and whether it was held already."""
+        check_dispatch(dispatch, self._gpu.adapter.target)
+        code = code_key(dispatch.source)
+        accesses = tuple(binding.access for binding in dispatch.bindings)
+        # The device first, then the key: the other order could deadlock where the device locks.
+        with self._gpu.using() as device:
+            return self._pipelines.get(
+                (code, dispatch.entry_point, accesses),
+                lambda: self._compile(device, dispatch, code, accesses),
+            )
+
+    def stats(self) -> CacheStats:
+        hits, misses = self._pipelines.hits, self._pipelines.misses
+        return CacheStats(
+            requests=hits + misses,
+            hits=hits,
+            misses=misses,
+            evictions=self._pipelines.evictions,
+            hit_rate=hits / max(1, hits + misses),
+            compile_ms=self._compile_ms,
+            mean_compile_ms=self._compile_ms / max(1, self._compiled),
+            pipelines=len(self._pipelines.values()),
+            source_bytes=sum(module.source_bytes for module in self._modules.values()),
+        )
+
+    def _compile(
+        self, device: wgpu.GPUDevice, dispatch: Dispatch, code: str, accesses: tuple[Access, ...]
+    ) -> Pipeline:
+        label = dispatch.file
+        layout, _ = self._layouts.get(accesses, lambda: _create_layout(device, accesses))
+        scratch = _scratch_bindings(device, layout, len(accesses))
+        started = time.perf_counter()
+        try:
+            module, _ = self._modules.get(code, lambda: _create_module(device, dispatch))
+            handle = device.create_compute_pipeline(
+                label=label,
+                layout=device.create_pipeline_layout(label=label, bind_group_layouts=[layout]),
+                compute={"module": module.handle, "entry_point": dispatch.entry_point},
+            )
+        except wgpu.GPUError as error:
+            raise CompileError(f"{label} does not compile: {error.message.strip()}") from None
+        self._warm(handle, scratch)
+        elapsed_ms = (time.perf_counter() - started) * 1e3
+        with self._totals_lock:
+            self._compiled += 1
+            self._compile_ms += elapsed_ms
+        return Pipeline(label, elapsed_ms, handle, layout)
+
+    def _warm(self, pipeline: wgpu.GPUComputePipeline, scratch: wgpu.GPUBindGroup) -> None:
+        """Runs one workgroup, since Mesa compiles at the first dispatch and not before."""
+        with self._gpu.commands() as encoder:
+            compute = encoder.begin_compute_pass(label="warm")
+            compute.set_pipeline(pipeline)
+            compute.set_bind_group(0, scratch)
+            compute.dispatch_workgroups(1)
+            compute.end()
+        self._gpu.wait()
+
+
+def _create_module(device: wgpu.GPUDevice, dispatch: Dispatch) -> _Module:
+    handle = device.create_shader_module(label=dispatch.file, code=dispatch.source)
+    return _Module(handle, len(dispatch.source.encode()))
+
+
+def _create_layout(device: wgpu.GPUDevice, accesses: Sequence[Access]) -> wgpu.GPUBindGroupLayout:
+    return device.create_bind_group_layout(
+        label=", ".join(accesses),
+        entries=[
+            {"binding": slot, "visibility": "COMPUTE", "buffer": {"type": _BINDING_TYPES[access]}}
+            for slot, access in enumerate(accesses)
+        ],
+    )
+
+
+def _scratch_bindings(
+    device: wgpu.GPUDevice, layout: wgpu.GPUBindGroupLayout, count: int
+) -> wgpu.GPUBindGroup:
+    """Tiny buffers to warm on. WebGPU keeps accesses past their ends harmless."""
+    buffers = (
+        device.create_buffer(label="scratch", size=_WARMING_BYTES, usage="STORAGE")
+        for _ in range(count)
+    )
+    entries = [{"binding": i, "resource": {"buffer": buffer}} for i, buffer in enumerate(buffers)]
+    return device.create_bind_group(label="scratch", layout=layout, entries=entries)

@@ -1,0 +1,102 @@
+"""The reference's own values, against answers that do not come from it."""
+
+import math
+
+import numpy as np
+import pytest
+from support import graph_of, spec_for, spec_of
+
+from wgslfuse.bench.data import generate_inputs
+from wgslfuse.core.dtypes import DType
+from wgslfuse.graph.ops import OPS
+from wgslfuse.graph.reference import evaluate
+from wgslfuse.graph.special import erf, erfc
+
+X = [-2.5, 0.0, 0.5]
+KNOWN = {
+    "add(x, 2)": [-0.5, 2, 2.5],
+    "sub(x, 2)": [-4.5, -2, -1.5],
+    "mul(x, 2)": [-5, 0, 1],
+    "div(x, 2)": [-1.25, 0, 0.25],
+    "pow(x, 3)": [-15.625, 0, 0.125],
+    "pow(x, 0)": [1, 1, 1],
+    "minimum(x, 0.25)": [-2.5, 0, 0.25],
+    "maximum(x, 0.25)": [0.25, 0.25, 0.5],
+    "scale(x, 3)": [-7.5, 0, 1.5],
+    "neg(x)": [2.5, 0, -0.5],
+    "abs(x)": [2.5, 0, 0.5],
+    "sign(x)": [-1, 0, 1],
+    "floor(x)": [-3, 0, 0],
+    "ceil(x)": [-2, 0, 1],
+    "round(x)": [-2, 0, 0],
+    "round(x + 1)": [-2, 1, 2],
+    "square(x)": [6.25, 0, 0.25],
+    "sqrt(x + 6.5)": [2, 2.5495098, 2.6457513],
+    "rsqrt(x + 6.5)": [0.5, 0.39223227, 0.37796447],
+    "reciprocal(x + 2)": [-2, 0.5, 0.4],
+    "exp(x)": [0.082084999, 1, 1.6487213],
+    "log(x + 3.5)": [0, 1.252763, 1.3862944],
+    "log1p(x + 2.5)": [0, 1.252763, 1.3862944],
+    "sin(x)": [-0.59847214, 0, 0.47942554],
+    "cos(x)": [-0.80114362, 1, 0.87758256],
+    "erf(x)": [-0.99959305, 0, 0.52049988],
+    "tanh(x)": [-0.9866143, 0, 0.46211716],
+    "sigmoid(x)": [0.07585818, 0.5, 0.62245933],
+    "relu(x)": [0, 0, 0.5],
+    "silu(x)": [-0.18964545, 0, 0.31122967],
+    "softplus(x)": [0.078889734, 0.69314718, 0.97407698],
+    "mish(x)": [-0.19681620, 0, 0.37524521],
+    "hardsigmoid(2 * x)": [0, 0.5, 2 / 3],
+    "hardswish(x)": [-2.5 / 12, 0, 3.5 / 12],
+    "leaky_relu(x)": [-0.025, 0, 0.5],
+    "leaky_relu(x, alpha=2)": [-5, 0, 0.5],
+    "elu(x)": [-0.917915, 0, 0.5],
+    "elu(x, 2)": [-1.83583, 0, 0.5],
+    "gelu(x)": [-0.015524163, 0, 0.34573123],
+    "gelu(x, approximate=tanh)": [-0.015084266, 0, 0.34571401],
+    "clamp(x, -1, 0.25)": [-1, 0, 0.25],
+    "clamp(x, max=0.25)": [-2.5, 0, 0.25],
+    "clamp(x, 1, -1)": [-1, -1, -1],
+    "where(x, 1, 2)": [1, 2, 1],
+    "lt(x, 0)": [1, 0, 0],
+    "le(x, 0)": [1, 1, 0],
+    "gt(x, 0)": [0, 0, 1],
+    "ge(x, 0)": [0, 1, 1],
+    "eq(x, 0)": [0, 1, 0],
+    "ne(x, 0)": [1, 0, 1],
+}
+
+
+def reference(expression, **arrays):
+    arrays = {name: np.array(values, np.float32) for name, values in arrays.items()}
+    return evaluate(graph_of(spec_for(arrays, expression)), arrays)["out"]
+
+
+@pytest.mark.parametrize(("expression", "expected"), KNOWN.items())
+def test_known_answer(expression, expected):
+    np.testing.assert_allclose(reference(expression, x=X), expected, rtol=1e-6)
+
+
+def test_every_op_has_a_known_answer():
+    assert {expression.partition("(")[0] for expression in KNOWN} == set(OPS)
+
+
+def test_error_function_agrees_with_the_standard_library():
+    x = np.concatenate([np.linspace(-6, 25, 997), np.geomspace(1e-30, 1, 200)])
+    np.testing.assert_allclose(erf(x), list(map(math.erf, x)), rtol=1e-9)
+    np.testing.assert_allclose(erfc(x), list(map(math.erfc, x)), rtol=1e-9)
+
+
+def test_rounds_where_the_plan_stores_and_nowhere_else():
+    arrays = {"x": np.array([1, 60000], np.float16)}
+    graph = graph_of(spec_for(arrays, "h = x * 1.5 + 0.0001", "y = h - x * 1.5"), "f16")
+    [h] = [node for node, label in graph.labels.items() if label == "h"]
+    assert evaluate(graph, arrays)["y"].tolist() == [np.float16(0.0001)] * 2
+    assert evaluate(graph, arrays, {h: DType.F16})["y"].tolist() == [0, 65504 - 90000]
+
+
+def test_slices_of_a_large_tensor_join_up():
+    graph = graph_of(spec_of({"x": [700, 1000], "r": [700, 1], "c": [1000]}, "x * exp(r) + -c"))
+    inputs = generate_inputs(graph)
+    x, r, c = (values.astype(float) for values in inputs.values())
+    np.testing.assert_array_equal(evaluate(graph, inputs)["out"], np.float32(x * np.exp(r) - c))

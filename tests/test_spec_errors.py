@@ -1,0 +1,125 @@
+"""Specs that are refused, and where the error points."""
+
+from contextlib import suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import plan_of
+
+from wgslfuse import SpecError
+from wgslfuse.frontend.reader import parse_spec
+
+HEAD = "inputs: {x: [n, 4], bias: [3]}\nsizes: {n: 2}\nops:\n"
+
+
+def error_of(text):
+    with pytest.raises(SpecError) as caught:
+        parse_spec(text)
+    return caught.value
+
+
+def assert_points_at(text, word, cause):
+    error = error_of(text)
+    location = error.location
+    assert location.text == text.split("\n")[location.line - 1]
+    assert location.text[location.column - 1 :].startswith(word), error
+    assert cause in str(error)
+
+
+def test_the_whole_message():
+    assert str(error_of(HEAD + "  - y = 2 * gleu(x)")) == (
+        "spec.yaml:4:13: unknown op 'gleu'\n"
+        "  4 |   - y = 2 * gleu(x)\n"
+        "    |             ^^^^\n"
+        "  did you mean 'gelu'?"
+    )
+
+
+@pytest.mark.parametrize(
+    ("step", "word", "cause"),
+    [
+        ("sigmiod", "sigmiod", "did you mean 'sigmoid'?"),
+        ("ad: x", "ad", "did you mean 'add'?"),
+        ("add: bais", "bais", "did you mean 'bias'?"),
+        ("add: bias", "add", "shapes [2, 4] and [3] do not broadcast"),
+        ("y = 1 + x * bias", "x * bias", "shapes [2, 4] and [3] do not broadcast"),
+        ('"größe = x + bais"', "bais", "unknown name"),
+        ("y = x +\n    2 * bais", "bais", "unknown name"),
+        ("add", "add", "missing argument 'y' of add(x, y)"),
+        ("relu: x", "x", "too many arguments"),
+        ("elu: {alhpa: 1}", "alhpa", "did you mean 'alpha'?"),
+        ("elu(x, 1, alpha=2)", "alpha", "given twice"),
+        ("gelu: {approximate: tahn}", "tahn", "did you mean 'tanh'?"),
+        ("add: [[1, 2]]", "[1, 2]", "must be a tensor"),
+        ("{add: x, mul: x}", "mul", "a step holds one op"),
+        ("y = x[1: 3]", "y", "put the step in quotes"),
+        ("y = (x + 1", "(", "never closed"),
+        ("y = x ^ 2", "x", "a power is written **"),
+        ("y = x // 2", "x", "dims and numbers only"),
+        ("y = x / 0", "x", "division by zero"),
+        ("y = x + sqrt(-1)", "sqrt", "not a number"),
+        ("y = 0 < x < 1", "0", "cannot be chained"),
+        ("y = x + relu", "relu", "is an op, not a value"),
+        ("y = x.relu()", "x", "write relu(...)"),
+        ("n = x", "n", "'n' is a dim"),
+        ("inf = x", "inf", "reserved"),
+        ("a = b = x", "a", "one name"),
+        ("y = " + "-" * 200 + "x", "-", "too deep"),
+        ("y = __import__('os').getcwd()", "__import__", "not supported"),
+        ("y = eval('1')", "eval", "unknown op"),
+    ],
+)
+def test_bad_steps(step, word, cause):
+    assert_points_at(f"{HEAD}  - {step}", word, cause)
+
+
+@pytest.mark.parametrize(
+    ("text", "word", "cause"),
+    [
+        ("", "", "empty"),
+        ("- relu", "-", "must be a mapping"),
+        ("inputs: {x: [1]}", "inputs", "under `ops`"),
+        ("inputs:\n\tx: [1]", "\t", "tab"),
+        ("inputs: {x: [1}", "}", "invalid YAML"),
+        ("inputs: {x: [1], x: [2]}", "x: [2]", "repeated"),
+        ("inptus: {x: [1]}", "inptus", "did you mean 'inputs'?"),
+        ("ops: relu\n---\nops: neg", "ops: neg", "second document"),
+        ("a: &a [*a]", "&a", "nest at most"),
+        ("ops: relu\ninputs: {x: [rows]}", "rows", "unknown dim 'rows'"),
+        ("ops: relu\ninputs: {x: [0]}", "0", "at least 1"),
+        ("ops: relu\ninputs: {x: [2.5]}", "2.5", "whole number"),
+        ("ops: relu\ninputs: {x: [010]}", "010", "leading zeros"),
+        ("ops: relu\ninputs: {x: }", "x", "no shape"),
+        ("ops: relu\ninputs: {my-x: [1]}", "my-x", "not a valid name"),
+        ("ops: relu\ninputs: {lambda: [1]}", "lambda", "reserved"),
+        ("ops: relu\ninputs: {x: {shape: [1], rnage: [0, 1]}}", "rnage", "did you mean 'range'?"),
+        ("ops: relu\ninputs: {x: {shape: [1], range: [1, 0]}}", "[1, 0]", "[low, high]"),
+        ("ops: relu\ninputs: {x: [n]}\nsizes: {a: {n: 1}, b: {}}", "n]", "at size 'b'"),
+        ("ops: relu\ninputs: {x: [n]}\nsizes: {../a: {n: 1}}", "../a", "folder's name"),
+        ("ops: relu\ninputs: {x: [n]}\nsizes: {a: {n: 1}, n: 2}", "n: 2", "either labels"),
+        (HEAD + "- relu\nname: ../up", "../up", "folder's name"),
+        (HEAD + "- relu\ndtypes: [f61]", "f61", "did you mean 'f16'?"),
+        (HEAD + "- relu\ntolerance: -1", "-1", "not negative"),
+        (HEAD + "- total = x\noutputs: [totl]", "totl", "did you mean 'total'?"),
+        (HEAD + "- y = x\noutputs: [y, y]", "y]", "repeated"),
+    ],
+)
+def test_bad_documents(text, word, cause):
+    assert_points_at(text, word, cause)
+
+
+def test_aliases_cannot_expand_without_bound():
+    levels = [f"l{i + 1}: &l{i + 1} [{', '.join([f'*l{i}'] * 9)}]" for i in range(9)]
+    assert "at most 100,000" in error_of("\n".join(["l0: &l0 x", *levels])).message
+
+
+PIECES = [*"xn_10é", "2.5", "1e999", "inf", "bias", "relu", "gelu", "clamp", "where", "None"]
+PIECES += [*"+-*/%@<=,:()[]{}'\"#&!.~\\ ", "**", "//", "...", "\n", "\n  - ", ": ", "\nname: "]
+
+
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+def test_any_text_gives_a_plan_or_a_spec_error(text):
+    with suppress(SpecError):
+        assert plan_of(parse_spec(f"{HEAD}  - {text}")).dispatches
