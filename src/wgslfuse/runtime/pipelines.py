@@ -10,7 +10,7 @@ import wgpu
 
 from wgslfuse.core.errors import CompileError
 from wgslfuse.core.limits import check_dispatch
-from wgslfuse.core.plan import Access, Dispatch
+from wgslfuse.core.plan import Access, Binding, Dispatch
 from wgslfuse.core.wgsl import strip_comments
 from wgslfuse.runtime.gpu import Gpu
 from wgslfuse.runtime.lru import Lru
@@ -19,6 +19,14 @@ DEFAULT_CAPACITY = 512
 
 _BINDING_TYPES = {"read": "read-only-storage", "read_write": "storage"}
 _WARMING_BYTES = 256
+_EMPTY = Dispatch(
+    file="empty.wgsl",
+    source="@compute @workgroup_size(1) fn main() {}",
+    workgroups=(1, 1, 1),
+    workgroup_size=(1, 1, 1),
+    bindings=(Binding("unused", "read"),),
+    bytes_moved=0,
+)
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,11 @@ class PipelineCache:
         self._totals_lock = threading.Lock()
         self._compiled = 0
         self._compile_ms = 0.0
+        # wgpu-py parses each call's C types on first use, which takes longer than compiling a
+        # kernel. Pay for that here, or it would count as the first kernel's compile time.
+        with gpu.using() as device:
+            layout = _create_layout(device, [binding.access for binding in _EMPTY.bindings])
+            self._create(device, _EMPTY, _create_module(device, _EMPTY), layout)
 
     def get(self, dispatch: Dispatch) -> tuple[Pipeline, bool]:
         """The pipeline, compiled and warm, and whether it was held already."""
@@ -93,27 +106,33 @@ class PipelineCache:
         self, device: wgpu.GPUDevice, dispatch: Dispatch, code: str, accesses: tuple[Access, ...]
     ) -> Pipeline:
         label = dispatch.file
-        layout, _ = self._layouts.get(accesses, lambda: _create_layout(device, accesses))
-        scratch = _scratch_bindings(device, layout, len(accesses))
         started = time.perf_counter()
         try:
+            layout, _ = self._layouts.get(accesses, lambda: _create_layout(device, accesses))
             module, _ = self._modules.get(code, lambda: _create_module(device, dispatch))
-            handle = device.create_compute_pipeline(
-                label=label,
-                layout=device.create_pipeline_layout(label=label, bind_group_layouts=[layout]),
-                compute={"module": module.handle, "entry_point": dispatch.entry_point},
-            )
+            handle = self._create(device, dispatch, module, layout)
         except wgpu.GPUError as error:
             raise CompileError(f"{label} does not compile: {error.message.strip()}") from None
-        self._warm(handle, scratch)
         elapsed_ms = (time.perf_counter() - started) * 1e3
         with self._totals_lock:
             self._compiled += 1
             self._compile_ms += elapsed_ms
         return Pipeline(label, elapsed_ms, handle, layout)
 
-    def _warm(self, pipeline: wgpu.GPUComputePipeline, scratch: wgpu.GPUBindGroup) -> None:
-        """Runs one workgroup, since Mesa compiles at the first dispatch and not before."""
+    def _create(
+        self,
+        device: wgpu.GPUDevice,
+        dispatch: Dispatch,
+        module: _Module,
+        layout: wgpu.GPUBindGroupLayout,
+    ) -> wgpu.GPUComputePipeline:
+        """Also runs one workgroup, since Mesa compiles at the first dispatch and not before."""
+        pipeline = device.create_compute_pipeline(
+            label=dispatch.file,
+            layout=device.create_pipeline_layout(label=dispatch.file, bind_group_layouts=[layout]),
+            compute={"module": module.handle, "entry_point": dispatch.entry_point},
+        )
+        scratch = _scratch_bindings(device, layout, len(dispatch.bindings))
         with self._gpu.commands() as encoder:
             compute = encoder.begin_compute_pass(label="warm")
             compute.set_pipeline(pipeline)
@@ -121,6 +140,7 @@ class PipelineCache:
             compute.dispatch_workgroups(1)
             compute.end()
         self._gpu.wait()
+        return pipeline
 
 
 def _create_module(device: wgpu.GPUDevice, dispatch: Dispatch) -> _Module:
