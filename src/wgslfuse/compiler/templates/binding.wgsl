@@ -2,6 +2,8 @@
 #define word vec4f
 #elif packed
 #define word vec4u
+#elif access == read_write
+#define word vec4u
 #else
 #define word Word
 #endif

@@ -1,4 +1,6 @@
 // f16 storage. A 16-byte word holds eight values, with the same bytes in either form.
+// Words are written as vec4u even with shader-f16. WGSL has no wider f16 vector than vec4h, and a
+// struct of two is stored in 8-byte halves, at half the speed.
 
 // The eight values of a word, as f32.
 struct Octet {
@@ -13,17 +15,6 @@ fn unpack(word: vec4u) -> Octet {
         vec4f(unpack2x16float(word.z), unpack2x16float(word.w)),
     );
 }
-
-fn pack(lo: vec4f, hi: vec4f) -> vec4u {
-    return vec4u(pack_pair(lo.xy), pack_pair(lo.zw), pack_pair(hi.xy), pack_pair(hi.zw));
-}
-
-// Out of range, packing would spoil both halves. So saturate, then step -65504 on to -inf.
-fn pack_pair(pair: vec2f) -> u32 {
-    let saturated = pack2x16float(clamp(pair, vec2f(-65504.0), vec2f(65504.0)));
-    let steps = select(vec2u(0u), vec2u(1u, 0x10000u), bitcast<vec2u>(pair) == vec2u(0xff800000u));
-    return saturated + steps.x + steps.y;
-}
 #else
 struct Word {
     @align(16) quads: array<vec4h, 2>,
@@ -32,14 +23,17 @@ struct Word {
 fn unpack(word: Word) -> Octet {
     return Octet(vec4f(word.quads[0]), vec4f(word.quads[1]));
 }
-
-fn pack(lo: vec4f, hi: vec4f) -> Word {
-    return Word(array(narrow(lo), narrow(hi)));
-}
-
-// Saturates at f16's range, but keeps -inf.
-fn narrow(quad: vec4f) -> vec4h {
-    let saturated = clamp(quad, vec4f(-65504.0), vec4f(65504.0));
-    return vec4h(select(saturated, quad, bitcast<vec4u>(quad) == vec4u(0xff800000u)));
-}
 #endif
+
+fn pack(lo: vec4f, hi: vec4f) -> vec4u {
+    return vec4u(narrow(saturated(lo)), narrow(saturated(hi)));
+}
+
+// Held to f16's range, but -inf stays.
+fn saturated(x: vec4f) -> vec4f {
+    return clamp(x, x * 0x1p-126f - 65504.0, vec4f(65504.0));
+}
+
+fn narrow(x: vec4f) -> vec2u {
+    return vec2u(pack2x16float(x.xy), pack2x16float(x.zw));
+}
