@@ -95,8 +95,10 @@ def test_names_that_yaml_would_take_for_booleans():
         CLEAN.replace("[rows, 8]", "(rows, 8)").replace("[8]", "8").encode(),
         CLEAN.replace("{rows: 1000}", "{<<: {rows: 5}, rows: 1000}").encode(),
         CLEAN.replace("8]\n ", "&n 8]\n ").replace("[8]", "[*n]").encode(),
+        CLEAN.replace(": ", ":\xa0").encode(),
+        f"```yaml\n{CLEAN}```\n".encode(),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_other_ways_to_save_or_type_it_give_the_same_plan(tmp_path, data):
     (tmp_path / "spec.yaml").write_bytes(data)

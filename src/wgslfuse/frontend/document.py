@@ -106,7 +106,7 @@ def read_document(path: Path) -> Entry:
 
 
 def parse_document(text: str, file: str) -> Entry:
-    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    text = _tidied(text)
     start = Span(file, text, 0, 1)
     try:
         roots = [root for root in yaml.compose_all(text, yaml.SafeLoader) if root.value != ""]
@@ -125,6 +125,13 @@ def parse_document(text: str, file: str) -> Entry:
     if len(roots) > 1:
         raise converter.span(roots[1]).error("a file holds one spec, and this is a second document")
     return converter.convert(roots[0], 0)
+
+
+def _tidied(text: str) -> str:
+    """Undoes what editors and pasting add, and keeps every line and column where it was."""
+    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).replace("\xa0", " ")
+    fenced = re.fullmatch(r"(\s*)```\w*(\n.*\n)```\s*", text, re.DOTALL)
+    return fenced[1] + fenced[2] if fenced else text
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, file: str, text: str) -> SpecError:

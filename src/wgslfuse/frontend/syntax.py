@@ -13,7 +13,7 @@ from wgslfuse.graph.ops import find_op, is_op
 
 # Each is as long as what it replaces, so that columns stay true.
 _YAML_SPELLINGS = {".inf": "inf ", "+.inf": "+ inf", "-.inf": "- inf"}
-_TYPOGRAPHY = str.maketrans("\n\t\xa0\u2212", "   -")
+_TYPOGRAPHY = str.maketrans("\n\t\u2212", "  -")
 
 
 @dataclass(frozen=True)
