@@ -9,6 +9,7 @@ from support import plan_of, spec_of
 
 from wgslfuse.bench import sampling
 from wgslfuse.bench.benchmark import MOST_COPIES, rotation_copies
+from wgslfuse.bench.pacer import Pacer
 from wgslfuse.bench.sampling import Contender, Timing, race
 from wgslfuse.core.errors import AdapterError
 from wgslfuse.runtime.executor import BoundPlan, allocate
@@ -49,6 +50,18 @@ def test_spans_that_are_not_positive_never_become_figures():
     assert race([contender([0, -1, 1e-3])], 0)[0].median_us == pytest.approx(1000)
     with pytest.raises(AdapterError, match="do not advance"):
         race([contender([0])], 0)
+
+
+def test_the_pacer_loads_the_gpu_only_after_a_pause():
+    ticks = []
+    pacer = Pacer(lambda: ticks.append(0.25), now=lambda: sum(ticks))
+    pacer.wake()
+    assert len(ticks) == 3
+    pacer.wake()
+    assert len(ticks) == 3
+    ticks.append(5)
+    pacer.wake()
+    assert len(ticks) == 7
 
 
 @pytest.mark.parametrize(("elements", "copies"), [(1 << 25, 1), (1 << 23, 4), (8, MOST_COPIES)])

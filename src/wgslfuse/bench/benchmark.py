@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from wgslfuse.bench.checking import check_trial, prepare
+from wgslfuse.bench.pacer import Pacer
 from wgslfuse.bench.results import CaseResult, Measurement
 from wgslfuse.bench.sampling import Contender, race
 from wgslfuse.bench.yardstick import copy_plan
@@ -25,7 +26,8 @@ ROTATION_BYTES = 256 << 20
 """Inputs and outputs are rotated until they add up to this: several times any GPU's L2."""
 
 MOST_COPIES = 256
-_MOST_DISPATCHES_IN_A_BLOCK = 2048
+_MOST_DISPATCHES_IN_A_BLOCK = 1024
+_COPIES_IN_A_LOAD = 50
 
 
 def rotation_copies(buffers: Iterable[Buffer], adapter: Adapter) -> int:
@@ -37,7 +39,7 @@ def rotation_copies(buffers: Iterable[Buffer], adapter: Adapter) -> int:
 
 
 class Benchmark:
-    """A run of cases on one device. Making one measures the copy rate."""
+    """A run of cases on one device. Making one measures the copy rate; `close` frees that copy."""
 
     def __init__(self, device: Device, target: Target, budget_seconds: float) -> None:
         self._device = device
@@ -45,10 +47,16 @@ class Benchmark:
         self._budget_seconds = budget_seconds
         plan = copy_plan(device.adapter)
         data = np.random.default_rng(0).random(plan.buffers[0].shape, np.float32)
-        with self._loaded([plan], {"source": data}) as ([memory], copies):
-            copy = BoundPlan(device, plan.dispatches, memory, copies)
-            self.timer = best_timer(device.gpu, copy)
-            self.copy_gbps = self._race([(copy, plan.bytes_moved)])[0].gbps
+        self._held = ExitStack()
+        [memory], copies = self._held.enter_context(self._loaded([plan], {"source": data}))
+        copy = BoundPlan(device, plan.dispatches, memory, copies)
+        self.timer = best_timer(device.gpu, copy)
+        load = partial(self.timer.seconds, copy, _COPIES_IN_A_LOAD)
+        self._pacer = None if device.adapter.is_software else Pacer(load)
+        self.copy_gbps = self._race([(copy, plan.bytes_moved)])[0].gbps
+
+    def close(self) -> None:
+        self._held.close()
 
     def run(self, spec: Spec, case: Case, *, each_kernel: bool = False) -> CaseResult:
         result = CaseResult(case)
@@ -114,13 +122,18 @@ class Benchmark:
     def _race(self, entrants: Sequence[tuple[BoundPlan, int]]) -> list[Measurement]:
         contenders = [
             Contender(
-                partial(self.timer.seconds, plan),
+                partial(self._seconds, plan),
                 ceil_div(_MOST_DISPATCHES_IN_A_BLOCK, plan.dispatch_count),
             )
             for plan, _ in entrants
         ]
         timings = race(contenders, self._budget_seconds)
         return [Measurement(size, t) for (_, size), t in zip(entrants, timings, strict=True)]
+
+    def _seconds(self, plan: BoundPlan, runs: int) -> float:
+        if self._pacer:
+            self._pacer.wake()
+        return self.timer.seconds(plan, runs)
 
 
 def _write(memory: Memory, inputs: Mapping[str, Array]) -> None:

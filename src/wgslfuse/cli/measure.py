@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -87,11 +88,11 @@ def bench(
         raise click.BadParameter("is not a number", param_hint="--budget")
     cases = _cases_to_run(selection, machine)
     device, target = machine.device(), machine.target()
-    benchmark = Benchmark(device, target, budget)
-    found = [
-        benchmark.run(spec, case, each_kernel=kernels)
-        for spec, case in with_progress(cases, (case for _, case in cases))
-    ]
+    with closing(Benchmark(device, target, budget)) as benchmark:
+        found = [
+            benchmark.run(spec, case, each_kernel=kernels)
+            for spec, case in with_progress(cases, (case for _, case in cases))
+        ]
     cache = device.pipelines.stats()
     results = Results(
         device.adapter, target, cache, found, benchmark.timer.clock, benchmark.copy_gbps

@@ -58,12 +58,14 @@ fn unpack(word: vec4u) -> Octet {
 }
 
 fn pack(lo: vec4f, hi: vec4f) -> vec4u {
-    return vec4u(pack_pair(lo.xy), pack_pair(lo.zw), pack_pair(hi.xy), pack_pair(hi.zw));
+    return vec4u(narrow(saturated(lo)), narrow(saturated(hi)));
 }
 
-// Out of range, packing would spoil both halves. So saturate, then step -65504 on to -inf.
-fn pack_pair(pair: vec2f) -> u32 {
-    let saturated = pack2x16float(clamp(pair, vec2f(-65504.0), vec2f(65504.0)));
-    let steps = select(vec2u(0u), vec2u(1u, 0x10000u), bitcast<vec2u>(pair) == vec2u(0xff800000u));
-    return saturated + steps.x + steps.y;
+// Held to f16's range. The lower bound follows x down to -inf, and otherwise rounds to -65504.
+fn saturated(x: vec4f) -> vec4f {
+    return clamp(x, x * 0x1p-126f - 65504.0, vec4f(65504.0));
+}
+
+fn narrow(x: vec4f) -> vec2u {
+    return vec2u(pack2x16float(x.xy), pack2x16float(x.zw));
 }

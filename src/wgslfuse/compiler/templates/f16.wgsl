@@ -1,6 +1,6 @@
 // f16 storage. A 16-byte word holds eight values, with the same bytes in either form.
 // Words are written as vec4u even with shader-f16. WGSL has no wider f16 vector than vec4h, and a
-// struct of two is stored in 8-byte halves, at half the speed.
+// struct of two is stored in 8-byte halves, which is slower.
 
 // The eight values of a word, as f32.
 struct Octet {
@@ -29,7 +29,7 @@ fn pack(lo: vec4f, hi: vec4f) -> vec4u {
     return vec4u(narrow(saturated(lo)), narrow(saturated(hi)));
 }
 
-// Held to f16's range, but -inf stays.
+// Held to f16's range. The lower bound follows x down to -inf, and otherwise rounds to -65504.
 fn saturated(x: vec4f) -> vec4f {
     return clamp(x, x * 0x1p-126f - 65504.0, vec4f(65504.0));
 }
