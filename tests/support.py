@@ -87,6 +87,6 @@ class Harness:
         for program in programs:
             inputs = generate_inputs(program.fusion.graph)
             deviations = check_program(self.device, program, inputs)
-            sources = "\n".join(dispatch.source for dispatch in program.plan.dispatches)
-            assert not [str(d) for d in deviations if d.is_wrong], sources
+
+            assert not [str(d) for d in deviations if d.is_wrong]
         return programs[0]

@@ -35,6 +35,11 @@ def test_a_branch_not_taken_is_not_evaluated(expand):
     assert expand(text, a=0) == "end"
 
 
+def test_loops(expand):
+    text = "#for a in outer\n#for b in inner\n#if b != 1\n{{a}}{{b}}\n#endif\n#endfor\n#endfor"
+    assert expand(text, outer=("x", "y"), inner=range(3)).split() == ["x0", "x2", "y0", "y2"]
+
+
 def test_includes_share_definitions(expand, tmp_path):
     (tmp_path / "types.wgsl").write_text("#define T vec4<{{dtype}}>\n")
     assert expand('#include "types.wgsl"\nvar x: {{T}};', dtype="f16") == "var x: vec4<f16>;"
@@ -47,6 +52,8 @@ def test_includes_share_definitions(expand, tmp_path):
         ("#if dtype\n", "1:1", "no #endif"),
         ("\n\n#endif", "3:1", "no #if"),
         ("#if dtype\n#else\n#else", "3:1", "after #else"),
+        ("#for a in dtype\n#endfor", "1:1", "expected #for name in list"),
+        ("#for a in dtype", "1:1", "no #endfor"),
         ("#if a + b", "1:1", "a condition is"),
         ("#inclde x", "1:1", "did you mean 'include'"),
         ('#include "main.wgsl"', "1:1", "too deep"),

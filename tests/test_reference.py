@@ -65,6 +65,31 @@ KNOWN = {
     "eq(x, 0)": [0, 1, 0],
     "ne(x, 0)": [1, 0, 1],
 }
+M = [[1, 2, 6], [0, -4, 4]]
+KNOWN_ON_A_MATRIX = {
+    "sum(m)": 9,
+    "sum(m, 0)": [1, -2, 10],
+    "sum(m, axis=[0, -1], keepdims=true)": [[9]],
+    "mean(m, dim=1, keepdim=True)": [[3], [0]],
+    "max(m, -1)": [6, 4],
+    "min(m, axis=all)": -4,
+    "var(m, 1)": [7, 16],
+    "var(m, 0, correction=0)": [0.25, 9, 1],
+    "logsumexp(m, 0)": [1.3132617, 2.0024757, 6.126928],
+    "logsumexp(m * 1000)": 6000,
+    "softmax(m, 0)": [[0.73105858, 0.99752738, 0.88079708], [0.26894142, 0.0024726232, 0.11920292]],
+    "log_softmax(m[0])": [-5.0247449, -4.0247449, -0.024744891],
+    "layer_norm(m[1], 2, 1, eps=16 / 3)": [1, -1, 3],
+    "layer_norm(m[1] / 1000)": [0, -0.87988269, 0.87988269],
+    "rms_norm(m[1], m[0], eps=16 / 3)": [0, -2, 6],
+    "rms_norm(m[1] / 1000)": [0, -1.1710801, 1.1710801],
+    "matvec(m, m[0])": [41, 16],
+    "matvec(m, m)": [[41, 16], [16, 32]],
+    "reshape(m, [3, -1])": [[1, 2], [6, 0], [-4, 4]],
+    "transpose(m)": [[1, 0], [2, -4], [6, 4]],
+    "permute(m[None], [2, 0, 1])": [[[1, 0]], [[2, -4]], [[6, 4]]],
+    "concat([m[..., ::2], m[:, -2, None]], -1)": [[1, 6, 2], [0, 4, -4]],
+}
 
 
 def reference(expression, **arrays):
@@ -77,8 +102,16 @@ def test_known_answer(expression, expected):
     np.testing.assert_allclose(reference(expression, x=X), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize(("expression", "expected"), KNOWN_ON_A_MATRIX.items())
+def test_known_answer_on_a_matrix(form, expression, expected):
+    exact = reference(expression, m=M)
+    assert exact.shape == np.shape(expected)
+    np.testing.assert_allclose(exact, expected, rtol=1e-6)
+    np.testing.assert_allclose(form.run({"m": M}, expression), expected, form.rtol, atol=1e-6)
+
+
 def test_every_op_has_a_known_answer():
-    assert {expression.partition("(")[0] for expression in KNOWN} == set(OPS)
+    assert {call.partition("(")[0] for call in KNOWN | KNOWN_ON_A_MATRIX} == set(OPS)
 
 
 def test_error_function_agrees_with_the_standard_library():

@@ -62,6 +62,22 @@ def test_the_whole_message():
         ("y = 0 < x < 1", "0", "cannot be chained"),
         ("y = x + relu", "relu", "is an op, not a value"),
         ("y = x.relu()", "x", "write relu(...)"),
+        ("sum: {axis: 2}", "sum", "axis 2 is out of range for the shape [2, 4]"),
+        ("sum: [0, 1]", "1", "'keepdims' must be true or false"),
+        ("sum(x, [1, -1])", "sum", "named twice"),
+        ("sum(x, 0.5)", "0.5", "must be an axis"),
+        ("var(x[0, :1])", "var", "correction must be less"),
+        ("layer_norm: bias", "layer_norm", "do not broadcast"),
+        ("matvec: bias", "matvec", "cannot multiply [2, 4] by [3]"),
+        ("reshape: [3, -1]", "reshape", "cannot reshape [2, 4] to [3, -1]"),
+        ("permute: [0, 0]", "permute", "each axis"),
+        ("concat: x", "concat", "write concat([_, other], axis)"),
+        ("concat([x, bias])", "concat", "cannot join [2, 4] and [3]"),
+        ("y = x[2]", "x", "index 2 is out of range"),
+        ("y = x[0, 0, 0]", "x", "too many indices"),
+        ("y = x[::-1]", "x", "must be positive"),
+        ("y = x[1:1]", "x", "empty"),
+        ("y = x[bias]", "bias", "expected a number"),
         ("n = x", "n", "'n' is a dim"),
         ("inf = x", "inf", "reserved"),
         ("a = b = x", "a", "one name"),
@@ -115,6 +131,7 @@ def test_aliases_cannot_expand_without_bound():
 
 
 PIECES = [*"xn_10é", "2.5", "1e999", "inf", "bias", "relu", "gelu", "clamp", "where", "None"]
+PIECES += ["sum", "var", "softmax", "reshape", "permute", "concat", "matvec", "axis", "all"]
 PIECES += [*"+-*/%@<=,:()[]{}'\"#&!.~\\ ", "**", "//", "...", "\n", "\n  - ", ": ", "\nname: "]
 
 

@@ -43,6 +43,8 @@ def value_of(*steps):
         (["x = x + 1", "x = x * x"], [0, 9]),
         (["relu = y", "x", "relu", "_ + relu"], [3, 6]),
         (["tanh = y", "gelu(x * 0, approximate=tanh) + tanh"], [3, 4]),
+        (["reshape: [2, 1]", "permute: [1, 0]"], [[-1, 2]]),
+        (["reshape: -1", "sum: {axis: 0, keepdims: true}"], [1]),
         (["-x ** 2"], [-1, -4]),
         (["x + d // 2 + d % 4"], [5, 8]),
         (["(x > 0) + (y == 3) * 2"], [2, 1]),

@@ -1,16 +1,25 @@
 """The specs that ship."""
 
+from dataclasses import replace
+
 import pytest
-from support import SPECS
+from support import SPECS, dispatch_count
 
 import wgslfuse
 
 DISPATCHES = {
     "adam_step": (1, 12),
+    "add_layer_norm": (1, 2),
+    "add_rms_norm": (1, 2),
+    "batched_matvec": (1, 2),
     "bias_gelu": (1, 2),
     "chain8": (1, 8),
     "image_normalize": (1, 3),
+    "masked_softmax": (1, 3),
+    "matvec_relu": (1, 3),
+    "mse_loss": (2, 4),
     "swiglu": (1, 2),
+    "vocab_log_softmax": (3, 4),
 }
 
 
@@ -23,3 +32,10 @@ def test_is_right_and_fuses(form, name):
     spec = wgslfuse.load(SPECS / f"{name}.yaml")
     programs = form.check(spec, [True]), form.check(spec, [False])
     assert tuple(len(program.plan.dispatches) for program in programs) == DISPATCHES[name]
+
+
+@pytest.mark.parametrize("name", DISPATCHES)
+def test_the_large_size_takes_no_more_dispatches(form, name):
+    spec = wgslfuse.load(SPECS / f"{name}.yaml")
+    large = replace(spec, sizes={"large": spec.sizes["large"]})
+    assert dispatch_count(large, form.dtype, form.target) <= DISPATCHES[name][0]

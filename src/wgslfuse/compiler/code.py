@@ -1,8 +1,9 @@
 """Lines of WGSL in single-assignment form. An expression that is asked for twice is bound once."""
 
+import re
 from collections import ChainMap, Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,6 +48,9 @@ class Code:
         note = f" // {printable(comment)}" if comment else ""
         self._lines.append(f"{_INDENT * self._depth}{text}{note}")
 
+    def paragraph(self) -> None:
+        self._lines.append("")
+
     def fresh(self, prefix: str) -> str:
         self._counts[prefix] += 1
         return f"{prefix}{self._counts[prefix] - 1}"
@@ -69,9 +73,30 @@ class Code:
         name = self.fresh(prefix)
         return (name,) if count == 1 else tuple(name + half for half in _HALVES)
 
+    def declare(self, prefix: str, initial: Value) -> Value:
+        names = self.names(prefix, len(initial.parts))
+        for name, text in zip(names, initial.parts, strict=True):
+            self.line(f"var {name} = {text};")
+        return Value(names, initial.is_vector)
+
+    def assign(self, variable: Value, value: Value) -> None:
+        for quad, name in enumerate(variable.parts):
+            self.line(f"{name} = {value.quad(quad) if variable.is_vector else value.part(0)};")
+        # What was computed from the variable's old value no longer stands for its text.
+        mention = re.compile(rf"\b({'|'.join(variable.parts)})\b")
+        for scope in self._bound.maps:
+            for key in [key for key in scope if mention.search(" ".join(key))]:
+                del scope[key]
+
+    def only_if(self, condition: str | None) -> AbstractContextManager[None]:
+        return self.block(f"if ({condition})") if condition else nullcontext()
+
     @contextmanager
     def block(self, opening: str) -> Iterator[None]:
-        self.line(f"{opening} {{")
+        if opening == "else":
+            self._lines[-1] += " else {"
+        else:
+            self.line(f"{opening} {{")
         self._depth, self._bound = self._depth + 1, self._bound.new_child()
         yield
         self._depth, self._bound = self._depth - 1, self._bound.parents

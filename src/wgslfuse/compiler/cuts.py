@@ -1,40 +1,182 @@
-"""Chooses the values that one kernel stores for another to read. All else is fused."""
+"""Chooses the values that one kernel stores for another to read. All else is fused.
 
-from collections.abc import Container, Sequence
+Each pass goes over the primitives, operands first, and keeps one fact about each. A value that is
+cut at, or is in a buffer already, is a leaf: its readers load it.
+"""
 
-from wgslfuse.graph.nodes import Node
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from wgslfuse.compiler.costs import COSTLY, cost_of, index_repeats
+from wgslfuse.compiler.rows import Rows, rows_of
+from wgslfuse.graph.nodes import Node, in_order
+from wgslfuse.graph.op import Concat, Elementwise, Reduction, View
 
 Cuts = dict[Node, str]
 """Each value that is cut at, and the reason in plain words."""
 
+MOST_STAGES = 16
+"""Reductions, one after another, in a kernel. It bounds a thread's loops, and the code's length."""
 
-def find_cuts(nodes: Sequence[Node], stored: Container[Node], max_bindings: int) -> Cuts:
-    """The cuts among `nodes`, which come operands first. `stored` are in buffers already."""
-    cuts: Cuts = {}
-    while True:  # A cut changes what its earlier readers load, so go on until none is added.
-        count = len(cuts)
-        _cut_for_bindings(nodes, stored, cuts, max_bindings)
-        if len(cuts) == count:
-            return cuts
+_MANY_TIMES = 16
+_FEW_ELEMENTS = 1 << 16
+_MOST_COST_TO_REPEAT = 8 * COSTLY
+_MOST_INDEX_REPEATS = 256
 
 
-def _cut_for_bindings(
-    nodes: Sequence[Node], stored: Container[Node], cuts: Cuts, max_bindings: int
-) -> None:
-    reason = f"its reader would need more than the {max_bindings} buffers that a kernel can bind"
-    loads: dict[Node, frozenset[Node]] = {}
+def find_cuts(roots: Sequence[Node], stored: Container[Node], max_bindings: int) -> Cuts:
+    """The cuts on the way to `roots`, which will be stored. `stored` are in buffers already."""
+    nodes = [node for node in in_order(roots, stored) if node not in stored]
+    uses = Counter([*roots, *(operand for node in nodes for operand in set(node.operands))])
+    cutter = _Cutter(nodes, stored, uses)
+    while True:  # A cut changes what its earlier readers see, so go on until none is added.
+        count = len(cutter.cuts)
+        tied = cutter.cut_between_rows()
+        cutter.cut_repeated_work(tied)
+        cutter.cut_tangled_views()
+        cutter.cut_for_bindings(max_bindings)
+        if len(cutter.cuts) == count:
+            return cutter.cuts
 
-    def loads_for(operand: Node) -> frozenset[Node]:
-        return frozenset([operand]) if operand in stored or operand in cuts else loads[operand]
 
-    for node in nodes:
-        if node in stored:
-            continue
-        while True:
-            loads[node] = frozenset().union(*map(loads_for, node.operands))
-            if len(loads[node]) < max_bindings:
-                break
-            widest = max(node.operands, key=lambda operand: len(loads_for(operand)))
-            if len(loads_for(widest)) == 1:
-                break  # Too few bindings for one op: the check against the limits says so.
-            cuts[widest] = reason
+@dataclass(frozen=True)
+class _Tie:
+    """A value that depends on reductions over `rows` can be computed only in their kernel."""
+
+    rows: Rows
+    stages: int
+
+
+@dataclass
+class _Cutter:
+    nodes: list[Node]
+    stored: Container[Node]
+    uses: Counter[Node]
+    cuts: Cuts = field(default_factory=dict)
+
+    def cut_between_rows(self) -> set[Node]:
+        """Cuts where a reader needs a reduction's results from other rows than its own."""
+        ties: dict[Node, _Tie] = {}
+        for node in self.nodes:
+            tied = {o: ties[o] for o in self._computed(node) if o in ties}
+            rows = rows_of(node) or next(
+                (tie.rows for o, tie in tied.items() if _reads_in_place(node, o, tie.rows)), None
+            )
+            stages = 0
+            for operand, tie in tied.items():
+                if tie.rows != rows or not _reads_in_place(node, operand, tie.rows):
+                    reason = _why_not_in_place(node, operand, tie.rows)
+                elif rows_of(node) and tie.stages >= MOST_STAGES:
+                    reason = f"a kernel holds {MOST_STAGES} reductions in a row at most"
+                else:
+                    stages = max(stages, tie.stages)
+                    continue
+                self._cut(self._shared_source(operand, ties), reason)
+            if rows:
+                ties[node] = _Tie(rows, stages + bool(rows_of(node)))
+            if rows and rows.chunk:
+                self._cut(node, "rows this long are split over workgroups, which cannot meet")
+        return set(ties)
+
+    def cut_repeated_work(self, tied: set[Node]) -> None:
+        """Cuts at costly work that fusing would do many times over."""
+        reductions = [node for node in self.nodes if isinstance(node.op, Reduction)]
+        in_row_programs = tied | set(in_order(reductions, self.stored))
+        readers: dict[Node, set[Node | None]] = defaultdict(set)
+        for node in self.nodes:
+            for operand in node.operands:
+                readers[operand].add(node if isinstance(node.op, View | Concat) else None)
+
+        costs: dict[Node, int] = {}
+        for node in self.nodes:
+            for operand in self._computed(node):
+                repeats = _row_repeats(node, operand) if node in in_row_programs else 1
+                if costs[operand] >= COSTLY and repeats >= _MANY_TIMES and operand not in tied:
+                    self._cut(operand, f"it is costly, and fusing would redo it {repeats:,} times")
+                    costs[operand] = 0
+            below = sum(costs[operand] for operand in set(self._computed(node)))
+            costs[node] = min(cost_of(node) + below, _MOST_COST_TO_REPEAT)
+            is_read_at_several_places = len(readers[node]) > 1 and node not in tied
+            if costs[node] == _MOST_COST_TO_REPEAT and is_read_at_several_places:
+                self._cut(node, "it is costly, and fusing would redo it for each view of it")
+                costs[node] = 0
+
+    def cut_tangled_views(self) -> None:
+        """Each view may repeat the index that it is given, so a stack of them grows fast."""
+        growth: dict[Node, int] = {}
+        for node in self.nodes:
+            own = index_repeats(node)
+            for operand in self._computed(node):
+                if own * growth[operand] > _MOST_INDEX_REPEATS:
+                    self.cuts[operand] = "one more view of it would make addresses too costly"
+            growth[node] = own * max((growth[o] for o in self._computed(node)), default=1)
+
+    def cut_for_bindings(self, most: int) -> None:
+        reason = f"its reader would need more than the {most} buffers that a kernel can bind"
+        loads: dict[Node, frozenset[Node]] = {}
+
+        def loads_for(operand: Node) -> frozenset[Node]:
+            return frozenset([operand]) if self._is_leaf(operand) else loads[operand]
+
+        for node in self.nodes:
+            while True:
+                loads[node] = frozenset().union(*map(loads_for, node.operands))
+                if len(loads[node]) < most:
+                    break
+                widest = max(node.operands, key=lambda operand: len(loads_for(operand)))
+                if len(loads_for(widest)) == 1:
+                    break  # Too few bindings for one op: the check against the limits says so.
+                self.cuts[widest] = reason
+
+    def _shared_source(self, node: Node, tied: Container[Node]) -> Node:
+        """A value just below `node` that others need too, so that one buffer serves them all."""
+        source = node
+        while self.uses[source] == 1 and isinstance(source.op, Elementwise | View):
+            below = {operand for operand in self._computed(source) if operand in tied}
+            if len(below) != 1 or (source := below.pop()).size != node.size:
+                return node
+        return source if self.uses[source] > 1 else node
+
+    def _is_leaf(self, node: Node) -> bool:
+        return node in self.stored or node in self.cuts
+
+    def _computed(self, node: Node) -> Iterator[Node]:
+        return (operand for operand in node.operands if not self._is_leaf(operand))
+
+    def _cut(self, node: Node, reason: str) -> None:
+        """Below any views, which cost nothing on the far side."""
+        while isinstance(node.op, View) and not self._is_leaf(node):
+            [node] = node.operands
+        if not self._is_leaf(node):
+            self.cuts[node] = reason
+
+
+def _reads_in_place(node: Node, operand: Node, rows: Rows) -> bool:
+    """Whether a kernel over `rows` holds each element of `operand` where `node` needs it."""
+    if own_rows := rows_of(node):
+        return own_rows == rows and operand.size == rows.count * rows.length
+    position = rows.own_position(node)
+    if position is None or not rows.can_store(node) or not isinstance(node.op, Elementwise | View):
+        return False
+    needed = node.op.operand_indices(node, position)[node.operands.index(operand)]
+    return needed == rows.own_position(operand)
+
+
+def _why_not_in_place(node: Node, operand: Node, rows: Rows) -> str:
+    if rows_of(node):
+        return "it comes from one reduction and goes into another, over different rows"
+    if not rows.stores_elements and node.size == rows.count * rows.length:
+        return "rows share words of packed f16, which a pointwise kernel can write without atomics"
+    if node.size > operand.size and rows.own_position(node) is None:
+        return "it comes from a reduction, and other workgroups than its own need it"
+    return "it comes from a reduction, and is then read in another order than by its rows"
+
+
+def _row_repeats(node: Node, operand: Node) -> int:
+    """How often broadcasting repeats `operand`, unless a thread can compute it just once."""
+    varies_within_a_thread = operand.shape[-1:] not in ((), (1,))
+    is_worth_a_dispatch = node.size >= _FEW_ELEMENTS
+    if isinstance(node.op, Elementwise) and varies_within_a_thread and is_worth_a_dispatch:
+        return node.size // operand.size
+    return 1

@@ -3,15 +3,17 @@
 import re
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from math import gcd
 
 from wgslfuse.compiler.code import Code, Value, float_literal
+from wgslfuse.compiler.costs import calls_in, math_functions
 from wgslfuse.compiler.groups import Group
+from wgslfuse.compiler.lanes import Lanes
 from wgslfuse.compiler.memory import Memory
-from wgslfuse.compiler.shader import math_functions
 from wgslfuse.core.index import Index
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op import Elementwise
+from wgslfuse.graph.op import Concat, Elementwise, View
 from wgslfuse.graph.params import Kind
 
 Element = tuple[Node, Index]
@@ -21,12 +23,18 @@ Labeller = Callable[[Node], str | None]
 
 
 class Emitter:
-    def __init__(self, group: Group, label: Labeller) -> None:
+    def __init__(self, group: Group, label: Labeller, lanes: int) -> None:
         self.code = Code()
-        self.memory = Memory(group, self.code)
+        self.lanes = Lanes(lanes, self.code)
+        self.memory = Memory(group, self.code, self.lanes)
+        self._provided: dict[Node, Value] = {}
         self._loads = group.loads
         self._label = label
         self._values: ChainMap[Element, Value] = ChainMap()
+
+    def provide(self, node: Node, value: Value) -> None:
+        """Gives a value that the skeleton computed. Fusion sees that it is read only in place."""
+        self._provided[node] = value
 
     def value(self, node: Node, index: Index) -> Value:
         stack = [(node, index)]
@@ -44,7 +52,7 @@ class Emitter:
 
     def apply(self, template: str, comment: str | None = None, /, **operands: Value) -> Value:
         """Binds an op table expression, written for `vec4f`, on operands of any width."""
-        calls = set(re.findall(r"(\w+)\(", template))
+        calls = calls_in(template)
 
         def fill(text: str, quad: int, splat: bool) -> str:
             pick = Value.quad if splat else Value.part
@@ -52,7 +60,7 @@ class Emitter:
 
         if any(operand.is_vector for operand in operands.values()):
             # Arithmetic mixes scalars with vectors, and calls do not.
-            quads = [fill(template, quad, splat=bool(calls)) for quad in range(self.memory.quads)]
+            quads = [fill(template, quad, splat=bool(calls)) for quad in range(self.lanes.quads)]
             return Value(self.code.let_each(quads, comment=comment), is_vector=True)
         if calls & math_functions():
             is_one_call = re.fullmatch(r"\w+\([^()]*\)", template)
@@ -70,8 +78,11 @@ class Emitter:
             yield
         self._values = self._values.parents
 
+    def only_if(self, condition: str | None) -> AbstractContextManager[None]:
+        return self.block(f"if ({condition})") if condition else nullcontext()
+
     def _operands(self, node: Node, index: Index) -> list[Element]:
-        if node in self._loads or not isinstance(node.op, Elementwise):
+        if node in self._loads or not isinstance(node.op, Elementwise | View):
             return []
         return list(zip(node.operands, node.op.operand_indices(node, index), strict=True))
 
@@ -80,9 +91,31 @@ class Emitter:
             return Value.scalar(float_literal(node.constant))
         if node in self._loads:
             return self.memory.load(self._loads[node], index, self._label(node))
-        assert isinstance(node.op, Elementwise)
-        template = node.op.wgsl if isinstance(node.op.wgsl, str) else node.op.wgsl(node)
-        return self.apply(template, self._label(node), **_by_name(node.op, operands))
+        match node.op:
+            case Elementwise() as op:
+                return self.apply(op.template(node), self._label(node), **_by_name(op, operands))
+            case View():
+                return operands[0]
+            case Concat() as op:
+                return self._concat(op, node, index)
+        return self._provided[node]
+
+    def _concat(self, op: Concat, node: Node, index: Index) -> Value:
+        first, second = zip(node.operands, op.operand_indices(node, index), strict=True)
+        spans = op.spans(node)
+        unit = gcd(*spans)
+        is_first = self.lanes.below(index % sum(spans) // unit, spans[0] // unit)
+        if is_first.is_vector:
+            a, b = self.value(*first), self.value(*second)
+            return self.apply("select({b}, {a}, {is_first})", a=a, b=b, is_first=is_first)
+        # The lanes agree, so a branch saves loading both sides.
+        is_vector = self.lanes.uniform(index) is None
+        blank = Value(("vec4f()",) * self.lanes.quads, True) if is_vector else Value.scalar("0.0")
+        result = self.code.declare("v", blank)
+        for opening, element in ((f"if ({is_first.parts[0]})", first), ("else", second)):
+            with self.block(opening):
+                self.code.assign(result, self.value(*element))
+        return result
 
 
 def _by_name(op: Elementwise, operands: list[Value]) -> Mapping[str, Value]:

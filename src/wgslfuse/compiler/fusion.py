@@ -1,7 +1,7 @@
 """Divides a Graph into kernels: as few as can be, or one for each op as written."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from wgslfuse.compiler.cuts import Cuts, find_cuts
@@ -9,8 +9,11 @@ from wgslfuse.compiler.groups import Group, Tensor
 from wgslfuse.compiler.lowering import Lowering
 from wgslfuse.compiler.packing import pack
 from wgslfuse.core.dtypes import DType
+from wgslfuse.core.index import Index, Var
+from wgslfuse.core.shapes import row_major_strides
 from wgslfuse.core.target import Target
 from wgslfuse.graph.nodes import Graph, Node, Output, in_order
+from wgslfuse.graph.op import Reduction, View
 from wgslfuse.graph.reference import Rounding
 
 _UNFUSED = "the unfused plan stores the result of every op"
@@ -36,9 +39,8 @@ class Fusion:
 
     def label(self, primitive: Node) -> str | None:
         """The user's name for a value."""
-        written = self.lowering.written_as[primitive]
-        is_result = self.lowering.primitive_of[written] is primitive
-        return self.graph.labels.get(written) if is_result else None
+        written = self.lowering.results.get(primitive)
+        return self.graph.labels.get(written) if written else None
 
     def written_ops(self, group: Group) -> list[Node]:
         """The ops, as written, that `group` computes all or part of."""
@@ -63,20 +65,34 @@ def unfuse(graph: Graph, dtype: DType, target: Target) -> Fusion:
     for node in nodes:
         planner.lowering.forget_repeats()
         primitive = planner.lowering.lower(node)
-        kept = node.op is not None and node in read_later
+        kept = node in read_later and not planner.is_free(node)
         planner.schedule(outputs[node], {primitive: _UNFUSED} if kept else {})
     return planner.result()
 
 
 class _Planner:
     def __init__(self, graph: Graph, dtype: DType, target: Target) -> None:
-        self.lowering = Lowering()
         self._graph = graph
         self._dtype = dtype
         self._target = target
         self._groups: list[Group] = []
         self._cuts: Cuts = {}
         self._homes = {i.node: Tensor(i.node, i.dtype, "input", i.name) for i in graph.inputs}
+        self.lowering = Lowering(dtype, target, self._homes)
+
+    def is_free(self, written: Node) -> bool:
+        """Whether an eager framework would run nothing for it: it is a view with plain strides."""
+        node = self.lowering.primitive_of[written]
+        if not isinstance(written.op, View):
+            return node.op is None
+        axes = zip(node.shape, row_major_strides(node.shape), strict=True)
+        index = sum(
+            (Var(f"axis{i}", extent).index * stride for i, (extent, stride) in enumerate(axes)),
+            Index(),
+        )
+        while isinstance(node.op, View) and node not in self._homes:
+            [index], [node] = node.op.operand_indices(node, index), node.operands
+        return all(isinstance(atom, Var) for atom in index.atoms())
 
     def schedule(self, outputs: Iterable[Output], kept: Cuts) -> None:
         """Adds the kernels that store `outputs`, and that leave `kept` for later ones to read."""
@@ -84,11 +100,14 @@ class _Planner:
         for output in outputs:
             node = self.lowering.primitive_of[output.node]
             stores[node].append(Tensor(node, output.dtype, "output", output.name))
-        nodes = in_order([*stores, *kept], self._homes)
-        cuts = find_cuts(nodes, self._homes, self._target.max_bindings) | kept
+        roots = [*stores, *kept]
+        nodes = in_order(roots, self._homes)
+        cuts = find_cuts(roots, self._homes, self._target.max_bindings) | kept
+        precise = self._reduction_results(nodes) - kept.keys()
         for node in nodes:
             if node in cuts:
-                self._homes[node] = self._home_among(stores[node], node)
+                dtype = DType.F32 if node in precise else self._dtype
+                self._homes[node] = _home_among(stores[node], node, dtype)
         self._cuts |= cuts
         in_running_order = [tensor for node in nodes for tensor in stores.get(node, ())]
         self._groups += pack(in_running_order, self._homes, self._target.max_bindings)
@@ -96,10 +115,20 @@ class _Planner:
     def result(self) -> Fusion:
         return Fusion(self._graph, self._groups, self._cuts, self._homes, self.lowering)
 
-    def _home_among(self, tensors: list[Tensor], node: Node) -> Tensor:
-        """An output that holds `node` precisely enough to read back; else a temporary, added."""
-        for tensor in tensors:
-            if tensor.dtype.itemsize >= self._dtype.itemsize:
-                return tensor
-        tensors.append(Tensor(node, self._dtype, "temp"))
-        return tensors[-1]
+    def _reduction_results(self, nodes: Sequence[Node]) -> set[Node]:
+        """Reductions, what is computed from them alone, and what lies inside a written op."""
+        found: set[Node] = set()
+        for node in nodes:
+            tensors = [operand for operand in node.operands if operand.constant is None]
+            if isinstance(node.op, Reduction) or (tensors and found.issuperset(tensors)):
+                found.add(node)
+        return found | {node for node in nodes if node not in self.lowering.results}
+
+
+def _home_among(tensors: list[Tensor], node: Node, dtype: DType) -> Tensor:
+    """An output that holds `node` precisely enough to read back; else a temporary, added."""
+    for tensor in tensors:
+        if tensor.dtype.itemsize >= dtype.itemsize:
+            return tensor
+    tensors.append(Tensor(node, dtype, "temp"))
+    return tensors[-1]

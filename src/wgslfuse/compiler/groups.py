@@ -1,10 +1,13 @@
 """What fusion decides: which values live in buffers, and which kernel computes what."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
+from wgslfuse.compiler.rows import Rows, rows_of
 from wgslfuse.core.dtypes import DType
 from wgslfuse.core.plan import Role
 from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.op import View
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,19 +19,22 @@ class Tensor:
     role: Role
     name: str | None = None
 
-    @property
-    def bytes(self) -> int:
-        return self.node.size * self.dtype.itemsize
-
 
 @dataclass
 class Group:
     """The work of one kernel."""
 
-    stores: list[Tensor] = field(default_factory=list)
-    loads: dict[Node, Tensor] = field(default_factory=dict)
+    stores: list[Tensor]
+    loads: dict[Node, Tensor]
     nodes: dict[Node, None] = field(default_factory=dict)
     """What it computes, operands first."""
+    rows: Rows | None = None
+    """What its reductions go over, if it has any."""
+
+    def absorb(self, other: "Group") -> None:
+        self.loads |= {node: load for node, load in other.loads.items() if load not in self.stores}
+        self.stores += other.stores
+        self.nodes |= other.nodes
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -38,9 +44,23 @@ class Group:
     @property
     def lanes(self) -> int:
         """Elements that a thread handles together: a whole word of the narrowest dtype."""
-        tensors = [tensor for tensor in self.tensors if tensor.node.size > 1] or self.tensors
-        return max(tensor.dtype.per_word for tensor in [*tensors, *self.stores])
+        wide = [tensor for tensor in self.loads.values() if tensor.node.size > 1]
+        return max(tensor.dtype.per_word for tensor in (*wide, *self.stores))
 
     @property
     def bytes_moved(self) -> int:
-        return sum(tensor.bytes for tensor in self.tensors)
+        """Each element once. Of a tensor that is sliced, only the part that is needed."""
+        directly = Counter({tensor.node: tensor.node.size for tensor in self.stores})
+        through_views: Counter[Node] = Counter()
+
+        def needed(node: Node) -> int:
+            return min(node.size, directly[node] + through_views[node])
+
+        for node in reversed(self.nodes):
+            for operand in node.operands:
+                if isinstance(node.op, View):
+                    through_views[operand] += needed(node)
+                else:
+                    count = operand.size if rows_of(node) else needed(node)
+                    directly[operand] = max(directly[operand], count)
+        return sum(needed(tensor.node) * tensor.dtype.itemsize for tensor in self.tensors)

@@ -1,7 +1,9 @@
 """What a skeleton gives for a Group: an entry point, and how to launch it."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
+from wgslfuse.compiler.groups import Tensor
 from wgslfuse.core.plan import Extent3
 from wgslfuse.core.shapes import ceil_div
 from wgslfuse.core.target import Limit, Target
@@ -15,7 +17,10 @@ class Kernel:
     threads: int
     schedule: str
     """How the work is divided, in plain words."""
+    in_words: Container[Tensor]
+    """The tensors that it reads or writes as whole words."""
     workgroup_bytes: int = 0
+    features: frozenset[str] = frozenset()
 
 
 def fold_grid(workgroups: int, target: Target) -> Extent3:

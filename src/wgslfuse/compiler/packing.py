@@ -2,28 +2,35 @@
 
 from collections.abc import Mapping, Sequence
 
+from wgslfuse.compiler.cuts import MOST_STAGES
 from wgslfuse.compiler.groups import Group, Tensor
+from wgslfuse.compiler.rows import Rows, rows_of
+from wgslfuse.core.dtypes import DType
+from wgslfuse.core.index import Index
 from wgslfuse.graph.nodes import Node, in_order
+from wgslfuse.graph.op import Concat
 
 
 def pack(stores: Sequence[Tensor], homes: Mapping[Node, Tensor], max_bindings: int) -> list[Group]:
     """Groups in running order. `homes` says which values are read from a buffer, and from which."""
+
+    def can_wait(alone: Group) -> bool:
+        """An elementwise output that nothing reads can ride along with any later row program."""
+        [tensor] = alone.stores
+        return alone.rows is None and homes.get(tensor.node) is not tensor
+
     groups: list[Group] = []
     stored_by: dict[Tensor, int] = {}
-    for tensor in stores:
-        alone = _group_for(tensor, homes)
-        earliest = max((stored_by.get(load, -1) for load in alone.loads.values()), default=-1) + 1
-        fitting = (
-            position
-            for position in range(earliest, len(groups))
-            if _can_join(groups[position], alone, max_bindings)
-        )
-        position = stored_by[tensor] = next(fitting, len(groups))
-        if position == len(groups):
-            groups.append(Group())
-        groups[position].stores.append(tensor)
-        groups[position].loads |= alone.loads
-        groups[position].nodes |= alone.nodes
+    for alone in sorted((_group_for(tensor, homes) for tensor in stores), key=can_wait):
+        latest = max((stored_by.get(load, -1) for load in alone.loads.values()), default=-1)
+        for position in range(max(latest, 0), len(groups)):
+            if _can_join(groups[position], alone, max_bindings):
+                groups[position].absorb(alone)
+                break
+        else:
+            position = len(groups)
+            groups.append(alone)
+        stored_by[alone.stores[0]] = position
 
     rank = {tensor: position for position, tensor in enumerate(homes.values())}
     for group in groups:
@@ -38,9 +45,45 @@ def _group_for(tensor: Tensor, homes: Mapping[Node, Tensor]) -> Group:
     below = in_order(root.operands, homes)
     loads = {node: homes[node] for node in below if node in homes}
     nodes = [node for node in (*below, root) if node.op and node not in loads]
-    return Group([tensor], loads, dict.fromkeys(nodes))
+    return Group(
+        [tensor], loads, dict.fromkeys(nodes), next(filter(None, map(rows_of, nodes)), None)
+    )
 
 
-def _can_join(group: Group, other: Group, max_bindings: int) -> bool:
-    bindings = len(group.loads.keys() | other.loads.keys()) + len(group.stores) + len(other.stores)
-    return bindings <= max_bindings
+def _can_join(group: Group, alone: Group, max_bindings: int) -> bool:
+    if len({*group.tensors, *alone.tensors}) > max_bindings:
+        return False
+    handed_over = [tensor for tensor in alone.loads.values() if tensor in group.stores]
+    if group.rows is None:
+        return alone.rows is None and not handed_over
+    if alone.rows is None:
+        fits = group.rows.can_store(alone.stores[0].node)
+        if not (fits and (handed_over or group.loads.keys() & alone.loads.keys())):
+            return False
+    elif alone.rows != group.rows:
+        return False
+    return not handed_over or _can_hand_over(group, alone, handed_over, group.rows)
+
+
+def _can_hand_over(group: Group, alone: Group, tensors: Sequence[Tensor], rows: Rows) -> bool:
+    """Whether `alone` can take from registers what `group` stores for other kernels."""
+    position = rows.own_position(alone.stores[0].node)
+    reductions = sum(rows_of(node) is not None for node in group.nodes | alone.nodes)
+    if position is None or reductions > MOST_STAGES:
+        return False
+    if any(tensor.dtype is not DType.F32 for tensor in tensors):
+        return False  # Its readers must all see one value: the rounded one.
+    read_at: dict[Node, set[Index | None]] = {alone.stores[0].node: {position}}
+    for node in reversed(alone.nodes):
+        assert node.op is not None
+        for index in read_at[node]:
+            indices: Sequence[Index | None]
+            if rows_of(node):
+                indices = [rows.own_position(node.operands[0])]
+            elif index is None or isinstance(node.op, Concat):
+                indices = [None] * len(node.operands)
+            else:
+                indices = node.op.operand_indices(node, index)
+            for operand, operand_index in zip(node.operands, indices, strict=True):
+                read_at.setdefault(operand, set()).add(operand_index)
+    return all(read_at[tensor.node] == {rows.own_position(tensor.node)} for tensor in tensors)

@@ -5,6 +5,7 @@
     #include "file"           beside the file that includes it
     #if name                  also `!name`, `name == word` and `name != word`
     #elif, #else, #endif
+    #for name in list         the lines up to #endfor, once for each item
 
 A value is inserted as it is and never expanded again, so a user's text cannot act as a directive.
 """
@@ -20,7 +21,7 @@ from wgslfuse.core.errors import CompileError, Location, suggest
 TEMPLATES = Path(__file__).parent / "templates"
 MAX_INCLUDE_DEPTH = 16
 
-_DIRECTIVES = ("define", "include", "if", "elif", "else", "endif")
+_DIRECTIVES = ("define", "include", "if", "elif", "else", "endif", "for", "endfor")
 _DIRECTIVE = re.compile(r"\s*#\s*(\w*)\s*(.*?)\s*")
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _CONDITION = re.compile(r"(?P<negated>!)?\s*(?P<name>\w+)(\s*(?P<test>[=!]=)\s*(?P<word>\S+))?")
@@ -66,8 +67,11 @@ class _Expansion:
     def file(self, path: Path, depth: int, included_at: Location | None = None) -> Iterator[str]:
         if depth > MAX_INCLUDE_DEPTH:
             raise CompileError("#include nests too deep", included_at, "does it include itself?")
+        return self._expand(_lines(path, included_at), path, depth)
+
+    def _expand(self, lines: Iterator[Location], path: Path, depth: int) -> Iterator[str]:
         branches: list[_Branch] = []
-        for line in _lines(path, included_at):
+        for line in lines:
             active = not branches or branches[-1].active
             directive = _DIRECTIVE.fullmatch(line.text)
             if not directive:
@@ -79,7 +83,13 @@ class _Expansion:
                 raise CompileError(f"unknown directive #{name}", line, suggest(name, _DIRECTIVES))
             if name == "if":
                 branches.append(_Branch(line, decided=not active))
-            if name not in ("define", "include"):
+            if name == "endfor":
+                raise CompileError("#endfor with no #for", line)
+            if name == "for":
+                body = _loop_body(lines, line)
+                for _ in self._each_item(rest, line) if active else ():
+                    yield from self._expand(iter(body), path, depth)
+            elif name not in ("define", "include"):
                 self._branch(branches, name, rest, line)
             elif active and name == "define":
                 self._define(rest, line)
@@ -89,6 +99,14 @@ class _Expansion:
                 yield from self.file(path.parent / quoted[1], depth + 1, line)
         if branches:
             raise CompileError("this #if has no #endif", branches[-1].opened_at)
+
+    def _each_item(self, text: str, line: Location) -> Iterator[None]:
+        loop = re.fullmatch(r"(\w+)\s+in\s+(\w+)", text)
+        if not loop or not isinstance(items := self._lookup(loop[2], line), list | tuple | range):
+            raise CompileError("expected #for name in list", line)
+        for item in items:
+            self.values[loop[1]] = item
+            yield
 
     def _branch(self, branches: list[_Branch], name: str, condition: str, line: Location) -> None:
         if not branches:
@@ -110,7 +128,7 @@ class _Expansion:
         if condition["test"]:
             holds = (_as_text(value) == condition["word"]) == (condition["test"] == "==")
         else:
-            holds = _as_text(value) not in ("", "0", "false")
+            holds = bool(value) and _as_text(value) not in ("0", "false")
         return holds != bool(condition["negated"])
 
     def _define(self, text: str, line: Location) -> None:
@@ -132,6 +150,18 @@ class _Expansion:
             at = Location(line.file, line.line, line.text.find(name) + 1, line.text, len(name))
             raise CompileError(f"'{name}' is not defined", at, suggest(name, self.values))
         return self.values[name]
+
+
+def _loop_body(lines: Iterator[Location], opening: Location) -> list[Location]:
+    body: list[Location] = []
+    depth = 1
+    for line in lines:
+        if directive := _DIRECTIVE.fullmatch(line.text):
+            depth += {"for": 1, "endfor": -1}.get(directive[1], 0)
+        if not depth:
+            return body
+        body.append(line)
+    raise CompileError("this #for has no #endfor", opening)
 
 
 def _as_text(value: object) -> str:

@@ -1,17 +1,20 @@
 """The compiler's entry point."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from wgslfuse.compiler.buffers import assign_buffers
+from wgslfuse.compiler.emitter import Labeller
 from wgslfuse.compiler.fusion import Fusion, fuse, unfuse
+from wgslfuse.compiler.groups import Group
 from wgslfuse.compiler.kernel import Kernel
 from wgslfuse.compiler.pointwise import pointwise_kernel
-from wgslfuse.compiler.shader import needs_shader_f16, shader_source
+from wgslfuse.compiler.row_program import row_kernel
+from wgslfuse.compiler.shader import required_features, shader_source
 from wgslfuse.core.errors import LimitError
 from wgslfuse.core.plan import Binding, Case, Dispatch, Plan
-from wgslfuse.core.target import SHADER_F16, Target
-from wgslfuse.graph.nodes import Graph
+from wgslfuse.core.target import Target
+from wgslfuse.graph.nodes import Graph, Node
 
 MAX_ELEMENTS = 1 << 31
 """Positions are u32, with room left for the surplus threads of the last workgroups."""
@@ -30,18 +33,19 @@ class Program:
 
 
 def compile_graph(graph: Graph, case: Case, target: Target, *, fused: bool = True) -> Program:
-    largest = max(node.size for node in graph.nodes())
-    if largest > MAX_ELEMENTS:
-        raise LimitError(f"a value has {largest:,} elements; kernels index up to {MAX_ELEMENTS:,}")
+    _check_sizes(graph.nodes())
     fusion = (fuse if fused else unfuse)(graph, case.dtype, target)
+    _check_sizes(fusion.lowering.written_as)
     buffers, placed = assign_buffers(graph, fusion.groups)
-    kernels = tuple(pointwise_kernel(group, target, fusion.label) for group in fusion.groups)
+    kernels = tuple(_kernel(group, target, fusion.label) for group in fusion.groups)
 
     dispatches = []
+    features: set[str] = set()
     for position, (group, kernel) in enumerate(zip(fusion.groups, kernels, strict=True)):
         ops = [node.op_name for node in fusion.written_ops(group)] or ["copy"]
         title = f"{case}: {_shortened(ops, _OPS_IN_A_TITLE, ', ')}"
         labels = {tensor: placed[tensor].name for tensor in group.tensors}
+        features |= required_features(group, kernel, target)
         dispatches.append(
             Dispatch(
                 file=_file_name(ops, position, len(kernels)),
@@ -56,9 +60,19 @@ def compile_graph(graph: Graph, case: Case, target: Target, *, fused: bool = Tru
                 workgroup_bytes=kernel.workgroup_bytes,
             )
         )
-    uses_f16 = any(needs_shader_f16(group, target) for group in fusion.groups)
-    plan = Plan(case, target.name, buffers, tuple(dispatches), (SHADER_F16,) if uses_f16 else ())
+    plan = Plan(case, target.name, buffers, tuple(dispatches), tuple(sorted(features)))
     return Program(plan, fusion, kernels)
+
+
+def _check_sizes(nodes: Iterable[Node]) -> None:
+    if (largest := max(node.size for node in nodes)) > MAX_ELEMENTS:
+        raise LimitError(f"a value has {largest:,} elements; kernels index up to {MAX_ELEMENTS:,}")
+
+
+def _kernel(group: Group, target: Target, label: Labeller) -> Kernel:
+    if group.rows:
+        return row_kernel(group, group.rows, target, label)
+    return pointwise_kernel(group, target, label)
 
 
 def _file_name(ops: Sequence[str], position: int, count: int) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache
 
 from wgslfuse.compiler.groups import Group, Tensor
 from wgslfuse.compiler.kernel import Kernel
@@ -11,20 +10,16 @@ from wgslfuse.compiler.preprocessor import render
 from wgslfuse.core.dtypes import DType
 from wgslfuse.core.errors import printable
 from wgslfuse.core.shapes import show_shape
-from wgslfuse.core.target import Target
+from wgslfuse.core.target import SHADER_F16, Target
 from wgslfuse.core.wgsl import strip_comments
 
 _HELPER = re.compile(r"\s*(?:fn|struct) (\w+)")
 _BETWEEN_DECLARATIONS = re.compile(r"\n\n+(?=\S)")
 
 
-@cache
-def math_functions() -> frozenset[str]:
-    return frozenset(re.findall(r"^fn (\w+)", render("math.wgsl"), re.MULTILINE))
-
-
-def needs_shader_f16(group: Group, target: Target) -> bool:
-    return not target.packs_f16 and any(tensor.dtype is DType.F16 for tensor in group.tensors)
+def required_features(group: Group, kernel: Kernel, target: Target) -> frozenset[str]:
+    has_f16 = any(tensor.dtype is DType.F16 for tensor in group.tensors)
+    return kernel.features | ({SHADER_F16} if has_f16 and not target.packs_f16 else set())
 
 
 def shader_source(
@@ -33,7 +28,12 @@ def shader_source(
     bindings, accessors = [], []
     for slot, (tensor, name) in enumerate(binding_names(group).items()):
         is_store = slot >= len(group.loads)
-        values = {"name": name, "dtype": tensor.dtype, "packed": target.packs_f16}
+        values = {
+            "name": name,
+            "dtype": tensor.dtype,
+            "packed": target.packs_f16,
+            "in_words": tensor in kernel.in_words,
+        }
         bindings.append(
             render(
                 "binding.wgsl",
@@ -44,11 +44,10 @@ def shader_source(
                 **values,
             )
         )
-        if not is_store:
-            accessors.append(render("reading.wgsl", **values))
+        accessors.append(render("writing.wgsl" if is_store else "reading.wgsl", **values))
     module = render(
         "module.wgsl",
-        shader_f16=needs_shader_f16(group, target),
+        shader_f16=SHADER_F16 in required_features(group, kernel, target),
         packed=target.packs_f16,
         bindings="\n".join(bindings),
         kernel=kernel.code,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 SHADER_F16 = "shader-f16"
+SUBGROUPS = "subgroups"
 
 
 class Limit(StrEnum):

@@ -25,8 +25,8 @@ from wgslfuse.frontend.document import (
 from wgslfuse.frontend.scope import RESERVED_NAMES, Scope, identifier
 from wgslfuse.frontend.spec import InputDeclaration, OutputDeclaration, Spec
 from wgslfuse.frontend.syntax import Argument, Expression, parse_argument, parse_list, parse_step
+from wgslfuse.graph.op import MAX_RANK
 
-MAX_RANK = 16
 MAX_SIZES = 1000
 MAX_LABEL_BYTES = 200
 

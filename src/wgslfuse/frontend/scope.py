@@ -12,6 +12,7 @@ from wgslfuse.frontend.syntax import Argument, ChainStep, Expression, ListArgume
 from wgslfuse.graph.nodes import Node, constant
 from wgslfuse.graph.op import Op
 from wgslfuse.graph.ops import OPS, call, find_op, is_op
+from wgslfuse.graph.ops.views import Subscript, subscript
 from wgslfuse.graph.params import Param
 
 RUNNING_VALUE = "_"
@@ -109,8 +110,9 @@ class Scope:
     def _pass(self, arguments: dict[str, object], param: Param, argument: Argument) -> None:
         if param.name in arguments:
             raise SpecError(f"'{param.name}' is given twice")
-        word = _as_word(argument) if param.takes_word else None
-        arguments[param.name] = value = word or self._evaluate(argument)
+        word = _as_word(argument)
+        value = word if word and param.takes_word(word) else self._evaluate(argument)
+        arguments[param.name] = value
         with _blaming(argument):
             param.read(value)
 
@@ -151,14 +153,26 @@ class Scope:
                 with _blaming(at(function)):
                     op = find_op(name)
                 return self._call(op, tree, expression)
+            case ast.Subscript(value, key):
+                picks = key.elts if isinstance(key, ast.Tuple) else [key]
+                return subscript(self.tensor(at(value)), [self._pick(at(pick)) for pick in picks])
             case ast.IfExp():
                 raise SpecError("`if` is not supported", hint="write where(cond, a, b)")
             case ast.Attribute(_, name) | ast.Call(ast.Attribute(_, name)) if is_op(name):
                 raise SpecError("'.' is not supported", hint=f"write {name}(...)")
         raise SpecError(
             "this is not supported in an expression",
-            hint="expressions hold names, numbers, operators and calls of ops",
+            hint="expressions hold names, numbers, operators, indexing and calls of ops",
         )
+
+    def _pick(self, expression: Expression) -> Subscript:
+        match expression.tree:
+            case ast.Constant(value) if value is None or value is ...:
+                return value
+            case ast.Slice(start, stop, step):
+                bounds = (start, stop, step)
+                return slice(*(bound and self.integer(expression.at(bound)) for bound in bounds))
+        return self.integer(expression)
 
     def _arithmetic(self, expression: Expression) -> Node:
         # A long sum nests to the left: walk that side in a loop, so that it counts as one level.

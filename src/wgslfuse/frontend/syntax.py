@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from wgslfuse.frontend.document import Entry, Fields, Items, Scalar, Span, as_list, is_blank
 from wgslfuse.graph.op import Op
 from wgslfuse.graph.ops import find_op, is_op
+from wgslfuse.graph.params import Kind
 
 # Each is as long as what it replaces, so that columns stay true.
 _YAML_SPELLINGS = {".inf": "inf ", "+.inf": "+ inf", "-.inf": "- inf"}
@@ -112,6 +113,8 @@ def _chain_step(entry: Fields) -> ChainStep:
         )
     with key.span.blamed():
         op = find_op(key.text)
+    if op.params[0].kind is Kind.TENSORS:
+        raise key.span.error(f"{op.name} takes a list", f"write {op.name}([_, other], axis)")
     if others:
         raise others[0][0].span.error(
             f"a step holds one op, and this one has '{key.text}' already",
@@ -120,6 +123,8 @@ def _chain_step(entry: Fields) -> ChainStep:
     if isinstance(value, Fields):
         keywords = tuple((name, parse_argument(item)) for name, item in value.pairs)
         return ChainStep(op, key.span, keywords=keywords)
+    if op.params[-1].kind is Kind.INTEGERS:  # For `reshape` and `permute`, a list is one argument.
+        return ChainStep(op, key.span, (parse_argument(value),))
     return ChainStep(op, key.span, parse_list(value) if as_list(value) else ())
 
 

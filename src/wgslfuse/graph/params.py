@@ -9,10 +9,17 @@ from wgslfuse.graph.nodes import Node, constant
 
 class Kind(Enum):
     TENSOR = "a tensor or a number"
+    TENSORS = "a list of tensors, as in [a, b]"
+    NUMBER = "a number"
+    INTEGER = "a whole number"
+    INTEGERS = "a list of whole numbers"
+    AXES = "an axis, a list of axes, or all"
+    FLAG = "true or false"
     CHOICE = "a word"
 
 
 REQUIRED = object()
+ALL_AXES = "all"
 
 
 @dataclass(frozen=True)
@@ -22,25 +29,40 @@ class Param:
     default: object = REQUIRED
     choices: tuple[str, ...] = ()
 
-    @property
-    def takes_word(self) -> bool:
+    def takes_word(self, word: str) -> bool:
         """Whether a bare word given for this parameter is a choice, and not a name."""
-        return self.kind is Kind.CHOICE
+        return self.kind in (Kind.CHOICE, Kind.FLAG) or (self.kind, word) == (Kind.AXES, ALL_AXES)
 
     def read(self, value: object) -> object:
         """`value` in this parameter's canonical form. `None` stands for the default."""
         if value is None and self.default is not REQUIRED:
             value = self.default
-        if isinstance(value, int | float) and not isinstance(value, bool):
-            value = constant(value)
-        match self.kind, value:
-            case Kind.TENSOR, Node():
-                return value
-            case Kind.CHOICE, str(word):
-                if word.lower() in self.choices:
-                    return word.lower()
-                raise SpecError(f"unknown {self.name} '{word}'", hint=suggest(word, self.choices))
-        raise SpecError(f"'{self.name}' must be {' or '.join(self.choices) or self.kind.value}")
+        if (result := self._convert(value)) is None:
+            raise SpecError(f"'{self.name}' must be {' or '.join(self.choices) or self.kind.value}")
+        return result
+
+    def _convert(self, value: object) -> object:
+        items = value if isinstance(value, list | tuple) else [value]
+        match self.kind:
+            case Kind.TENSOR:
+                return _tensor(value)
+            case Kind.TENSORS if items is value and items and all(map(_tensor, items)):
+                return list(map(_tensor, items))
+            case Kind.NUMBER:
+                return _number(value)
+            case Kind.INTEGER:
+                return _integer(value)
+            case Kind.AXES if value == ALL_AXES:
+                return ALL_AXES
+            case Kind.INTEGERS | Kind.AXES if None not in map(_integer, items):
+                return tuple(map(_integer, items))
+            case Kind.FLAG:
+                return {"true": True, "false": False}.get(str(value).lower())
+            case Kind.CHOICE if isinstance(value, str):
+                if value.lower() in self.choices:
+                    return value.lower()
+                raise SpecError(f"unknown {self.name} '{value}'", hint=suggest(value, self.choices))
+        return None
 
     def __str__(self) -> str:
         if self.default is REQUIRED:
@@ -48,3 +70,19 @@ class Param:
         if isinstance(self.default, float):
             return f"{self.name}={self.default:g}"
         return f"{self.name}={'|'.join(self.choices) or str(self.default).lower()}"
+
+
+def _tensor(value: object) -> Node | None:
+    if isinstance(value, int | float):
+        return constant(value)
+    return value if isinstance(value, Node) else None
+
+
+def _number(value: object) -> float | None:
+    node = _tensor(value)
+    return node.constant if node else None
+
+
+def _integer(value: object) -> int | None:
+    number = _number(value)
+    return int(number) if number is not None and number.is_integer() else None

@@ -47,7 +47,7 @@ def evaluate(
         if not sliced
     }
     for node in nodes:
-        if node in needed_whole and node not in values:
+        if node not in values and (node in needed_whole or not any(_sliced(node))):
             values[node] = evaluator.whole(node, values)
     return {output.name: _stored(values[output.node], output.dtype) for output in graph.outputs}
 

@@ -10,10 +10,12 @@ import wgpu
 
 from wgslfuse.core import settings
 from wgslfuse.core.errors import AdapterError
-from wgslfuse.core.target import SHADER_F16, Limit, Target
+from wgslfuse.core.target import SHADER_F16, SUBGROUPS, Limit, Target
 from wgslfuse.runtime import driver_cache
 
 TIMESTAMP_QUERY = "timestamp-query"
+WGPU_FEATURES = {SHADER_F16: SHADER_F16, SUBGROUPS: "subgroup"}
+"""The features that kernels can use: WebGPU's name for each, and wgpu's."""
 
 _TYPES_BY_PREFERENCE = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")
 _INSTALL_HINT = (
@@ -86,7 +88,7 @@ def _describe(handle: wgpu.GPUAdapter) -> Adapter:
         driver=handle.info["description"],
         target=Target(
             "native",
-            frozenset({SHADER_F16} & handle.features),
+            frozenset(name for name, native in WGPU_FEATURES.items() if native in handle.features),
             {limit: limits[limit.lower()] for limit in Limit},
         ),
         has_timestamps=TIMESTAMP_QUERY in handle.features,

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 import wgpu
 
 from wgslfuse.core.errors import AdapterError, LimitError
-from wgslfuse.runtime.adapters import TIMESTAMP_QUERY, Adapter
+from wgslfuse.runtime.adapters import TIMESTAMP_QUERY, WGPU_FEATURES, Adapter
 
 # The OpenGL back end has one context for the process, and aborts if two threads want it.
 _OPENGL_LOCK = threading.RLock()
@@ -19,7 +19,8 @@ class Gpu:
         self._lock: AbstractContextManager[object] = (
             _OPENGL_LOCK if adapter.backend == "OpenGL" else nullcontext()
         )
-        features = [*adapter.target.features, *[TIMESTAMP_QUERY] * adapter.has_timestamps]
+        features = [WGPU_FEATURES[name] for name in adapter.target.features]
+        features += [TIMESTAMP_QUERY] if adapter.has_timestamps else []
         try:
             with self._lock:
                 self._device = adapter.handle.request_device_sync(

@@ -1,10 +1,20 @@
+#if !in_words
 #if dtype == f32
-#define word vec4f
-#elif packed
-#define word vec4u
-#elif access == read_write
-#define word vec4u
+#define item f32
+#elif !packed
+#define item f16
+#elif access == read
+#define item u32
 #else
-#define word Word
+#define item atomic<u32>
 #endif
-@group(0) @binding({{slot}}) var<storage, {{access}}> {{name}}: array<{{word}}>; // {{label}}: {{dtype}}{{shape}}
+#elif dtype == f32
+#define item vec4f
+#elif packed
+#define item vec4u
+#elif access == read
+#define item Word
+#else
+#define item vec4u
+#endif
+@group(0) @binding({{slot}}) var<storage, {{access}}> {{name}}: array<{{item}}>; // {{label}}: {{dtype}}{{shape}}

@@ -3,9 +3,9 @@
 from wgslfuse.core.errors import SpecError, suggest
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op import Op
-from wgslfuse.graph.ops import elementwise
+from wgslfuse.graph.ops import elementwise, reductions, views
 
-OPS: dict[str, Op] = {op.name: op for op in elementwise.OPS}
+OPS: dict[str, Op] = {op.name: op for op in (*elementwise.OPS, *reductions.OPS, *views.OPS)}
 
 
 def _plain(name: str) -> str:
