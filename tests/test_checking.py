@@ -61,6 +61,7 @@ def test_an_unwritten_element_fails_even_where_zero_is_right(device):
     program = replace(program, plan=replace(program.plan, dispatches=(short,)))
     [deviation] = check_program(device, program, generate_inputs(program.fusion.graph))
     assert deviation.is_wrong
+    assert "tolerance" not in str(deviation)
 
 
 def test_data_is_seeded_and_follows_range():

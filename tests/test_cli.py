@@ -66,6 +66,7 @@ def test_a_wrong_result_is_never_shown_with_a_speedup(cli):
     [case] = json.loads(result.stdout)["cases"]
     assert case["status"] == "wrong"
     assert "max_error" in case["reason"]
+    assert "set `range` or `tolerance`" in case["reason"]
     assert "speedup" not in case
     assert "median_us" not in case["fused"]
     Path("s.yaml").write_text(Path("s.yaml").read_text() + "\ntolerance: 10")
@@ -103,6 +104,7 @@ def test_with_no_path_it_takes_specs_or_else_the_examples(cli):
         (["smal.yaml"], "did you mean 'small.yaml'?"),
         (["small.yaml", "--size", "c"], "no spec has the size 'c'"),
         (["small.yaml", "--dtype", "f64"], "unknown dtype"),
+        (["x" * 300], "too long"),
         (["small.yaml", "-k", "nothing"], "no case matches"),
     ],
 )
@@ -166,6 +168,7 @@ def test_run(cli):
     ("file", "cause"),
     [
         ("gone.npy", "cannot read gone.npy"),
+        ("~nobody_here/x.npy", "cannot read"),
         ("small.yaml", "not a .npy or .npz file"),
         ("pickle.npy", "cannot read pickle.npy"),
         ("cut.npy", "cannot read cut.npy"),

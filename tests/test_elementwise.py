@@ -85,6 +85,8 @@ def test_constant_powers(f32, exponent):
         ("2 ** x", [0.25, 1, 8]),
         ("x - -1", [-1, 1, 4]),
         ("(0 < x) + (x <= 0) * 2", [2, 2, 1]),
+        ("minimum(x, exp(reshape(100, [1])))", [-2, 0, 3]),
+        ("maximum(x, log(sum(0)))", [-2, 0, 3]),
         ("where(1, x, 5)", [-2, 0, 3]),
     ],
 )

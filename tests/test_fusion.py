@@ -1,6 +1,7 @@
 import pytest
 from support import Harness, dispatch_count, plan_of, program_of, spec_of
 
+from wgslfuse.compiler.explanation import explain
 from wgslfuse.core.limits import required_limits
 from wgslfuse.core.target import WEB
 from wgslfuse.core.wgsl import strip_comments
@@ -51,6 +52,23 @@ def test_many_outputs_split_too(device):
     steps = [f"y{i} = _ * 1.5" for i in range(10)]
     spec = spec_of({"x": [9]}, *steps, outputs=[f"y{i}" for i in range(10)])
     assert len(Harness(device, "packed").check(spec).plan.dispatches) == 2
+
+
+@pytest.mark.parametrize("shared", [" + ".join(many(7)), "softmax(x0 + x1 + x2 + x3 + x4)"])
+def test_a_value_that_many_outputs_need_is_stored_and_not_redone(device, shared):
+    steps = [f"y{i} = s * {i + 2}" for i in range(7)]
+    spec = spec_of(many(7), f"s = {shared}", *steps, outputs=[f"y{i}" for i in range(7)])
+    plan = Harness(device, "f32", WEB).check(spec, [True]).plan
+    assert len(plan.dispatches) == 2
+    assert plan.bytes_moved < plan_of(spec, fused=False).bytes_moved
+
+
+def test_kernels_that_need_no_cut_between_them_say_why_they_are_apart():
+    steps = [f"y{i} = -x{i}" for i in range(5)]
+    program = program_of(spec_of(many(5), *steps, outputs=[f"y{i}" for i in range(5)]))
+    first, second = explain(program)
+    assert (first.apart, first.cuts) == (None, [])
+    assert "more than 8 buffers" in second.apart
 
 
 def test_a_cut_says_why():

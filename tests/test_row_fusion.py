@@ -40,6 +40,12 @@ def test_a_long_softmax_reads_its_input_twice_however_it_is_written(f32):
         assert (len(plan.dispatches), reads.count("x")) == (3, 2)
 
 
+def test_an_unfused_sum_reads_the_operand_that_was_written():
+    plan = plan_of(spec_of({"x": [2, 100_000]}, *SOFTMAX), fused=False)
+    exp, first_sum = (next(d for d in plan.dispatches if op in d.file) for op in ("exp", "sum"))
+    assert first_sum.bindings[0].buffer == exp.bindings[-1].buffer
+
+
 def test_a_maximum_over_other_rows_is_not_taken_for_a_softmax_s(f32):
     step = "sum(exp(x - max(x, 1)[:, None, None]), 2)"
     f32.check(spec_of({"x": [2, 40001]}, "x = x[:, None]", step), [True])

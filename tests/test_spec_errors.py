@@ -77,6 +77,7 @@ def test_the_whole_message():
         ("y = x[0, 0, 0]", "x", "too many indices"),
         ("y = x[::-1]", "x", "must be positive"),
         ("y = x[1:1]", "x", "empty"),
+        ("y = x[True]", "True", "cannot be True"),
         ("y = x[bias]", "bias", "expected a number"),
         ("n = x", "n", "'n' is a dim"),
         ("inf = x", "inf", "reserved"),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,15 +30,20 @@ class Deviation:
     output: str
     error: float
     tolerance: float
+    is_ill_conditioned: bool = False
+    """Rounding the reference's own steps to f32 moves it past the tolerance too."""
 
     @property
     def is_wrong(self) -> bool:
         return self.error > self.tolerance
 
     def __str__(self) -> str:
+        fault = f"max_error {self.error:.2g}, above {self.tolerance:g}"
         if math.isinf(self.error):
-            return f"'{self.output}' has elements that are unwritten, not finite, or wrongly not 0"
-        return f"'{self.output}' has max_error {self.error:.2g}, above {self.tolerance:g}"
+            fault = "elements that are unwritten, not finite, or wrongly not 0"
+        if self.is_ill_conditioned:
+            fault += " (so would any f32 arithmetic on this data: set `range` or `tolerance`)"
+        return f"'{self.output}' has {fault}"
 
 
 def compare(
@@ -70,8 +75,14 @@ def compare(
 
     found = deviations({})
     if any(deviation.is_wrong for deviation in found) and _doubtful_steps(graph):
-        return deviations(_either_way(graph, inputs, rounding, expected))
-    return found
+        found = deviations(_either_way(graph, inputs, rounding, expected))
+    if not any(deviation.is_wrong for deviation in found):
+        return found
+    in_f32 = evaluate(graph, inputs, {**dict.fromkeys(graph.nodes(), DType.F32), **rounding})
+    return [
+        replace(d, is_ill_conditioned=max_error(in_f32[d.output], expected[d.output]) > d.tolerance)
+        for d in found
+    ]
 
 
 def max_error(actual: Array, expected: Array, bounds: tuple[Array, Array] | None = None) -> float:

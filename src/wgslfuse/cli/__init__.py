@@ -9,7 +9,7 @@ from wgslfuse.cli.build import build, explain
 from wgslfuse.cli.lookups import cache, devices, ops
 from wgslfuse.cli.measure import bench, check
 from wgslfuse.cli.run import run
-from wgslfuse.core.errors import WgslfuseError
+from wgslfuse.core.errors import InputError, WgslfuseError
 
 __all__ = ["main"]
 
@@ -21,6 +21,11 @@ class _Commands(click.Group):
         except WgslfuseError as error:
             click.echo(str(error) if error.location else f"error: {error}", err=True)
             ctx.exit(error.exit_code)
+        except OSError as error:
+            if not error.filename:  # Not about a path: a closed pipe, say, which click handles.
+                raise
+            click.echo(f"error: {error.filename}: {error.strerror}", err=True)
+            ctx.exit(InputError.exit_code)
 
 
 @click.group(

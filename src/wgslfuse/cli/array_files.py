@@ -10,7 +10,7 @@ import numpy as np
 
 from wgslfuse.core.arrays import Array
 from wgslfuse.core.errors import InputError
-from wgslfuse.core.files import replacing
+from wgslfuse.core.files import replacing, user_path
 
 _SIGNATURES = (b"\x93NUM", b"PK\x03\x04", b"PK\x05\x06")
 _DAMAGE = (ValueError, EOFError, MemoryError, TokenError, zipfile.BadZipFile, zlib.error)
@@ -39,7 +39,7 @@ def _read_argument(argument: str) -> dict[str, Array]:
     name, equals, file = argument.partition("=")
     if not (equals and name.isidentifier()):
         name, file = "", argument
-    content = _load(Path(file).expanduser())
+    content = _load(user_path(file))
     if not isinstance(content, dict):
         if not name:
             raise InputError(f"{file}: say which input this is", hint=f"--input NAME={file}")

@@ -16,6 +16,9 @@ from wgslfuse.graph.op import Concat, Elementwise, Reduction, View
 Cuts = dict[Node, str]
 """Each value that is cut at, and the reason in plain words."""
 
+Loads = dict[Node, frozenset[Node]]
+"""Each value, and the buffers that computing it reads."""
+
 MOST_STAGES = 16
 """Reductions, one after another, in a kernel. It bounds a thread's loops, and the code's length."""
 
@@ -35,7 +38,9 @@ def find_cuts(roots: Sequence[Node], stored: Container[Node], max_bindings: int)
         tied = cutter.cut_between_rows()
         cutter.cut_repeated_work(tied)
         cutter.cut_tangled_views()
-        cutter.cut_for_bindings(max_bindings)
+        loads = cutter.cut_for_bindings(max_bindings)
+        if len(cutter.cuts) == count:
+            cutter.cut_between_readers(roots, loads, tied, max_bindings)
         if len(cutter.cuts) == count:
             return cutter.cuts
 
@@ -112,9 +117,10 @@ class _Cutter:
                     self.cuts[operand] = "one more view of it would make addresses too costly"
             growth[node] = own * max((growth[o] for o in self._computed(node)), default=1)
 
-    def cut_for_bindings(self, most: int) -> None:
+    def cut_for_bindings(self, most: int) -> Loads:
+        """Cuts until each value's loads, and its own store, fit in a kernel."""
         reason = f"its reader would need more than the {most} buffers that a kernel can bind"
-        loads: dict[Node, frozenset[Node]] = {}
+        loads: Loads = {}
 
         def loads_for(operand: Node) -> frozenset[Node]:
             return frozenset([operand]) if self._is_leaf(operand) else loads[operand]
@@ -128,6 +134,21 @@ class _Cutter:
                 if len(loads_for(widest)) == 1:
                     break  # Too few bindings for one op: the check against the limits says so.
                 self.cuts[widest] = reason
+        return loads
+
+    def cut_between_readers(
+        self, roots: Sequence[Node], loads: Loads, tied: set[Node], most: int
+    ) -> None:
+        """Where too many stores need one value to share a kernel, each would redo its work."""
+        stores: dict[Node, set[Node]] = defaultdict(set, {root: {root} for root in roots})
+        for node in reversed(self.nodes):
+            if node not in self.cuts and self.uses[node] > 1:
+                read = frozenset().union(*(loads[store] for store in stores[node]))
+                is_dear = node in tied or sum(o.size for o in loads[node]) > 2 * node.size
+                if is_dear and len(read) + len(stores[node]) > most:
+                    self.cuts[node] = f"its readers need more than {most} buffers between them"
+            for operand in node.operands:
+                stores[operand] |= {node} if node in self.cuts else stores[node]
 
     def _shared_source(self, node: Node, tied: Container[Node]) -> Node:
         """A value just below `node` that others need too, so that one buffer serves them all."""

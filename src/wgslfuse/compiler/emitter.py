@@ -94,6 +94,9 @@ class Emitter:
         match node.op:
             case Elementwise() as op:
                 return self.apply(op.template(node), self._label(node), **_by_name(op, operands))
+            case View() if node.operands[0].constant is not None:
+                # Left a literal, WGSL would fold the ops on it, and refuse any that overflow.
+                return Value.scalar(self.code.let(operands[0].part(0)))
             case View():
                 return operands[0]
             case Concat() as op:

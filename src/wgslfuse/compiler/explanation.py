@@ -21,6 +21,8 @@ class KernelExplanation:
     bytes: int
     cuts: list[str]
     """Why each value that a later kernel reads is stored, and not fused into its reader."""
+    apart: str | None
+    """Why it is not part of the kernel before it."""
     wgsl: str
 
 
@@ -52,5 +54,6 @@ def _explain_kernel(
             for tensor in group.stores
             if fusion.homes.get(tensor.node) is tensor
         ],
+        apart=group.apart,
         wgsl=dispatch.source,
     )

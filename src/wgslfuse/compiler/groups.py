@@ -30,6 +30,8 @@ class Group:
     """What it computes, operands first."""
     rows: Rows | None = None
     """What its reductions go over, if it has any."""
+    apart: str | None = None
+    """Why it is not part of the kernel before it."""
 
     def absorb(self, other: "Group") -> None:
         self.loads |= {node: load for node, load in other.loads.items() if load not in self.stores}

@@ -22,16 +22,21 @@ EXP_SUM = Reduction(
 )
 
 
-def reduce_rows(op: Op, x: Node, rows: Rows, target: Target, build: Build, merge: Build) -> Node:
-    """One value for each row of `x`. `merge` gives an earlier node that is equal to a new one."""
+def reduce_rows(
+    op: Op, x: Node, rows: Rows, target: Target, build: Build, merge: Build, is_stored: bool
+) -> Node:
+    """One value for each row of `x`. `merge` gives an earlier node that is equal to a new one.
+
+    If `x` is in a buffer already, it is read as it is, whatever it was computed from.
+    """
 
     def reduction(op: Op, x: Node, rows: Rows) -> Node:
         shape = (rows.parts, rows.count) if rows.chunk else (rows.count,)
         return merge(Node(shape, op, (x,), {"rows": rows}))
 
     chunk = split_chunk(rows, target)
-    is_read_again = chunk or not fits_in_registers(rows, target)
-    if op is OPS["sum"] and is_read_again and (logits := _under_exp_less_max(x, rows)):
+    saves_a_pass = not is_stored and (chunk or not fits_in_registers(rows, target))
+    if op is OPS["sum"] and saves_a_pass and (logits := _under_exp_less_max(x, rows)):
         op, x = EXP_SUM, logits
     if not chunk:
         return reduction(op, x, rows)

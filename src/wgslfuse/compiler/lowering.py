@@ -72,7 +72,8 @@ class Lowering:
             oriented = rows.oriented_for(x, self._stored)
             stores = should_store_elements(oriented, self._dtype, self._target)
             self._oriented[rows] = replace(oriented, stores_elements=stores)
-        return reduce_rows(node.op, x, self._oriented[rows], self._target, self._build, self._merge)
+        rows, is_stored = self._oriented[rows], x in self._stored
+        return reduce_rows(node.op, x, rows, self._target, self._build, self._merge, is_stored)
 
     def _in_pairs(self, tensors: tuple[Node, ...], axis: int) -> Node:
         """A balanced tree, so that each element takes few branches and any count can be cut."""

@@ -24,7 +24,8 @@ def pack(stores: Sequence[Tensor], homes: Mapping[Node, Tensor], max_bindings: i
     for alone in sorted((_group_for(tensor, homes) for tensor in stores), key=can_wait):
         latest = max((stored_by.get(load, -1) for load in alone.loads.values()), default=-1)
         for position in range(max(latest, 0), len(groups)):
-            if _can_join(groups[position], alone, max_bindings):
+            alone.apart = _obstacle(groups[position], alone, max_bindings)
+            if alone.apart is None:
                 groups[position].absorb(alone)
                 break
         else:
@@ -50,19 +51,21 @@ def _group_for(tensor: Tensor, homes: Mapping[Node, Tensor]) -> Group:
     )
 
 
-def _can_join(group: Group, alone: Group, max_bindings: int) -> bool:
-    if len({*group.tensors, *alone.tensors}) > max_bindings:
-        return False
+def _obstacle(group: Group, alone: Group, max_bindings: int) -> str | None:
+    """Why `alone` cannot join `group`, if it cannot."""
     handed_over = [tensor for tensor in alone.loads.values() if tensor in group.stores]
-    if group.rows is None:
-        return alone.rows is None and not handed_over
-    if alone.rows is None:
-        fits = group.rows.can_store(alone.stores[0].node)
-        if not (fits and (handed_over or group.loads.keys() & alone.loads.keys())):
-            return False
-    elif alone.rows != group.rows:
-        return False
-    return not handed_over or _can_hand_over(group, alone, handed_over, group.rows)
+    if handed_over and not (group.rows and _can_hand_over(group, alone, handed_over, group.rows)):
+        return "it reads what that one stores"
+    if alone.rows and alone.rows != group.rows:
+        return "they do not reduce the same rows"
+    if group.rows and not alone.rows:
+        if not group.rows.can_store(alone.stores[0].node):
+            return "its result does not follow that one's rows"
+        if not (handed_over or group.loads.keys() & alone.loads.keys()):
+            return "they read nothing in common"
+    if len({*group.tensors, *alone.tensors}) > max_bindings:
+        return f"together they would need more than {max_bindings} buffers"
+    return None
 
 
 def _can_hand_over(group: Group, alone: Group, tensors: Sequence[Tensor], rows: Rows) -> bool:

@@ -153,6 +153,7 @@ class _Writer:
         schedule, rows = self._schedule, self._rows
         start = self._part * (rows.chunk or 0)
         steps, rest = divmod(rows.chunk or rows.length, schedule.step_columns)
+        assert not (rows.chunk and rest), "a part's last loads would reach into the next part"
         self._passes += 1
         if steps > 1:
             step = Var("step", steps).index

@@ -1,5 +1,6 @@
-"""Writing files so that a reader sees the old one or the new one, never half."""
+"""Users' paths, and writing a file so that a reader never sees half of it."""
 
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wgslfuse.core.errors import InputError
+
+
+def user_path(text: str | Path) -> Path:
+    """With `~` expanded. Unlike `Path.expanduser`, it leaves an unknown user's `~name` as it is."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 @contextmanager

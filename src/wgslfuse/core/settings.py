@@ -4,6 +4,8 @@ import os
 import sys
 from pathlib import Path
 
+from wgslfuse.core.files import user_path
+
 ADAPTER_VARIABLE = "WGSLFUSE_ADAPTER"
 CACHE_DIR_VARIABLE = "WGSLFUSE_CACHE_DIR"
 
@@ -14,7 +16,7 @@ def adapter(given: str | None = None) -> str | None:
 
 def cache_dir(given: Path | None = None) -> Path:
     chosen = given or os.environ.get(CACHE_DIR_VARIABLE) or _user_cache_dir() / "wgslfuse"
-    return Path(chosen).expanduser().absolute()
+    return user_path(chosen).absolute()
 
 
 def plain_output() -> bool:
@@ -24,4 +26,4 @@ def plain_output() -> bool:
 def _user_cache_dir() -> Path:
     if folder := os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"):
         return Path(folder)
-    return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
+    return user_path("~") / ("Library/Caches" if sys.platform == "darwin" else ".cache")

@@ -169,6 +169,8 @@ class Scope:
         match expression.tree:
             case ast.Constant(value) if value is None or value is ...:
                 return value
+            case ast.Constant(bool()):
+                raise expression.span.error("an index cannot be True or False")
             case ast.Slice(start, stop, step):
                 bounds = (start, stop, step)
                 return slice(*(bound and self.integer(expression.at(bound)) for bound in bounds))

@@ -54,6 +54,8 @@ def print_explanation(
         table.add_row("  reads", ", ".join(kernel.reads) or "nothing")
         table.add_row("  writes", ", ".join(kernel.writes))
         table.add_row("  moves", show_bytes(kernel.bytes))
+        if kernel.apart:
+            table.add_row("  apart", f"from the kernel before, since {kernel.apart}")
         for cut in kernel.cuts:
             table.add_row("  cut at", cut)
         console.print(Text(f"\n{kernel.file}", "cyan"))
