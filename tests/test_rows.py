@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support import Harness, plan_of, program_of, spec_of
 
+from wgslfuse.compiler import schedules
 from wgslfuse.compiler.rows import Rows
 from wgslfuse.compiler.schedules import MOST_STEPS, choose_schedule, split_chunk
 from wgslfuse.core.limits import required_limits
@@ -57,8 +58,10 @@ def test_each_schedule_is_reached_and_right(form, shape, axes, phrases):
 
 @pytest.mark.parametrize("length", [8, 24, 64, 96, 128, 384, 640, 1024, 4096])
 @pytest.mark.parametrize("count", [1, 67])
-def test_teams_of_any_size_with_and_without_subgroups(f32, count, length):
-    """Teams both narrower and wider than the adapter's subgroups, in full and ragged workgroups."""
+@pytest.mark.parametrize("warp", [4, 32])
+def test_teams_of_any_size_with_and_without_subgroups(f32, monkeypatch, warp, count, length):
+    """Shuffles narrower and wider than the adapter's subgroups, in full and ragged workgroups."""
+    monkeypatch.setattr(schedules, "WARP", warp)
     x = np.random.default_rng(0).integers(-99, 99, (count, length))
     without = replace(f32.target, features=f32.target.features - {SUBGROUPS})
     for harness in (f32, Harness(f32.device, "f32", without)):

@@ -60,6 +60,16 @@ def test_a_reduction_follows_the_memory_under_a_transpose():
     assert "across rows" in kernel.schedule
 
 
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [([64, 128], [1, 0]), ([131, 70], [1, 0]), ([3, 45, 3], [0, 2, 1]), ([9, 8, 70], [2, 1, 0])],
+    ids=str,
+)
+def test_a_transpose_goes_in_tiles_and_misses_no_element(form, shape, axes):
+    spec = spec_of({"x": shape, "b": [5]}, f"y = permute(x, {axes})", outputs=["y", "b"])
+    assert "in tiles" in form.check(spec, [True]).kernels[0].schedule
+
+
 def test_more_pieces_than_bindings(form):
     pieces = {f"p{i}": [i + 1] for i in range(20)}
     form.check(spec_of(pieces, f"concat([{', '.join(pieces)}])"))

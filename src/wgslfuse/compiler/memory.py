@@ -4,7 +4,7 @@ from wgslfuse.compiler.code import QUAD, Code, Value
 from wgslfuse.compiler.groups import Group, Tensor
 from wgslfuse.compiler.lanes import Lanes, renamed
 from wgslfuse.core.dtypes import DType
-from wgslfuse.core.index import Index, Quotient, Var
+from wgslfuse.core.index import Index, Quotient, Remainder, Var
 from wgslfuse.core.shapes import ceil_div
 
 
@@ -18,6 +18,8 @@ class Memory:
     def __init__(self, group: Group, code: Code, lanes: Lanes) -> None:
         self.in_words: set[Tensor] = set()
         """The tensors that must be bound as arrays of words. The others are arrays of elements."""
+        self.crossings: dict[Tensor, int] = {}
+        """Tensors that are read across their memory, and how far apart their neighbours land."""
         self._code = code
         self._lanes = lanes
         self._names = binding_names(group)
@@ -29,6 +31,8 @@ class Memory:
             return self._load_words(tensor, word, label)
         if run := self._run_length(index):
             return self._load_two_runs(tensor, index, run, label)
+        if pitch := self._pitch(index):
+            self.crossings[tensor] = pitch
         gathers = [f"{self._names[tensor]}_gather({quad})" for quad in self._lanes.each(index)]
         return Value(self._code.let_each(gathers, comment=label), is_vector=True)
 
@@ -95,6 +99,15 @@ class Memory:
         within = Var("within", run)
         by_run = index.substitute({var: Var("run", var.extent).index * run + within.index})
         return None if within in by_run.variables else run
+
+    def _pitch(self, index: Index) -> int | None:
+        """The step in position that reads the next element in memory, if it is not 1."""
+        var = self._lanes.position_in(index)
+        for atom, scale in index.terms:
+            inner = atom.of.terms[0][0] if isinstance(atom, Remainder) else atom
+            if scale == 1 and isinstance(inner, Quotient) and inner.of == var.index:
+                return inner.by
+        return None
 
     def _load_two_runs(self, tensor: Tensor, index: Index, run: int, label: str | None) -> Value:
         """Loads for the first lane and the last; each lane takes the one whose run it is in."""

@@ -6,7 +6,7 @@ from math import gcd
 from wgslfuse.compiler.code import QUAD
 from wgslfuse.compiler.rows import Rows
 from wgslfuse.core.dtypes import DType
-from wgslfuse.core.shapes import ceil_div
+from wgslfuse.core.shapes import ceil_div, round_up
 from wgslfuse.core.target import SUBGROUPS, Limit, Target
 
 THREADS = 256
@@ -15,21 +15,29 @@ VALUES = 16
 """The values that a thread should have in flight, to hide the latency of memory."""
 MOST_VALUES = 32
 """The values of a row that a thread can keep in registers."""
-STREAM_THREADS = 1024
-NARROWEST = 16
+STREAMING = {4: (1024, 32), 8: (512, 32)}
+"""Threads and values for a row that is read more than once, by the elements in a word."""
+WARP = 32
+"""The subgroup width that teams are sized for. On a narrower one, a team may not shuffle."""
+NARROWEST = 8
 """The fewest threads to a row that is read in single elements."""
-ACROSS = 16
+ACROSS = 32
 """Threads side by side across rows: enough that each access covers whole cache lines."""
 
 MOST_STEPS = 256
 """Of one loop. Mesa silently ends a thread's looping at 65,535 iterations."""
 MOST_PARTS = 4096
+SHORTEST_SPLIT = 512
 PART_ELEMENTS = 1 << 14
+MOST_PART_ELEMENTS = 1 << 16
+"""Across rows, each part writes many partials, so a large tensor takes larger parts."""
 ENOUGH_WORKGROUPS = 512
 MOST_ATOMIC_STORES = 1 << 20
 
-_WARP = 32
 _SCRATCH_BYTES_PER_THREAD = 16
+
+Division = tuple[int, int, int]
+"""A Schedule's `team`, `teams` and `unroll`."""
 
 
 @dataclass(frozen=True)
@@ -91,14 +99,14 @@ class Schedule:
         )
 
 
-def choose_schedule(rows: Rows, lanes: int, passes: int, target: Target) -> Schedule:
-    """`passes` is how many times the kernel goes over each row."""
-    whole_words = rows.fills_words(lanes)
-    lanes = lanes if whole_words else QUAD
+def choose_schedule(rows: Rows, word: int, passes: int, target: Target) -> Schedule:
+    """`word` is the elements in 16 bytes, and `passes` the times that a row is gone over."""
+    whole_words = rows.fills_words(word)
+    lanes = word if whole_words else QUAD
     if not rows.along:
         return Schedule(rows, lanes, whole_words, *_divide_across(rows, lanes, passes, target))
-    team, teams, unroll = _divide_along(rows, lanes, passes, whole_words, target)
-    shuffle_width = gcd(team, _WARP) if SUBGROUPS in target.features else 1
+    team, teams, unroll = _divide_along(rows, lanes, passes, word, target)
+    shuffle_width = gcd(team, WARP) if SUBGROUPS in target.features else 1
     return Schedule(rows, lanes, whole_words, team, teams, unroll, shuffle_width)
 
 
@@ -117,34 +125,34 @@ def split_chunk(rows: Rows, target: Target) -> int | None:
     schedule = choose_schedule(rows, 2 * QUAD, 1, target)
     workgroups = ceil_div(rows.count, schedule.rows_per_workgroup)
     width = min(rows.count, schedule.rows_per_workgroup)
-    chunk = _power_of_two(max(PART_ELEMENTS // width, ceil_div(rows.length, MOST_PARTS)))
-    too_few = workgroups < ENOUGH_WORKGROUPS and rows.length > chunk * max(2, workgroups // 8)
+    share = rows.count * rows.length // (2 * ENOUGH_WORKGROUPS)
+    elements = PART_ELEMENTS if rows.along else min(max(share, PART_ELEMENTS), MOST_PART_ELEMENTS)
+    chunk = _power_of_two(max(elements // width, ceil_div(rows.length, MOST_PARTS)))
+    pays_from = max(SHORTEST_SPLIT, chunk * max(2, workgroups // 8))
+    too_few = workgroups < ENOUGH_WORKGROUPS and rows.length > pays_from
     too_long = rows.length > MOST_STEPS * schedule.step_columns
     return chunk if too_long or too_few else None
 
 
-def _divide_along(
-    rows: Rows, lanes: int, passes: int, whole_words: bool, target: Target
-) -> tuple[int, int, int]:
+def _divide_along(rows: Rows, lanes: int, passes: int, word: int, target: Target) -> Division:
     usual, most = _thread_limits(target)
     loads = ceil_div(rows.chunk or rows.length, lanes)
     unroll = VALUES // lanes
     if passes > 1 and loads > most * (MOST_VALUES // lanes):
-        return min(most, STREAM_THREADS), 1, unroll
+        # Wide teams keep few rows in flight, so the next pass finds more of its row in cache.
+        threads, values = STREAMING[word]
+        return min(most, threads), 1, values // lanes
     if passes == 1 and loads > usual * unroll:
         are_few = rows.count < ENOUGH_WORKGROUPS and not rows.chunk
         return most if are_few else usual, 1, unroll
-    # A team's loads lie side by side, and must span at least a 32-byte sector to coalesce.
-    narrowest = min(loads, 2 if whole_words else NARROWEST)
-    team = min(_team_size(max(ceil_div(loads, unroll), narrowest)), most)
-    teams = max(1, usual // team)
-    fills_warps = _WARP // gcd(team, _WARP)
-    if teams >= fills_warps:
-        teams -= teams % fills_warps
-    return team, min(teams, rows.count), ceil_div(loads, team)
+    # A team's loads lie side by side, and must span a 32-byte sector to coalesce.
+    narrowest = min(loads, 2 if rows.fills_words(word) else NARROWEST)
+    wanted = max(ceil_div(loads, unroll), narrowest)
+    team = min(_power_of_two(wanted), round_up(wanted, WARP), most)
+    return team, min(max(1, usual // team), rows.count), ceil_div(loads, team)
 
 
-def _divide_across(rows: Rows, lanes: int, passes: int, target: Target) -> tuple[int, int, int]:
+def _divide_across(rows: Rows, lanes: int, passes: int, target: Target) -> Division:
     usual, most = _thread_limits(target)
     length, wanted = rows.chunk or rows.length, ceil_div(rows.count, lanes)
     narrowest = min(_power_of_two(wanted), ACROSS)
@@ -161,14 +169,6 @@ def _thread_limits(target: Target) -> tuple[int, int]:
     allowed = min(MOST_THREADS, limits[Limit.INVOCATIONS], limits[Limit.WORKGROUP_X], scratch)
     most = 1 << (allowed.bit_length() - 1)
     return min(THREADS, most), most
-
-
-def _team_size(threads: int) -> int:
-    """At least `threads`, in a size that divides well for the team's reduction."""
-    if threads <= _WARP // 2:
-        return threads
-    step = 4 if threads <= _WARP else 8 if threads <= 2 * _WARP else _WARP
-    return ceil_div(threads, step) * step
 
 
 def _power_of_two(at_least: int) -> int:

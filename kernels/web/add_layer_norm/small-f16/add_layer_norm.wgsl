@@ -7,71 +7,79 @@
 @group(0) @binding(3) var<storage, read> in3: array<vec4u>; // bias: f16[768]
 @group(0) @binding(4) var<storage, read_write> out0: array<vec4u>; // out: f16[256, 768]
 
-var<workgroup> partials: array<f32, 192>;
+var<workgroup> partials: array<f32, 256>;
 
-// 256 rows of 768, held in registers; 48 threads to a row and 4 to a workgroup; whole words,
+// 256 rows of 768, held in registers; 64 threads to a row and 4 to a workgroup; whole words,
 // coalesced along the row.
-@compute @workgroup_size(192)
+@compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = id.x;
-    let team = thread / 48u;
-    let member = thread % 48u;
+    let team = thread / 64u;
+    let member = thread % 64u;
     let row = group * 4u + team;
 
     let v0 = unpack(in0[row * 96u + member]); // x
     let v1 = unpack(in1[row * 96u + member]); // residual
     let v2_lo = v0.lo + v1.lo;
     let v2_hi = v0.hi + v1.hi;
-    let v3 = unpack(in0[row * 96u + member + 48u]); // x
-    let v4 = unpack(in1[row * 96u + member + 48u]); // residual
+    let v3 = unpack(in0[row * 96u + member + 64u]); // x
+    let v4 = unpack(in1[row * 96u + member + 64u]); // residual
     let v5_lo = v3.lo + v4.lo;
     let v5_hi = v3.hi + v4.hi;
-    let v6 = lanes_sum(v2_lo + v5_lo + v2_hi + v5_hi);
-    let sum0 = team_sum(v6, team, member);
-    let v7 = sum0 / 768.0;
+    let v6_lo = select(vec4f(0.0), v5_lo, member * 8u + 512u < 768u);
+    let v6_hi = select(vec4f(0.0), v5_hi, member * 8u + 512u < 768u);
+    let v7 = lanes_sum(v2_lo + v6_lo + v2_hi + v6_hi);
+    let sum0 = team_sum(v7, team, member);
+    let v8 = sum0 / 768.0;
 
-    let v8_lo = v2_lo - v7;
-    let v8_hi = v2_hi - v7;
-    let v9_lo = v5_lo - v7;
-    let v9_hi = v5_hi - v7;
-    let v10 = lanes_sum(v8_lo + v9_lo + v8_hi + v9_hi);
-    let v11_lo = v8_lo * v8_lo;
-    let v11_hi = v8_hi * v8_hi;
-    let v12_lo = v9_lo * v9_lo;
-    let v12_hi = v9_hi * v9_hi;
-    let v13 = lanes_sum(v11_lo + v12_lo + v11_hi + v12_hi);
-    let sum1 = team_sum(v10, team, member);
-    let sum2 = team_sum(v13, team, member);
-    let v14 = sum1 / 768.0;
-    let v15 = sum2 / 768.0;
-    let v16 = v14 * v14;
-    let v17 = v15 - v16;
-    let v18 = max(v17, 0.0);
-    let v19 = v18 + 1e-05;
-    let v20 = inverseSqrt(v19);
+    let v9_lo = v2_lo - v8;
+    let v9_hi = v2_hi - v8;
+    let v10_lo = v5_lo - v8;
+    let v10_hi = v5_hi - v8;
+    let v11_lo = select(vec4f(0.0), v10_lo, member * 8u + 512u < 768u);
+    let v11_hi = select(vec4f(0.0), v10_hi, member * 8u + 512u < 768u);
+    let v12 = lanes_sum(v9_lo + v11_lo + v9_hi + v11_hi);
+    let v13_lo = v9_lo * v9_lo;
+    let v13_hi = v9_hi * v9_hi;
+    let v14_lo = v10_lo * v10_lo;
+    let v14_hi = v10_hi * v10_hi;
+    let v15_lo = select(vec4f(0.0), v14_lo, member * 8u + 512u < 768u);
+    let v15_hi = select(vec4f(0.0), v14_hi, member * 8u + 512u < 768u);
+    let v16 = lanes_sum(v13_lo + v15_lo + v13_hi + v15_hi);
+    let sum1 = team_sum(v12, team, member);
+    let sum2 = team_sum(v16, team, member);
+    let v17 = sum1 / 768.0;
+    let v18 = sum2 / 768.0;
+    let v19 = v17 * v17;
+    let v20 = v18 - v19;
+    let v21 = max(v20, 0.0);
+    let v22 = v21 + 1e-05;
+    let v23 = inverseSqrt(v22);
 
-    let v21_lo = v8_lo - v14;
-    let v21_hi = v8_hi - v14;
-    let v22_lo = v21_lo * v20;
-    let v22_hi = v21_hi * v20;
-    let v23 = unpack(in2[member]); // weight
-    let v24_lo = v22_lo * v23.lo;
-    let v24_hi = v22_hi * v23.hi;
-    let v25 = unpack(in3[member]); // bias
-    let v26_lo = v24_lo + v25.lo;
-    let v26_hi = v24_hi + v25.hi;
-    let v27_lo = v9_lo - v14;
-    let v27_hi = v9_hi - v14;
-    let v28_lo = v27_lo * v20;
-    let v28_hi = v27_hi * v20;
-    let v29 = unpack(in2[member + 48u]); // weight
-    let v30_lo = v28_lo * v29.lo;
-    let v30_hi = v28_hi * v29.hi;
-    let v31 = unpack(in3[member + 48u]); // bias
-    let v32_lo = v30_lo + v31.lo;
-    let v32_hi = v30_hi + v31.hi;
-    out0[row * 96u + member] = pack(v26_lo, v26_hi);
-    out0[row * 96u + member + 48u] = pack(v32_lo, v32_hi);
+    let v24_lo = v9_lo - v17;
+    let v24_hi = v9_hi - v17;
+    let v25_lo = v24_lo * v23;
+    let v25_hi = v24_hi * v23;
+    let v26 = unpack(in2[member]); // weight
+    let v27_lo = v25_lo * v26.lo;
+    let v27_hi = v25_hi * v26.hi;
+    let v28 = unpack(in3[member]); // bias
+    let v29_lo = v27_lo + v28.lo;
+    let v29_hi = v27_hi + v28.hi;
+    let v30_lo = v10_lo - v17;
+    let v30_hi = v10_hi - v17;
+    let v31_lo = v30_lo * v23;
+    let v31_hi = v30_hi * v23;
+    let v32 = unpack(in2[member + 64u]); // weight
+    let v33_lo = v31_lo * v32.lo;
+    let v33_hi = v31_hi * v32.hi;
+    let v34 = unpack(in3[member + 64u]); // bias
+    let v35_lo = v33_lo + v34.lo;
+    let v35_hi = v33_hi + v34.hi;
+    out0[row * 96u + member] = pack(v29_lo, v29_hi);
+    if (member * 8u + 512u < 768u) {
+        out0[row * 96u + member + 64u] = pack(v35_lo, v35_hi);
+    }
 }
 
 fn add(a: f32, b: f32) -> f32 {
@@ -83,21 +91,21 @@ fn lanes_sum(v: vec4f) -> f32 {
 }
 
 // Every member gets the same result, joined in the same order on every run. The steps are written
-// out because wgpu puts a guard in every loop, which keeps drivers from unrolling it.
+// out, to spare them the guard that wgpu puts in every loop.
 fn team_sum(value: f32, team: u32, member: u32) -> f32 {
-    let first = team * 48u;
+    let first = team * 64u;
     let mine = first + member;
     partials[mine] = value;
     workgroupBarrier();
-    if (member < 6u) {
+    if (member < 8u) {
         var some = value;
-        some = add(some, partials[mine + 6u]);
-        some = add(some, partials[mine + 12u]);
-        some = add(some, partials[mine + 18u]);
+        some = add(some, partials[mine + 8u]);
+        some = add(some, partials[mine + 16u]);
         some = add(some, partials[mine + 24u]);
-        some = add(some, partials[mine + 30u]);
-        some = add(some, partials[mine + 36u]);
-        some = add(some, partials[mine + 42u]);
+        some = add(some, partials[mine + 32u]);
+        some = add(some, partials[mine + 40u]);
+        some = add(some, partials[mine + 48u]);
+        some = add(some, partials[mine + 56u]);
         partials[mine] = some;
     }
     workgroupBarrier();
@@ -107,6 +115,8 @@ fn team_sum(value: f32, team: u32, member: u32) -> f32 {
     total = add(total, partials[first + 3u]);
     total = add(total, partials[first + 4u]);
     total = add(total, partials[first + 5u]);
+    total = add(total, partials[first + 6u]);
+    total = add(total, partials[first + 7u]);
     workgroupBarrier();
     return total;
 }

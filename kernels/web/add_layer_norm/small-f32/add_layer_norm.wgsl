@@ -7,81 +7,69 @@
 @group(0) @binding(3) var<storage, read> in3: array<vec4f>; // bias: f32[768]
 @group(0) @binding(4) var<storage, read_write> out0: array<vec4f>; // out: f32[256, 768]
 
-var<workgroup> partials: array<f32, 192>;
+var<workgroup> partials: array<f32, 256>;
 
-// 256 rows of 768, held in registers; 48 threads to a row and 4 to a workgroup; whole words,
+// 256 rows of 768, held in registers; 64 threads to a row and 4 to a workgroup; whole words,
 // coalesced along the row.
-@compute @workgroup_size(192)
+@compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = id.x;
-    let team = thread / 48u;
-    let member = thread % 48u;
+    let team = thread / 64u;
+    let member = thread % 64u;
     let row = group * 4u + team;
 
     let v0 = in0[row * 192u + member]; // x
     let v1 = in1[row * 192u + member]; // residual
     let v2 = v0 + v1;
-    let v3 = in0[row * 192u + member + 48u]; // x
-    let v4 = in1[row * 192u + member + 48u]; // residual
+    let v3 = in0[row * 192u + member + 64u]; // x
+    let v4 = in1[row * 192u + member + 64u]; // residual
     let v5 = v3 + v4;
-    let v6 = in0[row * 192u + member + 96u]; // x
-    let v7 = in1[row * 192u + member + 96u]; // residual
+    let v6 = in0[row * 192u + member + 128u]; // x
+    let v7 = in1[row * 192u + member + 128u]; // residual
     let v8 = v6 + v7;
-    let v9 = in0[row * 192u + member + 144u]; // x
-    let v10 = in1[row * 192u + member + 144u]; // residual
-    let v11 = v9 + v10;
-    let v12 = lanes_sum(v2 + v5 + v8 + v11);
-    let sum0 = team_sum(v12, team, member);
-    let v13 = sum0 / 768.0;
+    let v9 = lanes_sum(v2 + v5 + v8);
+    let sum0 = team_sum(v9, team, member);
+    let v10 = sum0 / 768.0;
 
-    let v14 = v2 - v13;
-    let v15 = v5 - v13;
-    let v16 = v8 - v13;
-    let v17 = v11 - v13;
-    let v18 = lanes_sum(v14 + v15 + v16 + v17);
-    let v19 = v14 * v14;
-    let v20 = v15 * v15;
-    let v21 = v16 * v16;
-    let v22 = v17 * v17;
-    let v23 = lanes_sum(v19 + v20 + v21 + v22);
-    let sum1 = team_sum(v18, team, member);
-    let sum2 = team_sum(v23, team, member);
-    let v24 = sum1 / 768.0;
-    let v25 = sum2 / 768.0;
-    let v26 = v24 * v24;
-    let v27 = v25 - v26;
-    let v28 = max(v27, 0.0);
-    let v29 = v28 + 1e-05;
-    let v30 = inverseSqrt(v29);
+    let v11 = v2 - v10;
+    let v12 = v5 - v10;
+    let v13 = v8 - v10;
+    let v14 = lanes_sum(v11 + v12 + v13);
+    let v15 = v11 * v11;
+    let v16 = v12 * v12;
+    let v17 = v13 * v13;
+    let v18 = lanes_sum(v15 + v16 + v17);
+    let sum1 = team_sum(v14, team, member);
+    let sum2 = team_sum(v18, team, member);
+    let v19 = sum1 / 768.0;
+    let v20 = sum2 / 768.0;
+    let v21 = v19 * v19;
+    let v22 = v20 - v21;
+    let v23 = max(v22, 0.0);
+    let v24 = v23 + 1e-05;
+    let v25 = inverseSqrt(v24);
 
-    let v31 = v14 - v24;
-    let v32 = v31 * v30;
-    let v33 = in2[member]; // weight
-    let v34 = v32 * v33;
-    let v35 = in3[member]; // bias
-    let v36 = v34 + v35;
-    let v37 = v15 - v24;
-    let v38 = v37 * v30;
-    let v39 = in2[member + 48u]; // weight
-    let v40 = v38 * v39;
-    let v41 = in3[member + 48u]; // bias
-    let v42 = v40 + v41;
-    let v43 = v16 - v24;
-    let v44 = v43 * v30;
-    let v45 = in2[member + 96u]; // weight
-    let v46 = v44 * v45;
-    let v47 = in3[member + 96u]; // bias
-    let v48 = v46 + v47;
-    let v49 = v17 - v24;
-    let v50 = v49 * v30;
-    let v51 = in2[member + 144u]; // weight
-    let v52 = v50 * v51;
-    let v53 = in3[member + 144u]; // bias
-    let v54 = v52 + v53;
-    out0[row * 192u + member] = v36;
-    out0[row * 192u + member + 48u] = v42;
-    out0[row * 192u + member + 96u] = v48;
-    out0[row * 192u + member + 144u] = v54;
+    let v26 = v11 - v19;
+    let v27 = v26 * v25;
+    let v28 = in2[member]; // weight
+    let v29 = v27 * v28;
+    let v30 = in3[member]; // bias
+    let v31 = v29 + v30;
+    let v32 = v12 - v19;
+    let v33 = v32 * v25;
+    let v34 = in2[member + 64u]; // weight
+    let v35 = v33 * v34;
+    let v36 = in3[member + 64u]; // bias
+    let v37 = v35 + v36;
+    let v38 = v13 - v19;
+    let v39 = v38 * v25;
+    let v40 = in2[member + 128u]; // weight
+    let v41 = v39 * v40;
+    let v42 = in3[member + 128u]; // bias
+    let v43 = v41 + v42;
+    out0[row * 192u + member] = v31;
+    out0[row * 192u + member + 64u] = v37;
+    out0[row * 192u + member + 128u] = v43;
 }
 
 fn add(a: f32, b: f32) -> f32 {
@@ -93,21 +81,21 @@ fn lanes_sum(v: vec4f) -> f32 {
 }
 
 // Every member gets the same result, joined in the same order on every run. The steps are written
-// out because wgpu puts a guard in every loop, which keeps drivers from unrolling it.
+// out, to spare them the guard that wgpu puts in every loop.
 fn team_sum(value: f32, team: u32, member: u32) -> f32 {
-    let first = team * 48u;
+    let first = team * 64u;
     let mine = first + member;
     partials[mine] = value;
     workgroupBarrier();
-    if (member < 6u) {
+    if (member < 8u) {
         var some = value;
-        some = add(some, partials[mine + 6u]);
-        some = add(some, partials[mine + 12u]);
-        some = add(some, partials[mine + 18u]);
+        some = add(some, partials[mine + 8u]);
+        some = add(some, partials[mine + 16u]);
         some = add(some, partials[mine + 24u]);
-        some = add(some, partials[mine + 30u]);
-        some = add(some, partials[mine + 36u]);
-        some = add(some, partials[mine + 42u]);
+        some = add(some, partials[mine + 32u]);
+        some = add(some, partials[mine + 40u]);
+        some = add(some, partials[mine + 48u]);
+        some = add(some, partials[mine + 56u]);
         partials[mine] = some;
     }
     workgroupBarrier();
@@ -117,6 +105,8 @@ fn team_sum(value: f32, team: u32, member: u32) -> f32 {
     total = add(total, partials[first + 3u]);
     total = add(total, partials[first + 4u]);
     total = add(total, partials[first + 5u]);
+    total = add(total, partials[first + 6u]);
+    total = add(total, partials[first + 7u]);
     workgroupBarrier();
     return total;
 }

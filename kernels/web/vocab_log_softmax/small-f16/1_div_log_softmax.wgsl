@@ -77,7 +77,7 @@ fn lanes_sum(v: vec4f) -> f32 {
 }
 
 // Every member gets the same result, joined in the same order on every run. The steps are written
-// out because wgpu puts a guard in every loop, which keeps drivers from unrolling it.
+// out, to spare them the guard that wgpu puts in every loop.
 fn team_sum(value: f32, team: u32, member: u32) -> f32 {
     let first = team * 256u;
     let mine = first + member;
@@ -128,7 +128,7 @@ fn lanes_max(v: vec4f) -> f32 {
 }
 
 // Every member gets the same result, joined in the same order on every run. The steps are written
-// out because wgpu puts a guard in every loop, which keeps drivers from unrolling it.
+// out, to spare them the guard that wgpu puts in every loop.
 fn team_max(value: f32, team: u32, member: u32) -> f32 {
     let first = team * 256u;
     let mine = first + member;

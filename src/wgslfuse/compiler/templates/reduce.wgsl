@@ -14,7 +14,7 @@ fn lanes_{{op}}(v: vec4f) -> f32 {
 }
 
 // Every member gets the same result, joined in the same order on every run. The steps are written
-// out because wgpu puts a guard in every loop, which keeps drivers from unrolling it.
+// out, to spare them the guard that wgpu puts in every loop.
 #if shuffles
 fn team_{{op}}(value: f32, team: u32, member: u32, can_shuffle: bool) -> f32 {
     if (!can_shuffle) {
