@@ -154,19 +154,19 @@ def test_build_fills_the_disk_cache_and_clear_empties_only_that(cli, tmp_path, b
         arguments = *arguments, "--json", "--cache-dir", tmp_path / "cache"
         return json.loads(fresh_process("-m", "wgslfuse", *arguments, **environment).stdout)
 
-    def cached_files():
-        return sum(driver["files"] for driver in command("cache", "info")["drivers"])
+    def cached_bytes():
+        return sum(driver["bytes"] for driver in command("cache", "info")["drivers"])
 
     command("devices")
-    before = cached_files()
+    before = cached_bytes()
     built = command("build", bias_gelu, "--size", "small")
     assert (built["cache"]["misses"], built["cache"]["hits"]) == (2, 0)
-    assert cached_files() > before
+    assert cached_bytes() > before
 
     theirs = tmp_path / "cache" / "theirs"
     theirs.mkdir()
     (theirs / "keep").write_text("keep")
     command("cache", "clear", MESA_SHADER_CACHE_DIR=theirs)
     command("cache", "clear")
-    assert cached_files() == 0
+    assert cached_bytes() == 0
     assert (theirs / "keep").exists()

@@ -61,7 +61,7 @@ def test_bench_table_is_plain_and_fits(cli, device):
 
 
 def test_a_wrong_result_is_never_shown_with_a_speedup(cli):
-    Path("s.yaml").write_text("inputs: {x: [4096]}\nops: [(x + 1e6) - (x * 0.5 + 1e6)]\ndtype: f32")
+    Path("s.yaml").write_text("inputs: {x: [4096]}\nops: [sin(exp(x) * 1e5)]\ndtype: f32")
     result = cli("bench", "s.yaml", "--json", code=1)
     [case] = json.loads(result.stdout)["cases"]
     assert case["status"] == "wrong"

@@ -1,6 +1,7 @@
 """The pointwise skeleton: each thread owns whole 16-byte words of the flat outputs."""
 
 from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 
 from wgslfuse.compiler.emitter import Emitter, Labeller
 from wgslfuse.compiler.groups import Group, Tensor
@@ -13,6 +14,23 @@ from wgslfuse.core.target import Limit, Target
 THREADS = 256
 TILE_WIDTH = 4
 TILE_HEIGHT = 64
+RAGGED_TILE_HEIGHT = 16
+"""When the pitch is no whole number of words, a tile's lines drift apart, so it is kept low."""
+
+
+@dataclass(frozen=True)
+class _Tiles:
+    """The output as `lines` of `pitch` words, cut into tiles that lie `across` to a line."""
+
+    pitch: int
+    lines: int
+    width: int
+    height: int
+    across: int
+
+    @property
+    def threads(self) -> int:
+        return round_up(self.lines, self.height) * self.across * self.width
 
 
 def pointwise_kernel(group: Group, target: Target, label: Labeller) -> Kernel:
@@ -31,11 +49,8 @@ def pointwise_kernel(group: Group, target: Target, label: Labeller) -> Kernel:
                 emitter.memory.store_words(tensor, first // tensor.dtype.per_word, value)
 
     threads = min(THREADS, target.limits[Limit.INVOCATIONS], target.limits[Limit.WORKGROUP_X])
-    pitch = _pitch_in_words(emitter.memory.crossings, sizes[0], lanes)
-    lines, tiles_across = ceil_div(most_words, pitch or most_words), ceil_div(pitch, TILE_WIDTH)
-    tile_height = min(TILE_HEIGHT, lines)
-    tiled = round_up(lines, tile_height) * tiles_across * TILE_WIDTH
-    grid = fold_grid(ceil_div(tiled or most_words, threads), target)
+    tiles = _tiles(emitter.memory.crossings, sizes[0], lanes)
+    grid = fold_grid(ceil_div(tiles.threads if tiles else most_words, threads), target)
     code = render(
         "pointwise.wgsl",
         threads=threads,
@@ -43,21 +58,22 @@ def pointwise_kernel(group: Group, target: Target, label: Labeller) -> Kernel:
         words=most_words,
         folded=grid[1] > 1,
         threads_across=grid[0] * threads,
-        pitch=pitch,
-        lines=lines,
-        tiles_across=tiles_across,
-        tile_width=TILE_WIDTH,
-        tile_height=tile_height,
-        tile_size=TILE_WIDTH * tile_height,
+        tiled=bool(tiles),
         body=emitter.code,
+        **(asdict(tiles) if tiles else {}),
     )
-    schedule = f"pointwise, {lanes} elements per thread" + ", in tiles for a transpose" * bool(
-        pitch
-    )
+    schedule = f"pointwise, {lanes} elements per thread"
+    if tiles:
+        schedule += ", in tiles for a transpose"
     return Kernel(code, grid, threads, schedule, emitter.memory.in_words)
 
 
-def _pitch_in_words(crossings: Mapping[Tensor, int], size: int, lanes: int) -> int:
-    """For a full-size input that is read across its memory; 0 if tiles would not help."""
-    pitches = (pitch // lanes for tensor, pitch in crossings.items() if 2 * tensor.node.size > size)
-    return next((pitch for pitch in pitches if pitch > TILE_WIDTH), 0)
+def _tiles(crossings: Mapping[Tensor, int], size: int, lanes: int) -> _Tiles | None:
+    """Tiles, if a full-size input is read across its memory and its lines are wider than one."""
+    for tensor, distance in crossings.items():
+        pitch, is_ragged = divmod(distance, lanes)
+        if 2 * tensor.node.size > size and pitch > TILE_WIDTH:
+            lines = ceil_div(size, pitch * lanes)
+            height = min(RAGGED_TILE_HEIGHT if is_ragged else TILE_HEIGHT, lines)
+            return _Tiles(pitch, lines, TILE_WIDTH, height, ceil_div(pitch, TILE_WIDTH))
+    return None

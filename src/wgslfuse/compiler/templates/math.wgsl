@@ -89,10 +89,12 @@ fn gelu(x: vec4f) -> vec4f {
     return x * select(1.0 - tail, tail, x < vec4f(0.0));
 }
 
-// (1 + tanh(u)) / 2 is sigmoid(2u). It is 0 or 1 well before the clamp, which keeps the cube finite.
+// (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)). The clamp keeps that exponential under 2^126, and what
+// is then left of the gate is taken off, so that far out it is exactly 0.
 fn gelu_tanh(x: vec4f) -> vec4f {
-    let near = clamp(x, vec4f(-16.0), vec4f(16.0));
-    return x * sigmoid(near * (1.5957691 + 0.071354816 * near * near));
+    let near = clamp(x, vec4f(-10.0), vec4f(10.0));
+    let gate = 1.0 / (1.0 + exp2(near * (-2.3022082 - 0.10294324 * near * near)));
+    return x * saturate(gate - 0x1p-125f);
 }
 
 // x / 2pi less the nearest integer, for |x| >= 1. Multiplies the mantissa by just those bits of

@@ -6,14 +6,14 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
 #else
 #define thread id.x
 #endif
-#if pitch
+#if tiled
     // An input is transposed: what is adjacent in it lies {{pitch}} words apart here. So threads take
-    // words in tiles, {{tile_width}} wide and {{tile_height}} high, and use whole sectors of both.
+    // words in tiles, {{width}} wide and {{height}} high, and use whole sectors of both.
     let thread = {{thread}};
-    let tile = thread / {{tile_size}}u;
-    let within = thread % {{tile_size}}u;
-    let line = tile / {{tiles_across}}u * {{tile_height}}u + within / {{tile_width}}u;
-    let column = tile % {{tiles_across}}u * {{tile_width}}u + within % {{tile_width}}u;
+    let tile = thread / ({{width}}u * {{height}}u);
+    let within = thread % ({{width}}u * {{height}}u);
+    let line = tile / {{across}}u * {{height}}u + within / {{width}}u;
+    let column = tile % {{across}}u * {{width}}u + within % {{width}}u;
     let word = line * {{pitch}}u + column;
     if (column >= {{pitch}}u || line >= {{lines}}u || word >= {{words}}u) {
 #else
