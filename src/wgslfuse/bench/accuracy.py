@@ -42,7 +42,7 @@ class Deviation:
         if math.isinf(self.error):
             fault = "elements that are unwritten, not finite, or wrongly not 0"
         if self.is_ill_conditioned:
-            fault += " (so would any f32 arithmetic on this data: set `range` or `tolerance`)"
+            fault += " (NumPy in f32 steps misses it too: set `range` or `tolerance`)"
         return f"'{self.output}' has {fault}"
 
 
