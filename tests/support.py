@@ -85,8 +85,9 @@ class Harness:
         """Holds the fused and the unfused plan to the reference, and gives the first program."""
         programs = [program_of(spec, self.dtype, self.target, fused) for fused in plans]
         for program in programs:
-            inputs = generate_inputs(program.fusion.graph)
-            deviations = check_program(self.device, program, inputs)
-
-            assert not [str(d) for d in deviations if d.is_wrong]
+            self.check_program(program)
         return programs[0]
+
+    def check_program(self, program):
+        deviations = check_program(self.device, program, generate_inputs(program.fusion.graph))
+        assert not [str(d) for d in deviations if d.is_wrong]

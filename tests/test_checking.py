@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import graph_of, program_of, spec_for, spec_of
 
-from wgslfuse.bench.accuracy import compare, max_error
+from wgslfuse.bench.accuracy import Reference, max_error
 from wgslfuse.bench.checking import check_program
 from wgslfuse.bench.data import generate_inputs
 from wgslfuse.core.dtypes import DType
@@ -15,7 +15,7 @@ from wgslfuse.core.dtypes import DType
 def is_wrong(step, x, out):
     inputs = {"x": np.float32(x)}
     graph = graph_of(spec_for(inputs, step))
-    [deviation] = compare(graph, inputs, {"out": np.float32(out)}, {}, DType.F32)
+    [deviation] = Reference(graph, inputs, {}, DType.F32).compare({"out": np.float32(out)})
     return deviation.is_wrong
 
 

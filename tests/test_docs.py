@@ -32,4 +32,4 @@ def test_python(text, monkeypatch, capsys):
 
 
 def test_the_benchmark_sweeps_load():
-    assert len(load_specs([ROOT / "benchmarks"])) == 4
+    assert len(load_specs([ROOT / "benchmarks"])) == 5

@@ -86,6 +86,34 @@ class Drawing:
         matrix = self.new_input([self.pick([1, 3, 8]), shape[-1]])
         return f"matvec(abs({matrix}), sigmoid({name})) / {shape[-1]}"
 
+    def matmul(self, name, shape):
+        extent = self.pick(e for e in EXTENTS if e * math.prod(shape) <= 8 * MOST_ELEMENTS)
+        if self.pick([True, False]):
+            batch = [self.pick([n, 1]) for n in shape[self.pick([0, 1, 9]) : -2]]
+            other = self.new_input([*batch, shape[-1], extent])
+            return f"sigmoid({name}) @ abs({other}) / {shape[-1]}"
+        depth = shape[-2:][0]
+        return f"abs({self.new_input([extent, depth])}) @ sigmoid({name}) / {depth}"
+
+    def linear(self, name, shape):
+        out = self.pick(e for e in EXTENTS if e * math.prod(shape) <= 8 * MOST_ELEMENTS)
+        weight, bias = self.new_input([out, shape[-1]]), self.new_input([out])
+        return f"linear(abs({name}), abs({weight}), abs({bias})) / {shape[-1]}"
+
+    def conv2d(self, name, shape):
+        *_, channels, height, width = (1, 1, *shape)
+        groups = self.pick([1, channels])
+        taps, dilation = [self.pick([1, 2, 3]) for _ in "hw"], self.pick([1, 1, 2])
+        padding = [
+            max(self.pick([0, 1, 2]), (count - 1) * dilation + 1 - extent)
+            for count, extent in zip(taps, (height, width), strict=True)
+        ]
+        out = groups * self.pick([1, 2, 9])
+        weight = self.new_input([out, channels // groups, *taps])
+        images = f"reshape(abs({name}), [-1, {channels}, {height}, {width}])"
+        options = f"{self.pick([1, 1, 2, [1, 3]])}, {padding}, {dilation}, {groups}"
+        return f"conv2d({images}, abs({weight}), 1, {options}) / {channels // groups * 9}"
+
     def permute(self, name, shape):
         return f"permute({name}, {self.draw(st.permutations(range(len(shape))))})"
 
@@ -112,6 +140,7 @@ class Drawing:
         kinds = [self.unary, self.with_an_input, self.with_a_value]
         if 0 < len(shape) < 6 and math.prod(shape) <= MOST_ELEMENTS:
             kinds += [self.reduction, self.statistic, self.row_op] * 2
+            kinds += [self.matmul, self.linear, self.conv2d]
             kinds += [self.matvec, self.permute, self.reshape, self.slice, self.concat]
         result = f"v{len(self.steps)}"
         self.steps.append(f"{result} = {self.pick(kinds)(name, shape)}")
@@ -126,6 +155,46 @@ def specs(draw):
     *earlier, last = drawing.shapes
     extra = draw(st.lists(st.sampled_from(earlier), max_size=2, unique=True))
     return drawing.inputs, drawing.steps, [last, *extra]
+
+
+@st.composite
+def contractions(draw):
+    """One matmul or convolution on signed data, where a misplaced element cannot hide."""
+
+    def pick(*choices):
+        return draw(st.sampled_from(choices))
+
+    if pick(True, False):
+        m, n, k = (pick(1, 3, 4, 5, 8, 20, 33, 64, 130, 257) for _ in "mnk")
+        batch = [pick(1, 2, 3) for _ in range(pick(0, 1, 2))]
+        inputs, operands = {}, []
+        for name, shape in (("a", [m, k]), ("b", [k, n])):
+            flipped = pick(True, False)
+            inputs[name] = [pick(extent, 1) for extent in batch] + shape[:: -1 if flipped else 1]
+            operands.append(f"transpose({name})" if flipped else name)
+        return inputs, " @ ".join(operands) + " + 1"
+    groups, taps = pick(1, 1, 2, 5), [pick(1, 2, 3, 5, 9) for _ in "hw"]
+    dilation, stride = ([pick(1, 1, 1, 2, 3) for _ in "hw"] for _ in range(2))
+    padding = [pick(0, 1, 1, 2, 4) for _ in range(4)]
+    image = [
+        max(pick(1, 4, 7, 8, 16, 19), (taps[i] - 1) * dilation[i] + 1 - sum(padding[i::2]))
+        for i in (0, 1)
+    ]
+    channels = pick(1, 1, 3, 8)
+    inputs = {
+        "x": [pick(1, 3), groups * channels, *image],
+        "w": [groups * pick(1, 1, 2, 4, 5, 24), channels, *taps],
+    }
+    return inputs, f"conv2d({pick('x', 'x + 1')}, w, 1, {stride}, {padding}, {dilation}, {groups})"
+
+
+@settings(max_examples=EXAMPLES)
+@given(contractions(), st.integers(0, 100))
+def test_random_contractions_match_the_reference_under_any_settings(form, drawn, choice):
+    program = form.check(spec_of(*drawn), [True])
+    writer = program.writers[0]
+    other = writer.write(writer.candidates[choice % len(writer.candidates)])
+    form.check_program(program.with_kernel(0, other))
 
 
 @settings(max_examples=EXAMPLES)

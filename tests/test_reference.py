@@ -85,6 +85,18 @@ KNOWN_ON_A_MATRIX = {
     "rms_norm(m[1] / 1000)": [0, -1.1710801, 1.1710801],
     "matvec(m, m[0])": [41, 16],
     "matvec(m, m)": [[41, 16], [16, 32]],
+    "matmul(m, transpose(m))": [[41, 16], [16, 32]],
+    "matmul(m[0], m[1])": 16,
+    "matmul(m[:, 0], m)": [1, 2, 6],
+    "matmul(m[:, None], m[0])": [[41], [16]],
+    "linear(m, m, m[0, :2])": [[42, 18], [17, 34]],
+    "linear(m[1], m)": [16, 32],
+    "conv2d(m[None], m[None, None, :, :2], 10)": [[[31, 8]]],
+    "conv2d(m[None], m[None, None, :1], padding=same)": [[[14, 41, 14], [-24, 16, 4]]],
+    "conv2d(m[None], m[None, None, :1, :2], dilation=2, padding=[0, 1], stride=[2, 1])": [
+        [[4, 13, 2]]
+    ],
+    "conv2d(m[:, None], m[:, None, None, 1:], m[:, 0], groups=2)": [[[15, 41]], [[-16, 32]]],
     "reshape(m, [3, -1])": [[1, 2], [6, 0], [-4, 4]],
     "transpose(m)": [[1, 0], [2, -4], [6, 4]],
     "permute(m[None], [2, 0, 1])": [[[1, 0]], [[2, -4]], [[6, 4]]],

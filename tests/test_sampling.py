@@ -8,8 +8,8 @@ import pytest
 from support import plan_of, spec_of
 
 from wgslfuse.bench import sampling
-from wgslfuse.bench.benchmark import MOST_COPIES, rotation_copies
 from wgslfuse.bench.pacer import Pacer
+from wgslfuse.bench.rig import MOST_COPIES, rotation_copies
 from wgslfuse.bench.sampling import Contender, Timing, race
 from wgslfuse.core.errors import AdapterError
 from wgslfuse.runtime.executor import BoundPlan, allocate

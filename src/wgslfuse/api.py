@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from wgslfuse.compiler.program import compile_graph
 from wgslfuse.core.arrays import Array
 from wgslfuse.core.errors import InputError
+from wgslfuse.core.tuning import find_tuning
 from wgslfuse.frontend.arguments import bind_arguments
 from wgslfuse.frontend.reader import load_spec
 from wgslfuse.frontend.spec import Spec
@@ -30,12 +31,14 @@ def run(
     *,
     dims: Mapping[str, int] | None = None,
     adapter: str | None = None,
+    tuning: str | PathLike[str] | bool = True,
 ) -> dict[str, Array]:
     """Runs `spec` on `inputs`, and gives its outputs by name.
 
     Dims come from the arrays' shapes, then from `dims`, then from the spec's first size.
     `dtype` is how tensors are stored: "f32" unless the spec lacks it. With `fuse=False`, each op
-    is a kernel of its own. `adapter` is part of an adapter's name or back end.
+    is a kernel of its own. `adapter` is part of an adapter's name or back end. `tuning` is a
+    tuning file, True for the one that `wgslfuse tune` keeps by default, or False for none.
     """
     from wgslfuse.runtime.device import open_device
     from wgslfuse.runtime.executor import run_plan
@@ -46,5 +49,8 @@ def run(
         raise InputError(f"{spec.name} has no param '{next(iter(params))}'")
     call = bind_arguments(spec, inputs, dtype, dims or {})
     device = open_device(adapter)
-    program = compile_graph(call.graph, call.case, device.adapter.target, fused=fuse)
+    target = device.adapter.target
+    if tuning is not False:
+        target = device.adapter.tuned_target(find_tuning(None if tuning is True else tuning))
+    program = compile_graph(call.graph, call.case, target, fused=fuse)
     return run_plan(device, program.plan, call.inputs)

@@ -46,43 +46,56 @@ class Deviation:
         return f"'{self.output}' has {fault}"
 
 
-def compare(
-    graph: Graph,
-    inputs: Mapping[str, Array],
-    outputs: Mapping[str, Array],
-    rounding: Rounding,
-    dtype: DType,
-    tolerance: float | None = None,
-) -> list[Deviation]:
-    """One Deviation for each output. `dtype` is the case's."""
-    expected = evaluate(graph, inputs, rounding)
-    for name, values in expected.items():
-        if not (values < np.inf).all():
-            raise NotFiniteError(
-                f"the reference for '{name}' is not finite on the generated data",
-                hint="set `range` on the inputs, as in `x: {shape: [n], range: [0.1, 2]}`",
-            )
+class Reference:
+    """What a graph must give on some inputs. `dtype` is the case's."""
 
-    def deviations(bounds: Mapping[str, tuple[Array, Array]]) -> list[Deviation]:
-        return [
-            Deviation(
-                o.name,
-                max_error(outputs[o.name], expected[o.name], bounds.get(o.name)),
-                max(TOLERANCES[dtype], TOLERANCES[o.dtype]) if tolerance is None else tolerance,
-            )
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Mapping[str, Array],
+        rounding: Rounding,
+        dtype: DType,
+        tolerance: float | None = None,
+    ) -> None:
+        self._graph, self._inputs, self._rounding = graph, inputs, rounding
+        self._tolerances = {
+            o.name: max(TOLERANCES[dtype], TOLERANCES[o.dtype]) if tolerance is None else tolerance
             for o in graph.outputs
+        }
+        self._expected = evaluate(graph, inputs, rounding)
+        for name, values in self._expected.items():
+            if not (values < np.inf).all():
+                raise NotFiniteError(
+                    f"the reference for '{name}' is not finite on the generated data",
+                    hint="set `range` on the inputs, as in `x: {shape: [n], range: [0.1, 2]}`",
+                )
+
+    def compare(self, outputs: Mapping[str, Array]) -> list[Deviation]:
+        """One Deviation for each output."""
+        graph, inputs, rounding, expected = (
+            self._graph,
+            self._inputs,
+            self._rounding,
+            self._expected,
+        )
+        found = self._deviations(outputs, {})
+        if any(deviation.is_wrong for deviation in found) and _doubtful_steps(graph):
+            found = self._deviations(outputs, _either_way(graph, inputs, rounding, expected))
+        if not any(deviation.is_wrong for deviation in found):
+            return found
+        in_f32 = evaluate(graph, inputs, {**dict.fromkeys(graph.nodes(), DType.F32), **rounding})
+        return [
+            replace(deviation, is_ill_conditioned=own.is_wrong)
+            for deviation, own in zip(found, self._deviations(in_f32, {}), strict=True)
         ]
 
-    found = deviations({})
-    if any(deviation.is_wrong for deviation in found) and _doubtful_steps(graph):
-        found = deviations(_either_way(graph, inputs, rounding, expected))
-    if not any(deviation.is_wrong for deviation in found):
-        return found
-    in_f32 = evaluate(graph, inputs, {**dict.fromkeys(graph.nodes(), DType.F32), **rounding})
-    return [
-        replace(d, is_ill_conditioned=max_error(in_f32[d.output], expected[d.output]) > d.tolerance)
-        for d in found
-    ]
+    def _deviations(
+        self, outputs: Mapping[str, Array], bounds: Mapping[str, tuple[Array, Array]]
+    ) -> list[Deviation]:
+        return [
+            Deviation(name, max_error(outputs[name], self._expected[name], bounds.get(name)), bound)
+            for name, bound in self._tolerances.items()
+        ]
 
 
 def max_error(actual: Array, expected: Array, bounds: tuple[Array, Array] | None = None) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from wgslfuse.bench.accuracy import Deviation, compare
+from wgslfuse.bench.accuracy import Deviation, Reference
 from wgslfuse.bench.data import generate_inputs
 from wgslfuse.bench.results import CaseResult, PlanResult
 from wgslfuse.compiler.program import Program, compile_graph
@@ -60,7 +60,11 @@ def check_program(
     device: Device, program: Program, inputs: Mapping[str, Array], tolerance: float | None = None
 ) -> list[Deviation]:
     outputs = run_plan(device, program.plan, inputs, poison=True)
+    return reference_for(program, inputs, tolerance).compare(outputs)
+
+
+def reference_for(
+    program: Program, inputs: Mapping[str, Array], tolerance: float | None = None
+) -> Reference:
     fusion = program.fusion
-    return compare(
-        fusion.graph, inputs, outputs, fusion.rounding, program.plan.case.dtype, tolerance
-    )
+    return Reference(fusion.graph, inputs, fusion.rounding, program.plan.case.dtype, tolerance)

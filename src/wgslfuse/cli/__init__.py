@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import warnings
 from typing import Any
 
 import click
@@ -9,15 +10,22 @@ from wgslfuse.cli.build import build, explain
 from wgslfuse.cli.lookups import cache, devices, ops
 from wgslfuse.cli.measure import bench, check
 from wgslfuse.cli.run import run
+from wgslfuse.cli.tune import tune
 from wgslfuse.core.errors import InputError, WgslfuseError
 
 __all__ = ["main"]
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    click.echo(f"warning: {message}", err=True)
+
+
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings(action="default", category=UserWarning):
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
         except WgslfuseError as error:
             click.echo(str(error) if error.location else f"error: {error}", err=True)
             ctx.exit(error.exit_code)
@@ -31,7 +39,7 @@ class _Commands(click.Group):
 @click.group(
     "wgslfuse",
     cls=_Commands,
-    commands=[build, check, bench, run, explain, cache, devices, ops],
+    commands=[build, check, bench, tune, run, explain, cache, devices, ops],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="wgslfuse")

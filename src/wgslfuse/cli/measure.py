@@ -12,6 +12,7 @@ from wgslfuse.cli.options import (
     Machine,
     Selection,
     as_json_text,
+    budget_option,
     json_option,
     machine_options,
     print_json,
@@ -22,8 +23,6 @@ from wgslfuse.core.outcome import succeeded
 if TYPE_CHECKING:
     from wgslfuse.core.plan import Case
     from wgslfuse.frontend.spec import Spec
-
-_LONGEST_BUDGET = 3600
 
 
 @click.command()
@@ -37,7 +36,7 @@ def check(selection: Selection, machine: Machine, as_json: bool) -> None:
     from wgslfuse.report.results import print_check
     from wgslfuse.report.style import make_console, with_progress
 
-    cases = _cases_to_run(selection, machine)
+    cases = cases_to_run(selection, machine)
     device, target = machine.device(), machine.target()
     found = [
         check_case(device, target, spec, case)
@@ -54,14 +53,7 @@ def check(selection: Selection, machine: Machine, as_json: bool) -> None:
 @click.command()
 @selection_options
 @click.option("--kernels", is_flag=True, help="Also time each kernel of both plans alone.")
-@click.option(
-    "--budget",
-    type=click.FloatRange(0, _LONGEST_BUDGET),
-    default=1.0,
-    show_default=True,
-    metavar="SECONDS",
-    help="How long to time a case that does not settle.",
-)
+@budget_option(1.0, "How long to time a case that does not settle.")
 @click.option(
     "--save",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
@@ -78,25 +70,22 @@ def bench(
     as_json: bool,
 ) -> None:
     """Check, then time fused against unfused."""
-    from wgslfuse.bench.benchmark import Benchmark
+    from wgslfuse.bench.benchmark import bench_case
     from wgslfuse.bench.results import Results
+    from wgslfuse.bench.rig import Rig
     from wgslfuse.core.files import write_text
     from wgslfuse.report.results import print_bench
     from wgslfuse.report.style import make_console, with_progress
 
-    if not budget >= 0:
-        raise click.BadParameter("is not a number", param_hint="--budget")
-    cases = _cases_to_run(selection, machine)
+    cases = cases_to_run(selection, machine)
     device, target = machine.device(), machine.target()
-    with closing(Benchmark(device, target, budget)) as benchmark:
+    with closing(Rig(device, budget)) as rig:
         found = [
-            benchmark.run(spec, case, each_kernel=kernels)
+            bench_case(rig, target, spec, case, each_kernel=kernels)
             for spec, case in with_progress(cases, (case for _, case in cases))
         ]
     cache = device.pipelines.stats()
-    results = Results(
-        device.adapter, target, cache, found, benchmark.timer.clock, benchmark.copy_gbps
-    )
+    results = Results(device.adapter, target, cache, found, rig.timer.clock, rig.copy_gbps)
     print_bench(make_console(stderr=as_json), results)
     if as_json:
         print_json(results.to_json())
@@ -106,7 +95,7 @@ def bench(
         raise SystemExit(1)
 
 
-def _cases_to_run(selection: Selection, machine: Machine) -> list[tuple[Spec, Case]]:
+def cases_to_run(selection: Selection, machine: Machine) -> list[tuple[Spec, Case]]:
     """A software adapter is slow, so it takes each spec's first size unless told otherwise."""
     cases = selection.cases()
     if selection.sizes or not machine.device().adapter.is_software:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import json
+import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -15,6 +17,7 @@ from wgslfuse.core.dtypes import DType
 from wgslfuse.core.errors import InputError, suggest
 from wgslfuse.core.settings import ADAPTER_VARIABLE, CACHE_DIR_VARIABLE
 from wgslfuse.core.target import WEB, Target
+from wgslfuse.core.tuning import find_tuning
 
 if TYPE_CHECKING:
     from wgslfuse.core.plan import Case
@@ -25,6 +28,7 @@ Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
 ALL_SIZES = "all"
+_LONGEST_BUDGET = 86400
 PATH = click.Path(path_type=Path)
 
 json_option = click.option(
@@ -37,6 +41,23 @@ adapter_option = click.option(
     "--adapter", help=f"Part of an adapter's name or back end. Or set {ADAPTER_VARIABLE}."
 )
 unfused_option = click.option("--unfused", is_flag=True, help="One kernel for each op.")
+
+
+def budget_option(default: float, purpose: str) -> Decorator:
+    def refuse_nan(_: click.Context, __: click.Parameter, seconds: float) -> float:
+        if math.isnan(seconds):
+            raise click.BadParameter("is not a number")
+        return seconds
+
+    return click.option(
+        "--budget",
+        type=click.FloatRange(0, _LONGEST_BUDGET),
+        callback=refuse_nan,
+        default=default,
+        show_default=True,
+        metavar="SECONDS",
+        help=purpose,
+    )
 
 
 def print_json(document: object) -> None:
@@ -54,6 +75,14 @@ class Machine:
     target_name: str
     adapter: str | None
     cache_dir: Path | None
+    tuning: Path | None
+    no_tuning: bool
+
+    def __post_init__(self) -> None:
+        if self.tuning and self.no_tuning:
+            raise InputError("--tuning and --no-tuning contradict each other")
+        if self.tuning and self.target_name == WEB.name:
+            raise InputError("--target web is the same on every machine, so it takes no --tuning")
 
     def device(self) -> Device:
         from wgslfuse.runtime.device import open_device
@@ -65,7 +94,13 @@ class Machine:
             return WEB
         from wgslfuse.runtime.adapters import choose_adapter
 
-        return choose_adapter(self.adapter, self.cache_dir).target
+        adapter = choose_adapter(self.adapter, self.cache_dir)
+        if self.no_tuning:
+            return adapter.target
+        target = adapter.tuned_target(find_tuning(self.tuning, self.cache_dir))
+        if self.tuning and not (target.tuning and target.tuning.winners):
+            warnings.warn(f"{self.tuning} holds no winner for {adapter}", stacklevel=2)
+        return target
 
 
 @dataclass(frozen=True)
@@ -133,6 +168,12 @@ machine_options = _bundle(
     ),
     adapter_option,
     cache_dir_option,
+    click.option(
+        "--tuning",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="The file of tuned settings. By default, one in the cache folder.",
+    ),
+    click.option("--no-tuning", is_flag=True, help="Use default settings, and no tuned ones."),
 )
 selection_options = _bundle(
     "selection",

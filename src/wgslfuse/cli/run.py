@@ -1,6 +1,5 @@
 """`run`."""
 
-import warnings
 from pathlib import Path
 
 import click
@@ -66,10 +65,7 @@ def run(
     from wgslfuse.frontend.reader import load_spec
     from wgslfuse.runtime.executor import run_plan
 
-    with warnings.catch_warnings(record=True, action="always") as cautions:
-        call = bind_arguments(load_spec(spec_path), read_inputs(inputs), dtype, dims)
-    for caution in cautions:
-        click.echo(f"warning: {caution.message}", err=True)
+    call = bind_arguments(load_spec(spec_path), read_inputs(inputs), dtype, dims)
     plan = compile_graph(call.graph, call.case, machine.target(), fused=not unfused).plan
     write_outputs(out, run_plan(machine.device(), plan, call.inputs))
 

@@ -1,12 +1,9 @@
 """Gives each tensor a buffer. Temporaries whose lives do not overlap share one."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from wgslfuse.compiler.groups import Group, Tensor
-from wgslfuse.core.dtypes import DType
 from wgslfuse.core.plan import Buffer
-from wgslfuse.core.shapes import Shape
 from wgslfuse.graph.nodes import Graph
 
 
@@ -19,22 +16,34 @@ def assign_buffers(
         o.name: Buffer(o.name + ".out" * (o.name in inputs), "output", o.dtype, o.node.shape)
         for o in graph.outputs
     }
-    last_use = {tensor: group for group in groups for tensor in group.tensors}
-    temps: list[Buffer] = []
-    free: dict[tuple[DType, Shape], list[Buffer]] = defaultdict(list)
-    placed: dict[Tensor, Buffer] = {}
-    for group in groups:
-        for tensor in group.tensors:
-            if tensor.name is not None:
-                placed[tensor] = (inputs if tensor.role == "input" else outputs)[tensor.name]
-            elif tensor not in placed:
-                spare = free[tensor.dtype, tensor.node.shape]
-                if not spare:
-                    name = f"temp.{len(temps)}"
-                    temps.append(Buffer(name, "temp", tensor.dtype, tensor.node.shape))
-                    spare.append(temps[-1])
-                placed[tensor] = spare.pop(0)
-        for tensor in group.tensors:
-            if tensor.role == "temp" and last_use[tensor] is group:
-                free[tensor.dtype, tensor.node.shape].append(placed[tensor])
+    placed = {
+        tensor: (inputs if tensor.role == "input" else outputs)[tensor.name]
+        for group in groups
+        for tensor in group.tensors
+        if tensor.name is not None
+    }
+    temps = []
+    for number, tenants in enumerate(_share(groups)):
+        largest = max(tenants, key=_bytes)
+        temps.append(Buffer(f"temp.{number}", "temp", largest.dtype, largest.node.shape))
+        placed |= dict.fromkeys(tenants, temps[-1])
     return (*inputs.values(), *outputs.values(), *temps), placed
+
+
+def _share(groups: Sequence[Group]) -> list[list[Tensor]]:
+    """The temporaries of each buffer. Each goes to the free buffer that is nearest its size."""
+    last_use = {tensor: when for when, group in enumerate(groups) for tensor in group.tensors}
+    buffers: list[list[Tensor]] = []
+    for now, group in enumerate(groups):
+        for tensor in (tensor for tensor in group.stores if tensor.role == "temp"):
+            free = [tenants for tenants in buffers if last_use[tenants[-1]] < now]
+            if free:
+                gaps = [abs(max(map(_bytes, tenants)) - _bytes(tensor)) for tenants in free]
+                free[gaps.index(min(gaps))].append(tensor)
+            else:
+                buffers.append([tensor])
+    return buffers
+
+
+def _bytes(tensor: Tensor) -> int:
+    return tensor.node.size * tensor.dtype.itemsize

@@ -3,13 +3,21 @@
 import re
 from functools import cache
 
+from wgslfuse.compiler.domains import product_of
 from wgslfuse.compiler.preprocessor import render
+from wgslfuse.compiler.tilings import LARGEST_SIDE
 from wgslfuse.core.index import Var
+from wgslfuse.core.shapes import ceil_div
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op import Concat, Elementwise, View
+from wgslfuse.graph.ops.convolution import Patches
 
 COSTLY = 8
 """A transcendental function, where an addition is 1."""
+
+_MANY_TIMES = 16
+_SEVERAL_TIMES = 4
+_FEW_ELEMENTS = 1 << 16
 
 
 @cache
@@ -25,6 +33,24 @@ def cost_of(node: Node) -> int:
     if isinstance(node.op, Elementwise):
         return COSTLY if calls_in(node.op.template(node)) & {"exp", *math_functions()} else 1
     return COSTLY if isinstance(node.op, Concat) else 0
+
+
+def wasteful_repeats(node: Node, operand: Node, in_a_row_program: bool) -> int | None:
+    """How often `node` would compute each element of `operand`, if too often for costly work."""
+    if product := product_of(node):
+        others = product.cols if operand is node.operands[0] else product.rows
+        repeats, most = ceil_div(others, LARGEST_SIDE), _SEVERAL_TIMES
+    elif isinstance(node.op, Patches):
+        repeats, most = node.size // operand.size, _SEVERAL_TIMES
+    elif in_a_row_program and isinstance(node.op, Elementwise):
+        varies_within_a_thread = operand.shape[-1:] not in ((), (1,))
+        is_worth_a_dispatch = node.size >= _FEW_ELEMENTS
+        if not (varies_within_a_thread and is_worth_a_dispatch):
+            return None
+        repeats, most = node.size // operand.size, _MANY_TIMES
+    else:
+        return None
+    return repeats if repeats >= most else None
 
 
 def index_repeats(node: Node) -> int:

@@ -8,10 +8,13 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from wgslfuse.compiler.costs import COSTLY, cost_of, index_repeats
-from wgslfuse.compiler.rows import Rows, rows_of
+from wgslfuse.compiler.costs import COSTLY, cost_of, index_repeats, wasteful_repeats
+from wgslfuse.compiler.domains import Domain, domain_of, product_of
+from wgslfuse.compiler.product import Product
+from wgslfuse.compiler.rows import rows_of
 from wgslfuse.graph.nodes import Node, in_order
 from wgslfuse.graph.op import Concat, Elementwise, Reduction, View
+from wgslfuse.graph.ops.convolution import Patches
 
 Cuts = dict[Node, str]
 """Each value that is cut at, and the reason in plain words."""
@@ -19,11 +22,12 @@ Cuts = dict[Node, str]
 Loads = dict[Node, frozenset[Node]]
 """Each value, and the buffers that computing it reads."""
 
+Tied = dict[Node, Domain]
+"""Each value that can be computed only in a kernel over one domain."""
+
 MOST_STAGES = 16
 """Reductions, one after another, in a kernel. It bounds a thread's loops, and the code's length."""
 
-_MANY_TIMES = 16
-_FEW_ELEMENTS = 1 << 16
 _MOST_COST_TO_REPEAT = 8 * COSTLY
 _MOST_INDEX_REPEATS = 256
 
@@ -35,7 +39,7 @@ def find_cuts(roots: Sequence[Node], stored: Container[Node], max_bindings: int)
     cutter = _Cutter(nodes, stored, uses)
     while True:  # A cut changes what its earlier readers see, so go on until none is added.
         count = len(cutter.cuts)
-        tied = cutter.cut_between_rows()
+        tied = cutter.cut_between_domains()
         cutter.cut_repeated_work(tied)
         cutter.cut_tangled_views()
         loads = cutter.cut_for_bindings(max_bindings)
@@ -47,9 +51,9 @@ def find_cuts(roots: Sequence[Node], stored: Container[Node], max_bindings: int)
 
 @dataclass(frozen=True)
 class _Tie:
-    """A value that depends on reductions over `rows` can be computed only in their kernel."""
+    """A value that depends on reductions or a matmul can be computed only in their kernel."""
 
-    rows: Rows
+    domain: Domain
     stages: int
 
 
@@ -60,34 +64,35 @@ class _Cutter:
     uses: Counter[Node]
     cuts: Cuts = field(default_factory=dict)
 
-    def cut_between_rows(self) -> set[Node]:
-        """Cuts where a reader needs a reduction's results from other rows than its own."""
+    def cut_between_domains(self) -> Tied:
+        """Cuts where a reader needs results of a reduction or a matmul that other threads hold."""
         ties: dict[Node, _Tie] = {}
         for node in self.nodes:
             tied = {o: ties[o] for o in self._computed(node) if o in ties}
-            rows = rows_of(node) or next(
-                (tie.rows for o, tie in tied.items() if _reads_in_place(node, o, tie.rows)), None
+            domain = domain_of(node) or next(
+                (t.domain for o, t in tied.items() if _reads_in_place(node, o, t.domain)), None
             )
             stages = 0
             for operand, tie in tied.items():
-                if tie.rows != rows or not _reads_in_place(node, operand, tie.rows):
-                    reason = _why_not_in_place(node, operand, tie.rows)
+                if tie.domain != domain or not _reads_in_place(node, operand, tie.domain):
+                    reason = _why_not_in_place(node, operand, tie.domain)
                 elif rows_of(node) and tie.stages >= MOST_STAGES:
                     reason = f"a kernel holds {MOST_STAGES} reductions in a row at most"
                 else:
                     stages = max(stages, tie.stages)
                     continue
                 self._cut(self._shared_source(operand, ties), reason)
-            if rows:
-                ties[node] = _Tie(rows, stages + bool(rows_of(node)))
-            if rows and rows.chunk:
-                self._cut(node, "rows this long are split over workgroups, which cannot meet")
-        return set(ties)
+            if domain:
+                ties[node] = _Tie(domain, stages + bool(rows_of(node)))
+            if domain and domain.chunk:
+                what = "rows" if rows_of(node) else "sums"
+                self._cut(node, f"{what} this long are split over workgroups, which cannot meet")
+        return {node: tie.domain for node, tie in ties.items()}
 
-    def cut_repeated_work(self, tied: set[Node]) -> None:
+    def cut_repeated_work(self, tied: Tied) -> None:
         """Cuts at costly work that fusing would do many times over."""
         reductions = [node for node in self.nodes if isinstance(node.op, Reduction)]
-        in_row_programs = tied | set(in_order(reductions, self.stored))
+        in_row_programs = tied.keys() | set(in_order(reductions, self.stored))
         readers: dict[Node, set[Node | None]] = defaultdict(set)
         for node in self.nodes:
             for operand in node.operands:
@@ -96,8 +101,8 @@ class _Cutter:
         costs: dict[Node, int] = {}
         for node in self.nodes:
             for operand in self._computed(node):
-                repeats = _row_repeats(node, operand) if node in in_row_programs else 1
-                if costs[operand] >= COSTLY and repeats >= _MANY_TIMES and operand not in tied:
+                repeats = wasteful_repeats(node, operand, node in in_row_programs)
+                if costs[operand] >= COSTLY and repeats and operand not in tied:
                     self._cut(operand, f"it is costly, and fusing would redo it {repeats:,} times")
                     costs[operand] = 0
             below = sum(costs[operand] for operand in set(self._computed(node)))
@@ -114,7 +119,7 @@ class _Cutter:
             own = index_repeats(node)
             for operand in self._computed(node):
                 if own * growth[operand] > _MOST_INDEX_REPEATS:
-                    self.cuts[operand] = "one more view of it would make addresses too costly"
+                    self._cut_at(operand, "one more view of it would make addresses too costly")
             growth[node] = own * max((growth[o] for o in self._computed(node)), default=1)
 
     def cut_for_bindings(self, most: int) -> Loads:
@@ -133,20 +138,23 @@ class _Cutter:
                 widest = max(node.operands, key=lambda operand: len(loads_for(operand)))
                 if len(loads_for(widest)) == 1:
                     break  # Too few bindings for one op: the check against the limits says so.
-                self.cuts[widest] = reason
+                loads[widest] = frozenset([self._cut_at(widest, reason)])
         return loads
 
     def cut_between_readers(
-        self, roots: Sequence[Node], loads: Loads, tied: set[Node], most: int
+        self, roots: Sequence[Node], loads: Loads, tied: Tied, most: int
     ) -> None:
-        """Where too many stores need one value to share a kernel, each would redo its work."""
+        """Where the stores that need one value cannot share a kernel, each would redo its work."""
         stores: dict[Node, set[Node]] = defaultdict(set, {root: {root} for root in roots})
         for node in reversed(self.nodes):
             if node not in self.cuts and self.uses[node] > 1:
                 read = frozenset().union(*(loads[store] for store in stores[node]))
                 is_dear = node in tied or sum(o.size for o in loads[node]) > 2 * node.size
+                waits = len(stores[node]) > 1 and self.cuts.keys() & (read - loads[node])
                 if is_dear and len(read) + len(stores[node]) > most:
-                    self.cuts[node] = f"its readers need more than {most} buffers between them"
+                    self._cut_at(node, f"its readers need more than {most} buffers between them")
+                elif waits and isinstance(tied.get(node), Product):
+                    self.cuts[node] = "it comes from a matmul, and a reader waits for other kernels"
             for operand in node.operands:
                 stores[operand] |= {node} if node in self.cuts else stores[node]
 
@@ -165,6 +173,16 @@ class _Cutter:
     def _computed(self, node: Node) -> Iterator[Node]:
         return (operand for operand in node.operands if not self._is_leaf(operand))
 
+    def _cut_at(self, node: Node, reason: str) -> Node:
+        """At `node` itself, unless it is a view of patches: those are many times their images."""
+        below = node
+        while isinstance(below.op, View) and not self._is_leaf(below):
+            [source] = below.operands
+            node, below = source if isinstance(below.op, Patches) else node, source
+        if not self._is_leaf(node):
+            self.cuts[node] = reason
+        return node
+
     def _cut(self, node: Node, reason: str) -> None:
         """Below any views, which cost nothing on the far side."""
         while isinstance(node.op, View) and not self._is_leaf(node):
@@ -173,31 +191,30 @@ class _Cutter:
             self.cuts[node] = reason
 
 
-def _reads_in_place(node: Node, operand: Node, rows: Rows) -> bool:
-    """Whether a kernel over `rows` holds each element of `operand` where `node` needs it."""
-    if own_rows := rows_of(node):
-        return own_rows == rows and operand.size == rows.count * rows.length
-    position = rows.own_position(node)
-    if position is None or not rows.can_store(node) or not isinstance(node.op, Elementwise | View):
+def _reads_in_place(node: Node, operand: Node, domain: Domain) -> bool:
+    """Whether a kernel over `domain` holds each element of `operand` where `node` needs it."""
+    if rows := rows_of(node):
+        return rows == domain and operand.size == rows.count * rows.length
+    position, op = domain.own_position(node), node.op
+    if position is None or not domain.can_store(node) or not isinstance(op, Elementwise | View):
         return False
-    needed = node.op.operand_indices(node, position)[node.operands.index(operand)]
-    return needed == rows.own_position(operand)
+    needed = op.operand_indices(node, position)[node.operands.index(operand)]
+    return needed == domain.own_position(operand)
 
 
-def _why_not_in_place(node: Node, operand: Node, rows: Rows) -> str:
+def _why_not_in_place(node: Node, operand: Node, domain: Domain) -> str:
+    source = "a matmul" if isinstance(domain, Product) else "a reduction"
+    if product_of(node) or isinstance(node.op, Patches):
+        return f"it comes from {source}, and many workgroups of a matmul need each element"
+    if _reads_in_place(node, operand, domain):
+        return f"it comes from {source}, and meets a result that needs a different kernel"
+    if isinstance(domain, Product):
+        return "it comes from a matmul, and is then reduced, repeated or read in another order"
     if rows_of(node):
         return "it comes from one reduction and goes into another, over different rows"
-    if not rows.stores_elements and node.size == rows.count * rows.length:
+    is_wide = node.size == domain.count * domain.length
+    if is_wide and not domain.stores_elements and domain.stack == 1:
         return "rows share words of packed f16, which a pointwise kernel can write without atomics"
-    if node.size > operand.size and rows.own_position(node) is None:
+    if node.size > operand.size and domain.own_position(node) is None:
         return "it comes from a reduction, and other workgroups than its own need it"
     return "it comes from a reduction, and is then read in another order than by its rows"
-
-
-def _row_repeats(node: Node, operand: Node) -> int:
-    """How often broadcasting repeats `operand`, unless a thread can compute it just once."""
-    varies_within_a_thread = operand.shape[-1:] not in ((), (1,))
-    is_worth_a_dispatch = node.size >= _FEW_ELEMENTS
-    if isinstance(node.op, Elementwise) and varies_within_a_thread and is_worth_a_dispatch:
-        return node.size // operand.size
-    return 1

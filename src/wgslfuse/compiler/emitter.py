@@ -11,9 +11,10 @@ from wgslfuse.compiler.costs import calls_in, math_functions
 from wgslfuse.compiler.groups import Group
 from wgslfuse.compiler.lanes import Lanes
 from wgslfuse.compiler.memory import Memory
-from wgslfuse.core.index import Index
+from wgslfuse.core.index import Index, Var
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op import Concat, Elementwise, View
+from wgslfuse.graph.ops.convolution import Patches
 from wgslfuse.graph.params import Kind
 
 Element = tuple[Node, Index]
@@ -70,6 +71,30 @@ class Emitter:
             scalar = fill(narrowed, 0, splat=False)
         return Value.scalar(self.code.let(scalar, comment=comment))
 
+    def masked(self, value: Value, live: Value | None, blank: float = 0.0) -> Value:
+        """`value`, with `blank` in the lanes that are not `live`."""
+        if live is None:
+            return value
+        filler = Value.scalar(float_literal(blank))
+        if not (value.is_vector or live.is_vector):
+            return self.apply("select({a}, {b}, {live})", a=filler, b=value, live=live)
+        picks = [
+            f"select({filler.quad(quad)}, {value.quad(quad)}, {live.part(quad)})"
+            for quad in range(self.lanes.quads)
+        ]
+        return Value(self.code.let_each(picks), is_vector=True)
+
+    def bounded(self, name: str | None, index: Index, extent: int) -> tuple[Index, Value | None]:
+        """A position that is the same in all lanes, and whether it lies within `extent`."""
+        is_within = index.within(extent)
+        if is_within and not index.terms:
+            return index, None
+        if name:
+            self.code.line(f"let {name} = {index};")
+        variable = name or self.code.let(str(index), "col")
+        live = None if is_within else Value.scalar(f"{variable} < {extent}u")
+        return Var(variable, extent).index, live
+
     @contextmanager
     def block(self, opening: str) -> Iterator[None]:
         """A nested scope: what is computed inside is forgotten after it."""
@@ -94,6 +119,11 @@ class Emitter:
         match node.op:
             case Elementwise() as op:
                 return self.apply(op.template(node), self._label(node), **_by_name(op, operands))
+            case Patches() as op:
+                [value] = operands
+                for coordinate, extent in op.coordinates(node, index):
+                    value = self.masked(value, self.lanes.inside(coordinate, extent))
+                return value
             case View() if node.operands[0].constant is not None:
                 # Left a literal, WGSL would fold the ops on it, and refuse any that overflow.
                 return Value.scalar(self.code.let(operands[0].part(0)))

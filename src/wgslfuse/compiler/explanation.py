@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from wgslfuse.compiler.groups import Group, Tensor
-from wgslfuse.compiler.kernel import Kernel
 from wgslfuse.compiler.program import Program
-from wgslfuse.core.plan import Dispatch
+from wgslfuse.compiler.skeletons import Variant
 from wgslfuse.core.shapes import show_shape
 
 
@@ -27,14 +26,12 @@ class KernelExplanation:
 
 
 def explain(program: Program) -> list[KernelExplanation]:
-    parts = zip(program.fusion.groups, program.kernels, program.plan.dispatches, strict=True)
+    parts = zip(program.fusion.groups, program.kernels, strict=True)
     return [_explain_kernel(program, *part) for part in parts]
 
 
-def _explain_kernel(
-    program: Program, group: Group, kernel: Kernel, dispatch: Dispatch
-) -> KernelExplanation:
-    fusion = program.fusion
+def _explain_kernel(program: Program, group: Group, kernel: Variant) -> KernelExplanation:
+    fusion, dispatch = program.fusion, kernel.dispatch
     buffers = {t: b.buffer for t, b in zip(group.tensors, dispatch.bindings, strict=True)}
 
     def describe(tensor: Tensor) -> str:
@@ -44,8 +41,8 @@ def _explain_kernel(
         file=dispatch.file,
         ops=[node.op_name for node in fusion.written_ops(group)],
         schedule=kernel.schedule,
-        workgroups=kernel.workgroups,
-        threads=kernel.threads,
+        workgroups=dispatch.workgroups,
+        threads=dispatch.workgroup_size[0],
         reads=list(map(describe, group.loads.values())),
         writes=list(map(describe, group.stores)),
         bytes=dispatch.bytes_moved,

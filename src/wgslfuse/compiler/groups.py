@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from wgslfuse.compiler.rows import Rows, rows_of
+from wgslfuse.compiler.domains import Domain, domain_of
 from wgslfuse.core.dtypes import DType
 from wgslfuse.core.plan import Role
 from wgslfuse.graph.nodes import Node
@@ -28,8 +28,8 @@ class Group:
     loads: dict[Node, Tensor]
     nodes: dict[Node, None] = field(default_factory=dict)
     """What it computes, operands first."""
-    rows: Rows | None = None
-    """What its reductions go over, if it has any."""
+    domain: Domain | None = None
+    """What its reductions or its matmul go over, if it has any."""
     apart: str | None = None
     """Why it is not part of the kernel before it."""
 
@@ -63,6 +63,6 @@ class Group:
                 if isinstance(node.op, View):
                     through_views[operand] += needed(node)
                 else:
-                    count = operand.size if rows_of(node) else needed(node)
+                    count = operand.size if domain_of(node) else needed(node)
                     directly[operand] = max(directly[operand], count)
         return sum(needed(tensor.node) * tensor.dtype.itemsize for tensor in self.tensors)

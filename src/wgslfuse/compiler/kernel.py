@@ -15,12 +15,17 @@ class Kernel:
     """The entry point and its own declarations, without bindings or helpers."""
     workgroups: Extent3
     threads: int
+    lanes: int
     schedule: str
     """How the work is divided, in plain words."""
     in_words: Container[Tensor]
-    """The tensors that it reads or writes as whole words."""
+    """The tensors that it reads or writes as whole words: of f16 in four lanes, half words."""
     workgroup_bytes: int = 0
     features: frozenset[str] = frozenset()
+
+
+def most_threads(target: Target) -> int:
+    return min(target.limits[Limit.INVOCATIONS], target.limits[Limit.WORKGROUP_X])
 
 
 def fold_grid(workgroups: int, target: Target) -> Extent3:

@@ -62,6 +62,17 @@ class Lanes:
         tests = [f"{quad} < vec4u({bound}u)" for quad in self.each(index)]
         return Value(self._code.let_each(tests, "live"), is_vector=True)
 
+    def inside(self, index: Index, extent: int) -> Value | None:
+        """Whether `index` is in `range(extent)`, or None if it always is. Below 0, a u32 wraps."""
+        if index.within(extent):
+            return None
+        if (first := self.consecutive(index)) is None:
+            return self.below(index, extent)
+        positions = [first + lane for lane in range(self.count)]
+        tests = ["true" if at.within(extent) else f"{at} < {extent}u" for at in positions]
+        quads = [f"vec4({', '.join(tests[at : at + QUAD])})" for at in range(0, self.count, QUAD)]
+        return Value(self._code.let_each(quads, "live"), is_vector=True)
+
     def live(self, var: Var) -> Value | None:
         """The lanes in which `var` is within its extent, or None if it always is."""
         first, _ = self._spread[var]

@@ -4,13 +4,17 @@ from collections.abc import Container, Hashable
 from dataclasses import replace
 
 from wgslfuse.compiler.long_rows import reduce_rows
+from wgslfuse.compiler.product import Product
 from wgslfuse.compiler.rows import Rows
 from wgslfuse.compiler.schedules import should_store_elements
+from wgslfuse.compiler.thin_products import is_thin, rows_for, terms_of
+from wgslfuse.compiler.tilings import split_depth
 from wgslfuse.core.dtypes import DType
 from wgslfuse.core.target import Target
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op import Composite, Concat, Reduction
-from wgslfuse.graph.ops import call
+from wgslfuse.graph.op import Composite, Concat, Op, Reduction
+from wgslfuse.graph.ops import OPS, call
+from wgslfuse.graph.ops.contractions import Matmul
 
 
 class Lowering:
@@ -27,6 +31,7 @@ class Lowering:
         self._made: dict[Hashable, Node] = {}
         self._new: list[Node] = []
         self._oriented: dict[Rows, Rows] = {}
+        self._products: dict[tuple[Node, Node], Product] = {}
 
     def lower(self, node: Node) -> Node:
         """The primitive for `node`, whose operands must have been lowered."""
@@ -45,9 +50,10 @@ class Lowering:
         """Keeps later ops from sharing work with earlier ones, as in an eager framework."""
         self._made.clear()
         self._oriented.clear()
+        self._products.clear()
 
-    def _build(self, name: str, *arguments: object) -> Node:
-        return self._primitive(call(name, *arguments))
+    def _build(self, op: str | Node, *arguments: object) -> Node:
+        return self._primitive(op if isinstance(op, Node) else call(op, *arguments))
 
     def _primitive(self, node: Node) -> Node:
         match node.op:
@@ -55,25 +61,41 @@ class Lowering:
                 return node
             case Composite(lower=lower):
                 return lower(self._build, *node.operands, **node.attrs)
-            case Reduction():
-                return self._build("reshape", self._reduce(node), node.shape)
+            case Reduction() as op:
+                [x] = node.operands
+                rows = Rows.of(x.shape, node.attrs["axis"])
+                return self._build("reshape", self._reduce(op, x, rows), node.shape)
+            case Matmul():
+                return self._multiply(node)
             case Concat() if len(node.operands) != 2:
                 return self._in_pairs(node.operands, node.attrs["axis"])
         return self._merge(node)
 
-    def _reduce(self, node: Node) -> Node:
-        assert node.op is not None
-        [x] = node.operands
-        rows = Rows.of(x.shape, node.attrs["axis"])
+    def _multiply(self, node: Node) -> Node:
+        a, b = node.operands
+        a = a if len(a.shape) > 1 else self._build("reshape", a, (1, -1))
+        b = b if len(b.shape) > 1 else self._build("reshape", b, (-1, 1))
+        if (a, b) not in self._products:
+            product = Product.of(a.shape, b.shape)
+            self._products[a, b] = replace(product, chunk=split_depth(product))
+        product = self._products[a, b]
+        if is_thin(product):
+            sums = self._reduce(OPS["sum"], terms_of(self._build, a, b), rows_for(product, b))
+            return self._build("reshape", sums, node.shape)
+        shape = (product.parts, *node.shape) if product.chunk else node.shape
+        sums = self._merge(Node(shape, node.op, (a, b), {"product": product}))
+        return self._build("sum", sums, 0) if product.chunk else sums
+
+    def _reduce(self, op: Op, x: Node, rows: Rows) -> Node:
         if rows.length == 1:
             return x
         # Decided once, so that reductions over the same rows can always share a kernel.
         if rows not in self._oriented:
             oriented = rows.oriented_for(x, self._stored)
-            stores = should_store_elements(oriented, self._dtype, self._target)
+            stores = rows.stack == 1 and should_store_elements(oriented, self._dtype, self._target)
             self._oriented[rows] = replace(oriented, stores_elements=stores)
         rows, is_stored = self._oriented[rows], x in self._stored
-        return reduce_rows(node.op, x, rows, self._target, self._build, self._merge, is_stored)
+        return reduce_rows(op, x, rows, self._target, self._build, self._merge, is_stored)
 
     def _in_pairs(self, tensors: tuple[Node, ...], axis: int) -> Node:
         """A balanced tree, so that each element takes few branches and any count can be cut."""

@@ -27,8 +27,8 @@ class Memory:
     def load(self, tensor: Tensor, index: Index, label: str | None) -> Value:
         if (address := self._lanes.uniform(index)) is not None:
             return Value.scalar(self._element(tensor, address, label))
-        if (word := self._word(tensor, index)) is not None:
-            return self._load_words(tensor, word, label)
+        if place := self._place(tensor, index):
+            return self._load_from(tensor, *place, label)
         if run := self._run_length(index):
             return self._load_two_runs(tensor, index, run, label)
         if pitch := self._pitch(index):
@@ -36,9 +36,15 @@ class Memory:
         gathers = [f"{self._names[tensor]}_gather({quad})" for quad in self._lanes.each(index)]
         return Value(self._code.let_each(gathers, comment=label), is_vector=True)
 
-    def store(self, tensor: Tensor, index: Index, value: Value, live: Value | None = None) -> None:
-        """`live` says which lanes are in range. A whole word may spill into the padding."""
-        name, word = self._names[tensor], self._word(tensor, index)
+    def store(
+        self, tensor: Tensor, index: Index, value: Value, live: Value | None, owns_words: bool
+    ) -> None:
+        """`live` says which lanes are in range. A whole word may spill into the padding.
+
+        A binding holds words or elements, so `owns_words` must be the same for all of its stores.
+        """
+        place = self._place(tensor, index) if owns_words else None
+        name, word = self._names[tensor], place[0] if place and not place[1] else None
         if word is None and (address := self._lanes.uniform(index)) is not None:
             with self._code.only_if(_first_lane(live)):
                 self._code.line(f"{name}_put({address}, {_first_lane(value)});")
@@ -58,7 +64,9 @@ class Memory:
         self.in_words.add(tensor)
         name = self._names[tensor]
         if tensor.dtype is DType.F16:
-            self._code.line(f"{name}[{word}] = pack({value.quad(0)}, {value.quad(1)});")
+            low, *high = map(value.quad, range(self._lanes.quads))
+            bits = f"pack({low}, {high[0]})" if high else f"narrow(saturated({low}))"
+            self._code.line(f"{name}[{word}] = {bits};")
             return
         words = ceil_div(tensor.node.size, QUAD)
         for quad in range(min(self._lanes.quads, words)):
@@ -67,12 +75,25 @@ class Memory:
             with self._code.only_if(f"{word + quad} < {words}u" if may_overrun else None):
                 self._code.line(f"{name}[{word + quad}] = {value.quad(quad)};")
 
-    def _word(self, tensor: Tensor, index: Index) -> Index | None:
-        """The first word, if the lanes are whole aligned words."""
-        first, per_word = self._lanes.consecutive(index), tensor.dtype.per_word
-        if first is None or per_word > self._lanes.count or not first.is_multiple_of(per_word):
+    def _per_word(self, tensor: Tensor) -> int:
+        return min(tensor.dtype.per_word, self._lanes.count)
+
+    def _place(self, tensor: Tensor, index: Index) -> tuple[Index, int] | None:
+        """The word that consecutive lanes start in, and how far into it, if that is a constant."""
+        first, per_word = self._lanes.consecutive(index), self._per_word(tensor)
+        if first is None or (shift := first % per_word).terms:
             return None
-        return first // per_word
+        return first // per_word, shift.offset
+
+    def _load_from(self, tensor: Tensor, word: Index, shift: int, label: str | None) -> Value:
+        """Shifted lanes span one more word. A window's neighbouring taps then share their loads."""
+        words = self._load_words(tensor, word, label)
+        if not shift:
+            return words
+        beyond = self._load_words(tensor, word + self._lanes.count // self._per_word(tensor), None)
+        lanes = [f"{quad}.{lane}" for quad in words.parts + beyond.parts for lane in "xyzw"][shift:]
+        quads = [lanes[at : at + QUAD] for at in range(0, self._lanes.count, QUAD)]
+        return Value(self._code.let_each([f"vec4f({', '.join(q)})" for q in quads]), is_vector=True)
 
     def _element(self, tensor: Tensor, address: Index, label: str | None) -> str:
         return self._code.let(f"{self._names[tensor]}_at({address})", comment=label)
@@ -80,11 +101,14 @@ class Memory:
     def _load_words(self, tensor: Tensor, word: Index, label: str | None) -> Value:
         self.in_words.add(tensor)
         name = self._names[tensor]
-        if tensor.dtype is DType.F16:
-            octet = self._code.let(f"unpack({name}[{word}])", comment=label)
+        words = [word + i for i in range(self._lanes.count // self._per_word(tensor))]
+        # Padding may lie before the start. It is masked, but a constant there would not compile.
+        loads = [f"{name}[{at if at.terms or at.offset > 0 else Index()}]" for at in words]
+        if tensor.dtype is DType.F16 and self._lanes.count > QUAD:
+            octet = self._code.let(f"unpack({loads[0]})", comment=label)
             return Value((f"{octet}.lo", f"{octet}.hi"), is_vector=True)
-        last = ceil_div(tensor.node.size, QUAD) - 1
-        loads = [f"{name}[{word + min(quad, last)}]" for quad in range(self._lanes.quads)]
+        if tensor.dtype is DType.F16:
+            loads = [f"widen({loads[0]})"]
         return Value(self._code.let_each(loads, comment=label), is_vector=True)
 
     def _run_length(self, index: Index) -> int | None:

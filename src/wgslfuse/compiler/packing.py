@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from wgslfuse.compiler.cuts import MOST_STAGES
+from wgslfuse.compiler.domains import Domain, domain_of, product_of
 from wgslfuse.compiler.groups import Group, Tensor
 from wgslfuse.compiler.rows import Rows, rows_of
 from wgslfuse.core.dtypes import DType
@@ -15,9 +16,9 @@ def pack(stores: Sequence[Tensor], homes: Mapping[Node, Tensor], max_bindings: i
     """Groups in running order. `homes` says which values are read from a buffer, and from which."""
 
     def can_wait(alone: Group) -> bool:
-        """An elementwise output that nothing reads can ride along with any later row program."""
+        """An elementwise output that nothing reads can ride along with any later kernel."""
         [tensor] = alone.stores
-        return alone.rows is None and homes.get(tensor.node) is not tensor
+        return alone.domain is None and homes.get(tensor.node) is not tensor
 
     groups: list[Group] = []
     stored_by: dict[Tensor, int] = {}
@@ -46,20 +47,21 @@ def _group_for(tensor: Tensor, homes: Mapping[Node, Tensor]) -> Group:
     below = in_order(root.operands, homes)
     loads = {node: homes[node] for node in below if node in homes}
     nodes = [node for node in (*below, root) if node.op and node not in loads]
-    return Group(
-        [tensor], loads, dict.fromkeys(nodes), next(filter(None, map(rows_of, nodes)), None)
-    )
+    domain = next(filter(None, map(domain_of, nodes)), None)
+    return Group([tensor], loads, dict.fromkeys(nodes), domain)
 
 
 def _obstacle(group: Group, alone: Group, max_bindings: int) -> str | None:
     """Why `alone` cannot join `group`, if it cannot."""
     handed_over = [tensor for tensor in alone.loads.values() if tensor in group.stores]
-    if handed_over and not (group.rows and _can_hand_over(group, alone, handed_over, group.rows)):
+    domain = group.domain
+    if handed_over and not (domain and _can_hand_over(group, alone, handed_over, domain)):
         return "it reads what that one stores"
-    if alone.rows and alone.rows != group.rows:
-        return "they do not reduce the same rows"
-    if group.rows and not alone.rows:
-        if not group.rows.can_store(alone.stores[0].node):
+    if alone.domain and alone.domain != domain:
+        is_rows = isinstance(alone.domain, Rows)
+        return "they do not reduce the same rows" if is_rows else "each matmul takes its own kernel"
+    if domain and not alone.domain:
+        if not domain.can_store(alone.stores[0].node):
             return "its result does not follow that one's rows"
         if not (handed_over or group.loads.keys() & alone.loads.keys()):
             return "they read nothing in common"
@@ -68,9 +70,9 @@ def _obstacle(group: Group, alone: Group, max_bindings: int) -> str | None:
     return None
 
 
-def _can_hand_over(group: Group, alone: Group, tensors: Sequence[Tensor], rows: Rows) -> bool:
+def _can_hand_over(group: Group, alone: Group, tensors: Sequence[Tensor], domain: Domain) -> bool:
     """Whether `alone` can take from registers what `group` stores for other kernels."""
-    position = rows.own_position(alone.stores[0].node)
+    position = domain.own_position(alone.stores[0].node)
     reductions = sum(rows_of(node) is not None for node in group.nodes | alone.nodes)
     if position is None or reductions > MOST_STAGES:
         return False
@@ -82,11 +84,11 @@ def _can_hand_over(group: Group, alone: Group, tensors: Sequence[Tensor], rows: 
         for index in read_at[node]:
             indices: Sequence[Index | None]
             if rows_of(node):
-                indices = [rows.own_position(node.operands[0])]
-            elif index is None or isinstance(node.op, Concat):
+                indices = [domain.own_position(node.operands[0])]
+            elif index is None or product_of(node) or isinstance(node.op, Concat):
                 indices = [None] * len(node.operands)
             else:
                 indices = node.op.operand_indices(node, index)
             for operand, operand_index in zip(node.operands, indices, strict=True):
                 read_at.setdefault(operand, set()).add(operand_index)
-    return all(read_at[tensor.node] == {rows.own_position(tensor.node)} for tensor in tensors)
+    return all(read_at[tensor.node] == {domain.own_position(tensor.node)} for tensor in tensors)

@@ -5,17 +5,34 @@ from dataclasses import asdict, dataclass
 
 from wgslfuse.compiler.emitter import Emitter, Labeller
 from wgslfuse.compiler.groups import Group, Tensor
-from wgslfuse.compiler.kernel import Kernel, fold_grid
+from wgslfuse.compiler.kernel import Kernel, fold_grid, most_threads
 from wgslfuse.compiler.preprocessor import render
 from wgslfuse.core.index import Var
 from wgslfuse.core.shapes import ceil_div, round_up
-from wgslfuse.core.target import Limit, Target
+from wgslfuse.core.target import Target
 
 THREADS = 256
 TILE_WIDTH = 4
 TILE_HEIGHT = 64
-RAGGED_TILE_HEIGHT = 16
+RAGGED_TILE_SHARE = 4
 """When the pitch is no whole number of words, a tile's lines drift apart, so it is kept low."""
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A pointwise kernel's settings. The tile's matter only where an input is transposed."""
+
+    threads: int = THREADS
+    tile_width: int = TILE_WIDTH
+    tile_height: int = TILE_HEIGHT
+
+
+def spreads(target: Target) -> list[Spread]:
+    """The default, then its neighbours."""
+    most = most_threads(target)
+    sizes = [Spread(min(threads, most)) for threads in (THREADS, 128, 512, 1024, 64)]
+    tiles = [Spread(sizes[0].threads, *tile) for tile in ((8, 32), (4, 16), (2, 128), (8, 128))]
+    return list(dict.fromkeys(sizes + tiles))
 
 
 @dataclass(frozen=True)
@@ -33,7 +50,7 @@ class _Tiles:
         return round_up(self.lines, self.height) * self.across * self.width
 
 
-def pointwise_kernel(group: Group, target: Target, label: Labeller) -> Kernel:
+def pointwise_kernel(group: Group, spread: Spread, target: Target, label: Labeller) -> Kernel:
     lanes = group.lanes
     emitter = Emitter(group, label, lanes)
     sizes = sorted({tensor.node.size for tensor in group.stores}, reverse=True)
@@ -48,8 +65,8 @@ def pointwise_kernel(group: Group, target: Target, label: Labeller) -> Kernel:
             for tensor, value in zip(stores, values, strict=True):
                 emitter.memory.store_words(tensor, first // tensor.dtype.per_word, value)
 
-    threads = min(THREADS, target.limits[Limit.INVOCATIONS], target.limits[Limit.WORKGROUP_X])
-    tiles = _tiles(emitter.memory.crossings, sizes[0], lanes)
+    threads = spread.threads
+    tiles = _tiles(emitter.memory.crossings, sizes[0], lanes, spread)
     grid = fold_grid(ceil_div(tiles.threads if tiles else most_words, threads), target)
     code = render(
         "pointwise.wgsl",
@@ -65,15 +82,17 @@ def pointwise_kernel(group: Group, target: Target, label: Labeller) -> Kernel:
     schedule = f"pointwise, {lanes} elements per thread"
     if tiles:
         schedule += ", in tiles for a transpose"
-    return Kernel(code, grid, threads, schedule, emitter.memory.in_words)
+    return Kernel(code, grid, threads, lanes, schedule, emitter.memory.in_words)
 
 
-def _tiles(crossings: Mapping[Tensor, int], size: int, lanes: int) -> _Tiles | None:
+def _tiles(crossings: Mapping[Tensor, int], size: int, lanes: int, spread: Spread) -> _Tiles | None:
     """Tiles, if a full-size input is read across its memory and its lines are wider than one."""
     for tensor, distance in crossings.items():
         pitch, is_ragged = divmod(distance, lanes)
-        if 2 * tensor.node.size > size and pitch > TILE_WIDTH:
+        if 2 * tensor.node.size > size and pitch > spread.tile_width:
             lines = ceil_div(size, pitch * lanes)
-            height = min(RAGGED_TILE_HEIGHT if is_ragged else TILE_HEIGHT, lines)
-            return _Tiles(pitch, lines, TILE_WIDTH, height, ceil_div(pitch, TILE_WIDTH))
+            height = min(spread.tile_height // (RAGGED_TILE_SHARE if is_ragged else 1), lines)
+            return _Tiles(
+                pitch, lines, spread.tile_width, height, ceil_div(pitch, spread.tile_width)
+            )
     return None

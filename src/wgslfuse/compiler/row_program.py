@@ -7,7 +7,8 @@ its values there from stage to stage; where not, each stage loops over the row a
 
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from itertools import product
 
 from wgslfuse.compiler.accumulators import accumulator_for
 from wgslfuse.compiler.code import Value
@@ -16,7 +17,7 @@ from wgslfuse.compiler.groups import Group, Tensor
 from wgslfuse.compiler.kernel import Kernel, fold_grid
 from wgslfuse.compiler.preprocessor import render
 from wgslfuse.compiler.rows import Rows, rows_of
-from wgslfuse.compiler.schedules import Schedule, choose_schedule
+from wgslfuse.compiler.schedules import Division, Schedule, choose_schedule, divisions
 from wgslfuse.compiler.teamwork import Teamwork, team_template_values
 from wgslfuse.core.index import Index, Var
 from wgslfuse.core.shapes import ceil_div
@@ -28,25 +29,31 @@ _COMMENT_WIDTH = 97
 
 @dataclass(frozen=True)
 class _Slot:
-    """What one load covers: elements of the operand, and which of them lie within the row."""
+    """What one load covers: columns, and which of them lie within the row."""
 
-    element: Index
+    col: Index
     live: Value | None
 
 
-def row_kernel(group: Group, rows: Rows, target: Target, label: Labeller) -> Kernel:
-    stage_of = _stages(group)
-    wide = [t for t in group.stores if not rows.chunk and t.node.size != rows.count]
+def row_divisions(group: Group, rows: Rows, target: Target) -> list[Division]:
+    passes = max(_stages(group).values()) + bool(_wide_stores(group, rows))
+    return divisions(choose_schedule(rows, group.lanes, passes, target), target)
+
+
+def row_kernel(
+    group: Group, rows: Rows, division: Division, target: Target, label: Labeller
+) -> Kernel:
+    stage_of, wide = _stages(group), _wide_stores(group, rows)
     stages = max(stage_of.values())
-    schedule = choose_schedule(rows, group.lanes, stages + bool(wide), target)
-    per_part = ceil_div(rows.count, schedule.rows_per_workgroup)
+    schedule = Schedule(**asdict(division), rows=rows, word=group.lanes)
+    per_part = ceil_div(rows.stacks, schedule.stacks_per_workgroup)
     grid = fold_grid(per_part * rows.parts, target)
     writer = _Writer(Emitter(group, label, schedule.lanes), schedule, grid[0] * grid[1])
 
     for stage in range(1, stages + 1):
         nodes = [node for node in group.nodes if stage_of[node] == stage]
-        writer.reduce([node for node in nodes if rows_of(node)])
-        writer.derive([node for node in nodes if node.size == rows.count and not rows.chunk])
+        derived = [node for node in nodes if node.size == rows.count and not rows.chunk]
+        writer.reduce([node for node in nodes if rows_of(node)], derived)
     writer.store_rows([tensor for tensor in group.stores if tensor not in wide])
     writer.store_elements(wide)
 
@@ -62,11 +69,17 @@ def row_kernel(group: Group, rows: Rows, target: Target, label: Labeller) -> Ker
         code,
         grid,
         schedule.threads,
+        schedule.lanes,
         f"row program: {schedule}",
         writer.emitter.memory.in_words,
         schedule.workgroup_bytes,
         frozenset([SUBGROUPS] if schedule.shuffle_width > 1 else []),
     )
+
+
+def _wide_stores(group: Group, rows: Rows) -> list[Tensor]:
+    """Those with a value for each element, and not just for each row."""
+    return [tensor for tensor in group.stores if not rows.chunk and tensor.node.size != rows.count]
 
 
 def _stages(group: Group) -> dict[Node, int]:
@@ -88,66 +101,72 @@ class _Writer:
         self._passes = 0
         self._member = Var("member", schedule.team).index
 
-        per_part = ceil_div(rows.count, schedule.rows_per_workgroup)
+        per_part = ceil_div(rows.stacks, schedule.stacks_per_workgroup)
         workgroup = Var("group", workgroups).index
-        if (
-            workgroups > per_part * rows.parts
-        ):  # The same for a whole workgroup, so barriers allow it.
+        if workgroups > per_part * rows.parts:
+            # The same for a whole workgroup, so barriers allow it.
             with self._code.block(f"if (group >= {per_part * rows.parts}u)"):
                 self._code.line("return;")
             workgroup = Var("group", per_part * rows.parts).index
-        self._part = self._named("part", workgroup // per_part)
-        first, team = (
-            workgroup % per_part * schedule.rows_per_workgroup,
-            Var("team", schedule.teams).index,
-        )
+        self._part, _ = emitter.bounded("part", workgroup // per_part, rows.parts)
+        first = workgroup % per_part * schedule.stacks_per_workgroup
+        team = Var("team", schedule.teams).index
         if rows.along:
-            self._row, self._row_live = self._bounded("row", first + team, rows.count)
+            stack, self._row_live = emitter.bounded("row", first + team, rows.stacks)
         else:
-            self._row, self._row_live = self._spread(first, team, schedule.teams, rows.count)
+            stack, self._row_live = self._spread(first, team, schedule.teams, rows.stacks)
+        self._own_rows = rows.in_stack(stack)
 
-    def reduce(self, reductions: Sequence[Node]) -> None:
+    def reduce(self, reductions: Sequence[Node], derived: Sequence[Node]) -> None:
+        """`derived` have one element for each row, and are computed once, outside any loop."""
         self._code.paragraph()
-        accumulators = [accumulator_for(node, self._teamwork) for node in reductions]
+        accumulators = {
+            (row, node): accumulator_for(node, self._teamwork)
+            for row in self._own_rows
+            for node in reductions
+        }
 
         def add(slots: Sequence[_Slot]) -> None:
-            for node, accumulator in zip(reductions, accumulators, strict=True):
-                values = [self.emitter.value(node.operands[0], slot.element) for slot in slots]
+            for (row, node), accumulator in accumulators.items():
+                elements = [self._rows.element(row, slot.col) for slot in slots]
+                values = [self.emitter.value(node.operands[0], element) for element in elements]
                 accumulator.add(values, [slot.live for slot in slots])
 
         self._over_the_row(add)
-        for node, accumulator in zip(reductions, accumulators, strict=True):
-            self.emitter.provide(node, accumulator.total())
-
-    def derive(self, nodes: Sequence[Node]) -> None:
-        """Values with one element for each row are computed once, outside any loop."""
-        for node in nodes:
-            self.emitter.value(node, self._row)
+        for row in self._own_rows:
+            for node in reductions:
+                self.emitter.provide(node, accumulators[row, node].total())
+            for node in (*reductions, *derived):
+                self.emitter.value(node, row)
 
     def store_rows(self, tensors: Sequence[Tensor]) -> None:
         if not tensors:
             return
         self._code.paragraph()
-        index = self._part * self._rows.count + self._row
         with self.emitter.only_if("member == 0u" if self._schedule.team > 1 else None):
-            for tensor in tensors:
-                value = self.emitter.value(tensor.node, self._row)
-                self.emitter.memory.store(tensor, index, value, self._row_live)
+            for row, tensor in product(self._own_rows, tensors):
+                index = self._part * self._rows.count + row
+                self._store(tensor, index, self.emitter.value(tensor.node, row), self._row_live)
 
     def store_elements(self, tensors: Sequence[Tensor]) -> None:
         def store(slots: Sequence[_Slot]) -> None:
             # All loads before any store: a compiler may not move a load up past a store.
-            values = [[self.emitter.value(t.node, slot.element) for t in tensors] for slot in slots]
-            for slot, results in zip(slots, values, strict=True):
+            [row] = self._own_rows
+            elements = [self._rows.element(row, slot.col) for slot in slots]
+            values = [[self.emitter.value(t.node, at) for t in tensors] for at in elements]
+            for slot, element, results in zip(slots, elements, values, strict=True):
                 across, along = self._row_live, slot.live
                 of_lanes, of_thread = (along, across) if self._rows.along else (across, along)
                 with self.emitter.only_if(of_thread.parts[0] if of_thread else None):
                     for tensor, value in zip(tensors, results, strict=True):
-                        self.emitter.memory.store(tensor, slot.element, value, of_lanes)
+                        self._store(tensor, element, value, of_lanes)
 
         if tensors:
             self._code.paragraph()
             self._over_the_row(store)
+
+    def _store(self, tensor: Tensor, index: Index, value: Value, live: Value | None) -> None:
+        self.emitter.memory.store(tensor, index, value, live, self._schedule.whole_words)
 
     def _over_the_row(self, visit: Callable[[Sequence[_Slot]], None]) -> None:
         schedule, rows = self._schedule, self._rows
@@ -173,8 +192,8 @@ class _Writer:
             if rows.along:
                 col, live = self._spread(start + offset, self._member, schedule.team, rows.length)
             else:
-                col, live = self._bounded(None, start + offset + self._member, rows.length)
-            slots.append(_Slot(rows.element(self._row, col), live))
+                col, live = self.emitter.bounded(None, start + offset + self._member, rows.length)
+            slots.append(_Slot(col, live))
         return slots
 
     def _spread(
@@ -187,14 +206,3 @@ class _Writer:
         else:
             var = lanes.spread(extent, start + thread, step=threads)
         return var.index, lanes.live(var)
-
-    def _bounded(self, name: str | None, index: Index, extent: int) -> tuple[Index, Value | None]:
-        """A position that is the same in all lanes, and whether it lies within `extent`."""
-        if name and extent > 1:
-            self._code.line(f"let {name} = {index};")
-        variable = name or self._code.let(str(index), "col")
-        live = None if index.within(extent) else Value.scalar(f"{variable} < {extent}u")
-        return Var(variable, extent).index, live
-
-    def _named(self, name: str, index: Index) -> Index:
-        return self._bounded(name, index, index.bounds[1] + 1)[0]

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from math import prod
 
+from wgslfuse.compiler.strides import ONE, ZERO, distances
 from wgslfuse.core.index import Index, Var, restride
 from wgslfuse.core.shapes import Shape, ceil_div, row_major_strides
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op import Elementwise, Reduction, View
-
-_DEEPEST_PROBE = 64
+from wgslfuse.graph.op import Reduction
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,10 @@ class Rows:
     """If rows are split across workgroups: the columns in each part."""
     stores_elements: bool = True
     """If not, the kernel gives one result for each row, and a pointwise one does the rest."""
+    stack: int = 1
+    """How many rows a team takes together, since they read the same values."""
+    apart: int = 1
+    """From one row of a stack to the next."""
 
     @classmethod
     def of(cls, shape: Shape, axes: Container[int]) -> "Rows":
@@ -37,6 +40,10 @@ class Rows:
         return prod(extent for extent, reduced in self.runs if not reduced)
 
     @property
+    def stacks(self) -> int:
+        return self.count // self.stack
+
+    @property
     def length(self) -> int:
         return prod(extent for extent, reduced in self.runs if reduced)
 
@@ -47,7 +54,13 @@ class Rows:
     def fills_words(self, lanes: int) -> bool:
         """Whether threads can take `lanes` consecutive elements each, and never share a word."""
         run = next(extent for extent, reduced in reversed(self.runs) if reduced == self.along)
+        if self.stack > 1 and not self.along:
+            run = self.apart
         return run % lanes == 0 or len(self.runs) == 1
+
+    def in_stack(self, stack: Index) -> list[Index]:
+        first = stack // self.apart * (self.stack * self.apart) + stack % self.apart
+        return [first + row * self.apart for row in range(self.stack)]
 
     def can_store(self, node: Node) -> bool:
         is_allowed = self.stores_elements or node.size == self.count
@@ -72,17 +85,8 @@ class Rows:
         return self.element(row, col) if node.size == self.count * self.length else None
 
     def oriented_for(self, operand: Node, stored: Container[Node]) -> "Rows":
-        """Follows the largest operands down to a buffer, and compares the two strides there."""
-        zero, one = Index(), Index((), 1)
-        probes = [self.element(zero, zero), self.element(zero, one), self.element(one, zero)]
-        node = operand
-        for _ in range(_DEEPEST_PROBE):
-            if node in stored or not isinstance(op := node.op, Elementwise | View):
-                break
-            largest = max(range(len(node.operands)), key=lambda i: node.operands[i].size)
-            probes = [op.operand_indices(node, probe)[largest] for probe in probes]
-            node = node.operands[largest]
-        along, across = (abs(probe.offset - probes[0].offset) for probe in probes[1:])
+        steps = [self.element(ZERO, ONE), self.element(ONE, ZERO)]
+        along, across = distances(operand, steps, stored)
         return replace(self, along=along < across if along and across else self.runs[-1][1])
 
 

@@ -1,12 +1,13 @@
 """How a row program's work is divided among threads. Every tuned number for rows is here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import gcd
 
 from wgslfuse.compiler.code import QUAD
+from wgslfuse.compiler.kernel import most_threads
 from wgslfuse.compiler.rows import Rows
 from wgslfuse.core.dtypes import DType
-from wgslfuse.core.shapes import ceil_div, round_up
+from wgslfuse.core.shapes import ceil_div, power_of_two, round_up
 from wgslfuse.core.target import SUBGROUPS, Limit, Target
 
 THREADS = 256
@@ -21,8 +22,12 @@ WARP = 32
 """The subgroup width that teams are sized for. On a narrower one, a team may not shuffle."""
 NARROWEST = 8
 """The fewest threads to a row that is read in single elements."""
+STACK_TEAM = 64
+"""Each row of a stack is joined across its team, so a small team and a long loop pay."""
 ACROSS = 32
 """Threads side by side across rows: enough that each access covers whole cache lines."""
+SHORT_ACROSS = 64
+"""Across rows, one thread takes all of a row this short, such as a convolution's window."""
 
 MOST_STEPS = 256
 """Of one loop. Mesa silently ends a thread's looping at 65,535 iterations."""
@@ -36,27 +41,45 @@ MOST_ATOMIC_STORES = 1 << 20
 
 _SCRATCH_BYTES_PER_THREAD = 16
 
-Division = tuple[int, int, int]
-"""A Schedule's `team`, `teams` and `unroll`."""
+_Sizes = tuple[int, int, int]
+"""`team`, `teams` and `unroll`."""
 
 
 @dataclass(frozen=True)
-class Schedule:
-    """A workgroup is `teams` teams of `team` threads. A team works on one row at a time.
+class Division:
+    """A row program's settings. A workgroup is `teams` teams of `team` threads."""
+
+    team: int
+    teams: int
+    unroll: int
+    """The loads that a thread makes in one step."""
+    shuffles: bool
+
+
+@dataclass(frozen=True)
+class Schedule(Division):
+    """A team works on one row at a time, or on one stack of rows.
 
     Across rows, a thread's lanes are neighbouring rows, so a team works on `lanes` of them.
     """
 
     rows: Rows
-    lanes: int
-    whole_words: bool
-    """Lanes are consecutive. If not, they interleave with the neighbouring threads' lanes."""
-    team: int
-    teams: int
-    unroll: int
-    """The loads that a thread makes in one step."""
-    shuffle_width: int = 1
-    """How many of a team join their results by subgroup shuffles, where subgroups are that wide."""
+    word: int
+    """The elements in 16 bytes."""
+
+    @property
+    def whole_words(self) -> bool:
+        """Lanes are consecutive. If not, they interleave with the neighbouring threads' lanes."""
+        return self.rows.fills_words(self.word)
+
+    @property
+    def lanes(self) -> int:
+        return _lanes(self.rows, self.word)
+
+    @property
+    def shuffle_width(self) -> int:
+        """How many of a team join their results by shuffles, where subgroups are that wide."""
+        return gcd(self.team, WARP) if self.shuffles else 1
 
     @property
     def workgroup_bytes(self) -> int:
@@ -81,7 +104,7 @@ class Schedule:
         return self.step_columns >= (self.rows.chunk or self.rows.length)
 
     @property
-    def rows_per_workgroup(self) -> int:
+    def stacks_per_workgroup(self) -> int:
         return self.teams * (1 if self.rows.along else self.lanes)
 
     def __str__(self) -> str:
@@ -90,24 +113,52 @@ class Schedule:
             holding = f"each split over {rows.parts:,} workgroups, into f32 partials"
         else:
             holding = "held in registers" if self.is_resident else "streamed in a loop"
+        share = "a row" if rows.stack == 1 else f"{rows.stack} rows that share their loads,"
         return (
             f"{rows.count:,} row{'s' * (rows.count > 1)} of {rows.length:,}, {holding}; "
-            f"{self.team} thread{'s' * (self.team > 1)} to a row and "
-            f"{min(self.rows_per_workgroup, rows.count)} to a workgroup; "
+            f"{self.team} thread{'s' * (self.team > 1)} to {share} and "
+            f"{min(self.stacks_per_workgroup, rows.stacks) * rows.stack} to a workgroup; "
             f"{'whole words' if self.whole_words else 'single elements'}, "
             f"coalesced {'along the row' if rows.along else 'across rows'}"
         )
 
 
 def choose_schedule(rows: Rows, word: int, passes: int, target: Target) -> Schedule:
-    """`word` is the elements in 16 bytes, and `passes` the times that a row is gone over."""
-    whole_words = rows.fills_words(word)
-    lanes = word if whole_words else QUAD
+    """`passes` is the times that a row is gone over."""
+    lanes = _lanes(rows, word)
     if not rows.along:
-        return Schedule(rows, lanes, whole_words, *_divide_across(rows, lanes, passes, target))
-    team, teams, unroll = _divide_along(rows, lanes, passes, word, target)
-    shuffle_width = gcd(team, WARP) if SUBGROUPS in target.features else 1
-    return Schedule(rows, lanes, whole_words, team, teams, unroll, shuffle_width)
+        return Schedule(*_divide_across(rows, lanes, passes, target), False, rows, word)
+    sizes = _divide_along(rows, lanes, passes, word, target)
+    return Schedule(*sizes, SUBGROUPS in target.features, rows, word)
+
+
+def divisions(default: Schedule, target: Target) -> list[Division]:
+    """The default, then those of its neighbours that can run."""
+    team, teams, unroll = default.team, default.teams, default.unroll
+    sizes = [
+        (team, teams, unroll),
+        (team // 2, teams * 2, unroll * 2),
+        (team * 2, max(1, teams // 2), ceil_div(unroll, 2)),
+        (team, teams * 2, unroll),
+        (team, teams // 2, unroll),
+        (team // 2, teams, unroll * 2),
+        (team // 2, teams * 2, unroll),
+        (team, teams, unroll * 2),
+        (team, teams, unroll // 2),
+    ]
+    others = [replace(default, team=a, teams=b, unroll=c) for a, b, c in sizes if a * b * c]
+    others.append(replace(default, shuffles=False))
+    kept = [default, *(schedule for schedule in others if _can_run(schedule, target))]
+    return list(dict.fromkeys(Division(s.team, s.teams, s.unroll, s.shuffles) for s in kept))
+
+
+def _can_run(schedule: Schedule, target: Target) -> bool:
+    chunk, step = schedule.rows.chunk, schedule.step_columns
+    return (
+        schedule.threads <= _thread_limits(target)[1]
+        and (chunk or 0) % step == 0
+        and (chunk or schedule.rows.length) <= 4 * MOST_STEPS * step
+    )
 
 
 def fits_in_registers(rows: Rows, target: Target) -> bool:
@@ -123,18 +174,18 @@ def should_store_elements(rows: Rows, dtype: DType, target: Target) -> bool:
 def split_chunk(rows: Rows, target: Target) -> int | None:
     """The columns in each part, if a workgroup for each row would be too few or take too long."""
     schedule = choose_schedule(rows, 2 * QUAD, 1, target)
-    workgroups = ceil_div(rows.count, schedule.rows_per_workgroup)
-    width = min(rows.count, schedule.rows_per_workgroup)
-    share = rows.count * rows.length // (2 * ENOUGH_WORKGROUPS)
+    workgroups = ceil_div(rows.stacks, schedule.stacks_per_workgroup)
+    width = min(rows.stacks, schedule.stacks_per_workgroup)
+    share = rows.stacks * rows.length // (2 * ENOUGH_WORKGROUPS)
     elements = PART_ELEMENTS if rows.along else min(max(share, PART_ELEMENTS), MOST_PART_ELEMENTS)
-    chunk = _power_of_two(max(elements // width, ceil_div(rows.length, MOST_PARTS)))
+    chunk = power_of_two(max(elements // width, ceil_div(rows.length, MOST_PARTS)))
     pays_from = max(SHORTEST_SPLIT, chunk * max(2, workgroups // 8))
     too_few = workgroups < ENOUGH_WORKGROUPS and rows.length > pays_from
     too_long = rows.length > MOST_STEPS * schedule.step_columns
     return chunk if too_long or too_few else None
 
 
-def _divide_along(rows: Rows, lanes: int, passes: int, word: int, target: Target) -> Division:
+def _divide_along(rows: Rows, lanes: int, passes: int, word: int, target: Target) -> _Sizes:
     usual, most = _thread_limits(target)
     loads = ceil_div(rows.chunk or rows.length, lanes)
     unroll = VALUES // lanes
@@ -142,34 +193,37 @@ def _divide_along(rows: Rows, lanes: int, passes: int, word: int, target: Target
         # Wide teams keep few rows in flight, so the next pass finds more of its row in cache.
         threads, values = STREAMING[word]
         return min(most, threads), 1, values // lanes
+    if rows.stack > 1 and rows.stacks >= ENOUGH_WORKGROUPS and loads > STACK_TEAM * unroll:
+        return STACK_TEAM, max(1, usual // STACK_TEAM), unroll
     if passes == 1 and loads > usual * unroll:
-        are_few = rows.count < ENOUGH_WORKGROUPS and not rows.chunk
+        are_few = rows.stacks < ENOUGH_WORKGROUPS and not rows.chunk
         return most if are_few else usual, 1, unroll
     # A team's loads lie side by side, and must span a 32-byte sector to coalesce.
     narrowest = min(loads, 2 if rows.fills_words(word) else NARROWEST)
     wanted = max(ceil_div(loads, unroll), narrowest)
-    team = min(_power_of_two(wanted), round_up(wanted, WARP), most)
-    return team, min(max(1, usual // team), rows.count), ceil_div(loads, team)
+    team = min(power_of_two(wanted), round_up(wanted, WARP), most)
+    return team, min(max(1, usual // team), rows.stacks), ceil_div(loads, team)
 
 
-def _divide_across(rows: Rows, lanes: int, passes: int, target: Target) -> Division:
+def _divide_across(rows: Rows, lanes: int, passes: int, target: Target) -> _Sizes:
     usual, most = _thread_limits(target)
-    length, wanted = rows.chunk or rows.length, ceil_div(rows.count, lanes)
-    narrowest = min(_power_of_two(wanted), ACROSS)
+    length, wanted = rows.chunk or rows.length, ceil_div(rows.stacks, lanes)
+    if passes == 1 and length <= SHORT_ACROSS:
+        return 1, min(usual, wanted), length
+    narrowest = min(power_of_two(wanted), ACROSS)
     unroll = MOST_VALUES // lanes
-    team = _power_of_two(ceil_div(length, unroll))
+    team = power_of_two(ceil_div(length, unroll))
     if team * narrowest <= (most if passes > 1 else usual):
         return team, min(max(usual // team, narrowest), wanted), ceil_div(length, team)
     return usual // narrowest, min(narrowest, wanted), unroll
 
 
+def _lanes(rows: Rows, word: int) -> int:
+    return word if rows.fills_words(word) else QUAD
+
+
 def _thread_limits(target: Target) -> tuple[int, int]:
-    limits = target.limits
-    scratch = limits[Limit.WORKGROUP_BYTES] // _SCRATCH_BYTES_PER_THREAD
-    allowed = min(MOST_THREADS, limits[Limit.INVOCATIONS], limits[Limit.WORKGROUP_X], scratch)
+    scratch = target.limits[Limit.WORKGROUP_BYTES] // _SCRATCH_BYTES_PER_THREAD
+    allowed = min(MOST_THREADS, most_threads(target), scratch)
     most = 1 << (allowed.bit_length() - 1)
     return min(THREADS, most), most
-
-
-def _power_of_two(at_least: int) -> int:
-    return 1 << (max(at_least, 1) - 1).bit_length()

@@ -1,7 +1,7 @@
 """Puts a kernel, its bindings and the helpers that it calls together into one WGSL module."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from wgslfuse.compiler.groups import Group, Tensor
 from wgslfuse.compiler.kernel import Kernel
@@ -23,16 +23,18 @@ def required_features(group: Group, kernel: Kernel, target: Target) -> frozenset
 
 
 def shader_source(
-    title: str, group: Group, kernel: Kernel, labels: Mapping[Tensor, str], target: Target
+    title: str, group: Group, kernel: Kernel, labels: Mapping[Tensor, str], features: Container[str]
 ) -> str:
+    packed = SHADER_F16 not in features
     bindings, accessors = [], []
     for slot, (tensor, name) in enumerate(binding_names(group).items()):
         is_store = slot >= len(group.loads)
         values = {
             "name": name,
             "dtype": tensor.dtype,
-            "packed": target.packs_f16,
+            "packed": packed,
             "in_words": tensor in kernel.in_words,
+            "lanes": kernel.lanes,
         }
         bindings.append(
             render(
@@ -47,8 +49,7 @@ def shader_source(
         accessors.append(render("writing.wgsl" if is_store else "reading.wgsl", **values))
     module = render(
         "module.wgsl",
-        shader_f16=SHADER_F16 in required_features(group, kernel, target),
-        packed=target.packs_f16,
+        packed=packed,
         bindings="\n".join(bindings),
         kernel=kernel.code,
         accessors="\n\n".join(accessors),

@@ -24,14 +24,8 @@ class Teamwork:
         self._quads = emitter.lanes.quads
 
     def masked(self, values: Sequence[Value], masks: Masks, identity: float) -> list[Value]:
-        def fill(value: Value, live: Value) -> Value:
-            blank = f"vec4f({float_literal(identity)})"
-            picks = [
-                f"select({blank}, {value.quad(q)}, {live.part(q)})" for q in range(self._quads)
-            ]
-            return Value(self._code.let_each(picks), is_vector=True)
-
-        return [fill(v, live) if live else v for v, live in zip(values, masks, strict=True)]
+        pairs = zip(values, masks, strict=True)
+        return [self.emitter.masked(value, live, identity) for value, live in pairs]
 
     def in_thread(self, op: str, values: Sequence[Value]) -> Value:
         by_quad = [[value.quad(quad) for value in values] for quad in range(self._quads)]

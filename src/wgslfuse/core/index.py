@@ -14,6 +14,9 @@ from math import gcd
 
 from wgslfuse.core.shapes import row_major_strides
 
+MAX_ELEMENTS = 1 << 31
+"""Positions are u32, with room left for the surplus threads of the last workgroups."""
+
 
 @dataclass(frozen=True)
 class Var:
@@ -137,7 +140,7 @@ class Index:
 
     def __str__(self) -> str:
         if not self.terms:
-            return f"{self.offset}u"
+            return f"{self.offset % (1 << 32)}u"  # Below 0 it wraps, as it would at run time.
         parts = [(_scaled(atom, abs(scale)), scale > 0) for atom, scale in self.terms]
         if self.offset:
             parts.append((f"{abs(self.offset)}u", self.offset > 0))

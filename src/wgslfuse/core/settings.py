@@ -19,6 +19,10 @@ def cache_dir(given: Path | None = None) -> Path:
     return user_path(chosen).absolute()
 
 
+def tuning_file(given_cache_dir: Path | None = None) -> Path:
+    return cache_dir(given_cache_dir) / "wgslfuse-tuning.json"
+
+
 def plain_output() -> bool:
     return bool(os.environ.get("NO_COLOR"))
 

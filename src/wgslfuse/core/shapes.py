@@ -14,6 +14,10 @@ def round_up(count: int, step: int) -> int:
     return ceil_div(count, step) * step
 
 
+def power_of_two(at_least: int) -> int:
+    return 1 << (max(at_least, 1) - 1).bit_length()
+
+
 def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 

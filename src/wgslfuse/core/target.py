@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from wgslfuse.core.tuning import Tuning
+
 SHADER_F16 = "shader-f16"
 SUBGROUPS = "subgroups"
 
@@ -40,6 +42,7 @@ class Target:
     name: str
     features: frozenset[str]
     limits: Mapping[Limit, int]
+    tuning: Tuning | None = None
 
     @property
     def packs_f16(self) -> bool:

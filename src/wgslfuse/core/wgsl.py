@@ -1,10 +1,16 @@
 """The little that wgslfuse needs to know of WGSL's syntax."""
 
+import hashlib
 import re
 
 _LINE_BREAKS = "\n\v\f\r\x85\u2028\u2029"
 _COMMENT_START = re.compile(f"//[^{_LINE_BREAKS}]*|/\\*")
 _BLOCK_MARK = re.compile(r"/\*|\*/")
+
+
+def code_key(source: str) -> str:
+    """A hash of the code alone. Users' names appear only in comments, so they do not count."""
+    return hashlib.sha256(" ".join(strip_comments(source).split()).encode()).hexdigest()
 
 
 def strip_comments(source: str) -> str:

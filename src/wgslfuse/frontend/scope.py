@@ -25,6 +25,7 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.Mult: "mul",
     ast.Div: "div",
     ast.Pow: "pow",
+    ast.MatMult: "matmul",
     ast.Lt: "lt",
     ast.LtE: "le",
     ast.Gt: "gt",

@@ -18,7 +18,7 @@ from wgslfuse.graph.params import ALL_AXES, REQUIRED, Param
 MAX_RANK = 16
 
 Build = Callable[..., Node]
-"""Applies the op of a name to arguments. Lowerings are written with it."""
+"""Applies the op of a name to arguments, or takes a ready Node. Lowerings are written with it."""
 
 ShapeRule = Callable[[Sequence[Node], Attrs], tuple[Shape, Attrs]]
 """Checks the operands, and gives the result's shape and the attrs in canonical form."""
@@ -234,6 +234,11 @@ def _without(shape: Shape, axis: int) -> Shape:
 
 def spans_first_axis(operand: Node, node: Node) -> bool:
     return len(operand.shape) == len(node.shape) > 0 and operand.shape[0] == node.shape[0]
+
+
+def check_fits(shape: Shape, whole: Shape, name: str) -> None:
+    if broadcast_shapes([whole, shape]) != whole:
+        raise SpecError(f"{show_shape(shape)} does not fit {name}, {show_shape(whole)}")
 
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:

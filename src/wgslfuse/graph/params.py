@@ -31,14 +31,17 @@ class Param:
 
     def takes_word(self, word: str) -> bool:
         """Whether a bare word given for this parameter is a choice, and not a name."""
-        return self.kind in (Kind.CHOICE, Kind.FLAG) or (self.kind, word) == (Kind.AXES, ALL_AXES)
+        if self.kind in (Kind.CHOICE, Kind.FLAG) or word in self.choices:
+            return True
+        return (self.kind, word) == (Kind.AXES, ALL_AXES)
 
     def read(self, value: object) -> object:
         """`value` in this parameter's canonical form. `None` stands for the default."""
         if value is None and self.default is not REQUIRED:
             value = self.default
         if (result := self._convert(value)) is None:
-            raise SpecError(f"'{self.name}' must be {' or '.join(self.choices) or self.kind.value}")
+            kinds = [self.kind.value] * (self.kind is not Kind.CHOICE)
+            raise SpecError(f"'{self.name}' must be {' or '.join([*kinds, *self.choices])}")
         return result
 
     def _convert(self, value: object) -> object:
@@ -58,7 +61,7 @@ class Param:
                 return tuple(map(_integer, items))
             case Kind.FLAG:
                 return {"true": True, "false": False}.get(str(value).lower())
-            case Kind.CHOICE if isinstance(value, str):
+            case _ if self.choices and isinstance(value, str):
                 if value.lower() in self.choices:
                     return value.lower()
                 raise SpecError(f"unknown {self.name} '{value}'", hint=suggest(value, self.choices))
@@ -69,7 +72,7 @@ class Param:
             return self.name
         if isinstance(self.default, float):
             return f"{self.name}={self.default:g}"
-        return f"{self.name}={'|'.join(self.choices) or str(self.default).lower()}"
+        return f"{self.name}={'|'.join(dict.fromkeys([str(self.default).lower(), *self.choices]))}"
 
 
 def _tensor(value: object) -> Node | None:

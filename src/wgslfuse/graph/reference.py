@@ -59,32 +59,48 @@ class _Evaluator:
 
     def whole(self, root: Node, known: Mapping[Node, Array]) -> Array:
         steps = [node for node in in_order([root], known) if node not in known]
+        uses = [use for node in steps for use in zip(node.operands, _sliced(node), strict=True)]
+        shared = {o: self._read(o, known[o]) for o, sliced in uses if not sliced}
         result = np.empty(root.shape)
 
         def fill(rows: slice) -> None:
-            result[rows if any(_sliced(root)) else ...] = self._slice(steps, known, rows)
+            result[rows if any(_sliced(root)) else ...] = self._slice(steps, known, shared, rows)
 
         count = root.shape[0] if any(_sliced(root)) else 1
-        widest = max(operand.size for node in steps for operand in (node, *node.operands))
+        widest = max(root.size, *(operand.size if sliced else 0 for operand, sliced in uses))
         map_blocks(fill, count, max(1, BLOCK * count // widest))
         return result
 
-    def _slice(self, steps: list[Node], known: Mapping[Node, Array], rows: slice) -> Array:
+    def _slice(
+        self,
+        steps: list[Node],
+        known: Mapping[Node, Array],
+        shared: Mapping[Node, Array],
+        rows: slice,
+    ) -> Array:
+        """`shared` holds the operands that every slice needs whole, read once for them all."""
         uses = Counter(operand for node in steps for operand in node.operands)
         live: dict[Node, Array] = {}
         for node in steps:
             operands = []
             for operand, sliced in zip(node.operands, _sliced(node), strict=True):
+                if not sliced:
+                    operands.append(shared[operand])
+                    continue
                 if operand in known:
-                    value = known[operand][rows] if sliced else known[operand]
+                    value = known[operand][rows]
                 else:
                     uses[operand] -= 1
                     value = live[operand] if uses[operand] else live.pop(operand)
-                if operand in self.rounding:
-                    value = to_storage(value, self.rounding[operand])
-                operands.append(np.asarray(value, np.float64))
+                operands.append(self._read(operand, value))
             live[node] = self._apply(node, operands)
         return live[steps[-1]]
+
+    def _read(self, node: Node, value: Array) -> Array:
+        if node in self.rounding:
+            value = to_storage(value, self.rounding[node])
+        with np.errstate(all="ignore"):
+            return np.asarray(value, np.float64)
 
     def _apply(self, node: Node, operands: list[Array]) -> Array:
         assert node.op is not None

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import wgpu
 from wgslfuse.core import settings
 from wgslfuse.core.errors import AdapterError
 from wgslfuse.core.target import SHADER_F16, SUBGROUPS, Limit, Target
+from wgslfuse.core.tuning import load_tuning
 from wgslfuse.runtime import driver_cache
 
 TIMESTAMP_QUERY = "timestamp-query"
@@ -42,6 +43,9 @@ class Adapter:
 
     def __str__(self) -> str:
         return f"{self.device} on {self.backend}"
+
+    def tuned_target(self, tuning_file: Path) -> Target:
+        return replace(self.target, tuning=load_tuning(tuning_file, str(self)))
 
     def to_json(self) -> dict[str, str]:
         return {name: getattr(self, name) for name in ("device", "backend", "type", "driver")}

@@ -77,13 +77,22 @@ def run_plan(
     """The outputs by name. `inputs` must have the dtypes and shapes of the plan's buffers."""
     check_plan(plan, device.adapter.target)
     with allocate(device, dict.fromkeys(plan.buffers, 1)) as memory:
-        for buffer in plan.buffers:
-            if buffer.role == "input":
-                memory[buffer.name].write(inputs[buffer.name])
-            elif poison:
-                memory[buffer.name].poison()
-        BoundPlan(device, plan.dispatches, memory).run()
-        return {buffer.tensor: memory[buffer.name].read() for buffer in plan.with_role("output")}
+        write_inputs(memory, inputs)
+        return run_in(device, plan, memory, poison=poison)
+
+
+def write_inputs(memory: Memory, inputs: Mapping[str, Array]) -> None:
+    for name, array in inputs.items():
+        memory[name].write(array)
+
+
+def run_in(device: Device, plan: Plan, memory: Memory, *, poison: bool = False) -> dict[str, Array]:
+    """The outputs by name, of one run on the inputs that `memory` holds."""
+    for buffer in plan.buffers:
+        if poison and buffer.role != "input":
+            memory[buffer.name].poison()
+    BoundPlan(device, plan.dispatches, memory).run()
+    return {buffer.tensor: memory[buffer.name].read() for buffer in plan.with_role("output")}
 
 
 def check_memory(device: Device, needed: int) -> None:

@@ -1,6 +1,5 @@
 """The pipeline cache: get-or-compile for shader modules, layouts and pipelines."""
 
-import hashlib
 import threading
 import time
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ import wgpu
 from wgslfuse.core.errors import CompileError
 from wgslfuse.core.limits import check_dispatch
 from wgslfuse.core.plan import Access, Binding, Dispatch
-from wgslfuse.core.wgsl import strip_comments
+from wgslfuse.core.wgsl import code_key
 from wgslfuse.runtime.gpu import Gpu
 from wgslfuse.runtime.lru import Lru
 
@@ -54,11 +53,6 @@ class CacheStats:
 class _Module:
     handle: wgpu.GPUShaderModule
     source_bytes: int
-
-
-def code_key(source: str) -> str:
-    """A hash of the code alone. Users' names appear only in comments, so they do not count."""
-    return hashlib.sha256(" ".join(strip_comments(source).split()).encode()).hexdigest()
 
 
 class PipelineCache:

@@ -10,6 +10,13 @@
 #endif
 #elif dtype == f32
 #define item vec4f
+#elif lanes == 4
+#define item vec2u
+#if !packed
+#if access == read
+#define item vec4h
+#endif
+#endif
 #elif packed
 #define item vec4u
 #elif access == read

@@ -15,6 +15,10 @@ fn unpack(word: vec4u) -> Octet {
         vec4f(unpack2x16float(word.z), unpack2x16float(word.w)),
     );
 }
+
+fn widen(quad: vec2u) -> vec4f {
+    return vec4f(unpack2x16float(quad.x), unpack2x16float(quad.y));
+}
 #else
 struct Word {
     @align(16) quads: array<vec4h, 2>,
@@ -22,6 +26,10 @@ struct Word {
 
 fn unpack(word: Word) -> Octet {
     return Octet(vec4f(word.quads[0]), vec4f(word.quads[1]));
+}
+
+fn widen(quad: vec4h) -> vec4f {
+    return vec4f(quad);
 }
 #endif
 

@@ -1,4 +1,4 @@
-#if shader_f16
+#if !packed
 enable f16;
 
 #endif

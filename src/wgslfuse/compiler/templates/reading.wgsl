@@ -4,6 +4,8 @@ fn {{name}}_at(i: u32) -> f32 {
 #if in_words
 #if dtype == f32
     return {{name}}[i / 4u][i % 4u];
+#elif lanes == 4
+    return widen({{name}}[i / 4u])[i % 4u];
 #elif packed
     return unpack2x16float({{name}}[i / 8u][(i / 2u) % 4u] >> (16u * (i % 2u))).x;
 #else

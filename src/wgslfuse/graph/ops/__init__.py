@@ -3,9 +3,10 @@
 from wgslfuse.core.errors import SpecError, suggest
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op import Op
-from wgslfuse.graph.ops import elementwise, reductions, views
+from wgslfuse.graph.ops import contractions, convolution, elementwise, reductions, views
 
-OPS: dict[str, Op] = {op.name: op for op in (*elementwise.OPS, *reductions.OPS, *views.OPS)}
+_FAMILIES = elementwise.OPS, reductions.OPS, contractions.OPS, convolution.OPS, views.OPS
+OPS: dict[str, Op] = {op.name: op for family in _FAMILIES for op in family}
 
 
 def _plain(name: str) -> str:

@@ -12,17 +12,17 @@ import numpy as np
 from wgslfuse.core.arrays import Array
 from wgslfuse.core.dtypes import F32_MAX
 from wgslfuse.core.errors import SpecError
-from wgslfuse.core.shapes import Shape, show_shape
+from wgslfuse.core.shapes import Shape
 from wgslfuse.graph.nodes import Attrs, Node
 from wgslfuse.graph.op import (
     Build,
     Composite,
     Reduction,
-    broadcast_shapes,
+    check_fits,
     reduced_shape,
     resolve_axis,
-    spans_first_axis,
 )
+from wgslfuse.graph.ops.contractions import with_bias
 from wgslfuse.graph.params import ALL_AXES, Kind, Param
 
 Axes = tuple[int, ...]
@@ -116,14 +116,13 @@ def _norm_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]:
     x, *others = operands
     axis = (resolve_axis(-1, x.shape),)
     for other in others:
-        if broadcast_shapes([x.shape, other.shape]) != x.shape:
-            raise SpecError(f"{show_shape(other.shape)} does not fit x, {show_shape(x.shape)}")
+        check_fits(other.shape, x.shape, "x")
     return x.shape, {"axis": axis}
 
 
 def _affine(op: Build, x: Node, weight: Node, bias: Node | None = None) -> Node:
     scaled = x if weight.constant == 1 else op("mul", x, weight)
-    return scaled if bias is None or bias.constant == 0 else op("add", scaled, bias)
+    return scaled if bias is None else with_bias(op, scaled, bias)
 
 
 def _lower_layer_norm(op: Build, x: Node, weight: Node, bias: Node, eps: Node, axis: Axes) -> Node:
@@ -144,26 +143,6 @@ def _lower_rms_norm(op: Build, x: Node, weight: Node, eps: Node, axis: Axes) -> 
 
 def _rms_norm(x: Array, weight: Array, eps: Array, axis: Axes) -> Array:
     return np.asarray(x / np.sqrt(np.square(x).mean(axis, keepdims=True) + eps) * weight)
-
-
-def _matvec_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]:
-    matrix, vector = (operand.shape for operand in operands)
-    if len(matrix) < 2 or matrix[-1:] != vector[-1:]:
-        raise SpecError(
-            f"cannot multiply {show_shape(matrix)} by {show_shape(vector)}",
-            hint="matvec takes [..., n, k] and [..., k]",
-        )
-    return (*broadcast_shapes([matrix[:-2], vector[:-1]]), matrix[-2]), attrs
-
-
-def _lower_matvec(op: Build, m: Node, v: Node) -> Node:
-    return op("sum", op("mul", m, op("reshape", v, (*v.shape[:-1], 1, v.shape[-1]))), -1)
-
-
-def _matvec_slices(node: Node) -> list[bool]:
-    matrix, vector = node.operands
-    matrix_spans = len(matrix.shape) == len(node.shape) + 1 and matrix.shape[0] == node.shape[0]
-    return [matrix_spans, len(vector.shape) > 1 and spans_first_axis(vector, node)]
 
 
 OPS = (
@@ -224,15 +203,5 @@ OPS = (
         "row",
         _norm_shape,
         _lower_rms_norm,
-    ),
-    Composite(
-        "matvec",
-        (Param("m"), Param("v")),
-        "[..., n, k] times [..., k]",
-        lambda m, v: (m * v[..., None, :]).sum(-1),
-        "contraction",
-        _matvec_shape,
-        _lower_matvec,
-        _matvec_slices,
     ),
 )

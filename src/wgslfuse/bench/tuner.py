@@ -1,0 +1,186 @@
+"""Searches each kernel's settings. A candidate is checked, then raced against the best so far."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from wgslfuse.bench.accuracy import Reference
+from wgslfuse.bench.checking import prepare, reference_for
+from wgslfuse.bench.rig import Loaded, Rig
+from wgslfuse.bench.sampling import Timing
+from wgslfuse.compiler.program import Program
+from wgslfuse.compiler.skeletons import KernelWriter, Variant
+from wgslfuse.core.errors import CompileError, LimitError
+from wgslfuse.core.outcome import Outcome
+from wgslfuse.core.plan import Case
+from wgslfuse.core.target import Target
+from wgslfuse.core.tuning import Tuning, Winner
+from wgslfuse.frontend.spec import Spec
+from wgslfuse.runtime.executor import run_in
+
+LEAST_GAIN = 0.02
+CONFIRMATIONS = 2
+"""Races that a candidate must win in a row. Among many, one will be lucky once."""
+
+
+def beats(challenger: Timing, holder: Timing) -> bool:
+    gain = 1 - challenger.median_us / holder.median_us
+    return gain > max(LEAST_GAIN, challenger.spread + holder.spread)
+
+
+@dataclass
+class TunedPlan:
+    before_us: float = 0.0
+    after_us: float = 0.0
+    tried: int = 0
+    untried: int = 0
+    """Candidates that the budget left no time for."""
+    rejected: list[str] = field(default_factory=list)
+    changes: dict[str, Mapping[str, int]] = field(default_factory=dict)
+    """For each kernel's file, the settings that differ from the default."""
+
+
+@dataclass
+class TunedCase(Outcome):
+    plans: dict[str, TunedPlan] = field(default_factory=dict)
+    """Both are tuned, so that tuning does not pass for a gain from fusion."""
+    verdicts: dict[str, Winner | None] = field(default_factory=dict)
+    """By kernel key. `None` means that the default is best."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {**super().to_json(), **{name: asdict(plan) for name, plan in self.plans.items()}}
+
+
+class Tuner:
+    """Shares one budget among `cases` cases, which are then given to `tune` one by one."""
+
+    def __init__(
+        self,
+        rig: Rig,
+        target: Target,
+        stored: Tuning,
+        cases: int,
+        budget_seconds: float,
+        now: Callable[[], float] = time.perf_counter,
+    ) -> None:
+        self._rig = rig
+        self._target = replace(target, tuning=None)
+        self._stored = stored.winners
+        self._cases_left = cases
+        self._now = now
+        self._deadline = now() + budget_seconds
+        self._settled: dict[str, Winner | None] = {}
+
+    def tune(self, spec: Spec, case: Case) -> TunedCase:
+        result = TunedCase(case)
+        sharing, self._cases_left = self._cases_left, self._cases_left - 1
+        if self._now() >= self._deadline:
+            result.status, result.reason = "skipped", "the budget ran out"
+            return result
+        with result.catching():
+            trial = prepare(self._rig.device, self._target, spec, case)
+            for done, (name, program) in enumerate(trial.programs.items()):
+                reference = reference_for(program, trial.inputs, trial.tolerance)
+                with self._rig.load([program.plan], trial.inputs) as [loaded]:
+                    search = _Search(self._rig, loaded, reference, program)
+                    if fault := search.fault_in(program):
+                        result.status, result.reason = "wrong", f"{name}: {fault}"
+                        break
+                    shares = len(trial.programs) * sharing - done
+                    self._search_each_kernel(search, shares, result)
+                    result.plans[name] = search.report()
+        return result
+
+    def _search_each_kernel(self, search: "_Search", shares: int, result: TunedCase) -> None:
+        end = self._share(self._deadline, shares)
+        writers = search.best.writers
+        for position, writer in enumerate(writers):
+            if writer.key in self._settled:
+                for settings in _named_by(self._settled[writer.key], writer):
+                    search.best = search.best.with_kernel(position, writer.write(settings))
+                continue
+            own_end = self._share(end, len(writers) - position)
+            default, *others = writer.candidates
+            # The stored winner goes first, so that a short budget cannot lose it.
+            queue = list(dict.fromkeys([*_named_by(self._stored.get(writer.key), writer), *others]))
+            queue = [settings for settings in queue if settings != default]
+            tried = search.figures.tried
+            # However small its share, a plan gets one try while any of the budget is left.
+            while queue and self._now() < (own_end if search.figures.tried else self._deadline):
+                search.challenge(position, writer.write(queue.pop(0)))
+            search.figures.untried += len(queue)
+            if search.figures.tried > tried or not queue:
+                verdict = search.verdict(position, f"{result.case}, {writer.file}")
+                self._settled[writer.key] = result.verdicts[writer.key] = verdict
+
+    def _share(self, end: float, shares: int) -> float:
+        now = self._now()
+        return now + (end - now) / shares
+
+
+def _named_by(winner: Winner | None, writer: KernelWriter) -> Sequence[Any]:
+    return [c for c in writer.candidates if winner and asdict(c) == winner.settings]
+
+
+class _Search:
+    """Of one plan. Candidates are timed within it, where caches behave as they will in use."""
+
+    def __init__(self, rig: Rig, loaded: Loaded, reference: Reference, default: Program) -> None:
+        self.best = default
+        self.figures = TunedPlan()
+        self._rig = rig
+        self._loaded = loaded
+        self._reference = reference
+        self._default = default
+        self._seen = {(position, kernel.code) for position, kernel in enumerate(default.kernels)}
+        self._speedups: dict[int, float] = {}
+
+    def fault_in(self, program: Program) -> str | None:
+        outputs = run_in(self._rig.device, program.plan, self._loaded.memory, poison=True)
+        return "; ".join(str(d) for d in self._reference.compare(outputs) if d.is_wrong) or None
+
+    def challenge(self, position: int, kernel: Variant) -> None:
+        if (position, kernel.code) in self._seen:
+            return
+        self._seen.add((position, kernel.code))
+        self.figures.tried += 1
+        challenger = self.best.with_kernel(position, kernel)
+        try:
+            fault = self.fault_in(challenger)
+        except (CompileError, LimitError) as error:
+            fault = error.message
+        if fault:
+            changed = self._changed(position, kernel)
+            self.figures.rejected.append(f"{kernel.dispatch.file} with {changed}: {fault}")
+            return
+        for _ in range(CONFIRMATIONS):
+            old, new = self._race(self.best, challenger)
+            if not beats(new, old):
+                return
+        self.best = challenger
+        self._speedups[position] = self._speedups.get(position, 1) * old.median_us / new.median_us
+
+    def verdict(self, position: int, where: str) -> Winner | None:
+        if position not in self._speedups:
+            return None
+        kernel = self.best.kernels[position]
+        return Winner(
+            where, asdict(kernel.settings), kernel.code, round(self._speedups[position], 3)
+        )
+
+    def report(self) -> TunedPlan:
+        """The two times come from a race of their own, which picking winners has not biased."""
+        timings = self._race(self._default, *([self.best] * (self.best is not self._default)))
+        self.figures.before_us, self.figures.after_us = timings[0].median_us, timings[-1].median_us
+        for position, kernel in enumerate(self.best.kernels):
+            if changed := self._changed(position, kernel):
+                self.figures.changes[kernel.dispatch.file] = changed
+        return self.figures
+
+    def _race(self, *programs: Program) -> list[Timing]:
+        return self._rig.race([self._loaded.bind(program.plan) for program in programs])
+
+    def _changed(self, position: int, kernel: Variant) -> dict[str, int]:
+        default = asdict(self._default.kernels[position].settings)
+        return {name: v for name, v in asdict(kernel.settings).items() if v != default[name]}

@@ -1,0 +1,71 @@
+"""`tune`."""
+
+from contextlib import closing
+
+import click
+
+from wgslfuse.cli.measure import cases_to_run
+from wgslfuse.cli.options import (
+    Machine,
+    Selection,
+    budget_option,
+    json_option,
+    machine_options,
+    print_json,
+    selection_options,
+)
+from wgslfuse.core.errors import InputError
+from wgslfuse.core.files import user_path
+from wgslfuse.core.outcome import succeeded
+from wgslfuse.core.settings import tuning_file
+from wgslfuse.core.target import WEB
+
+_RACE_SECONDS = 0.25
+
+
+@click.command()
+@selection_options
+@budget_option(120.0, "How long to search, over all cases.")
+@machine_options
+@json_option
+def tune(selection: Selection, machine: Machine, budget: float, as_json: bool) -> None:
+    """Search kernel settings on this adapter, and keep the winners."""
+    from wgslfuse.bench.rig import Rig
+    from wgslfuse.bench.tuner import Tuner
+    from wgslfuse.core.tuning import NotATuningFileError, load_tuning, read_document, save_winners
+    from wgslfuse.report.style import counted, make_console, with_progress
+    from wgslfuse.report.tuning import print_tuning
+
+    if machine.target_name == WEB.name:
+        raise InputError("--target web is the same on every machine, so it is never tuned")
+    if machine.no_tuning:
+        raise InputError("tune cannot take --no-tuning", hint="--tuning FILE keeps winners apart")
+    cases = cases_to_run(selection, machine)
+    path = user_path(machine.tuning) if machine.tuning else tuning_file(machine.cache_dir)
+    try:
+        read_document(path)
+    except NotATuningFileError as error:
+        raise InputError(
+            error.message, hint="mend or remove it, or name another with --tuning"
+        ) from None
+
+    device = machine.device()
+    adapter = device.adapter
+    save_winners(path, str(adapter), {})  # A file that cannot be written should fail now.
+    found = []
+    with closing(Rig(device, _RACE_SECONDS)) as rig:
+        tuner = Tuner(rig, adapter.target, load_tuning(path, str(adapter)), len(cases), budget)
+        for spec, case in with_progress(cases, (case for _, case in cases)):
+            found.append(tuner.tune(spec, case))
+            save_winners(path, str(adapter), found[-1].verdicts)
+
+    console = make_console(stderr=as_json)
+    console.print(f"{adapter}\n", style="bold", soft_wrap=True)
+    print_tuning(console, found)
+    winners = sum(winner is not None for case in found for winner in case.verdicts.values())
+    console.print(f"{counted(winners, 'winner')} kept in {path}", soft_wrap=True)
+    if as_json:
+        entries = [case.to_json() for case in found]
+        print_json({"adapter": adapter.to_json(), "tuning": path, "cases": entries})
+    if not succeeded(found):
+        raise SystemExit(1)

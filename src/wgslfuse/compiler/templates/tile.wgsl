@@ -1,0 +1,120 @@
+// Where this thread works.
+var<private> part: u32;
+var<private> batch: u32;
+var<private> row_tile: u32;
+var<private> col_tile: u32;
+var<private> thread: u32;
+var<private> down: u32;
+var<private> across: u32;
+
+// Its results so far, in blocks of 4 by 4. Each has a name, since an array may not stay in registers.
+#for i in blocks_down
+#for j in blocks_across
+var<private> sums{{i}}{{j}}: mat4x4f;
+#endfor
+#endfor
+
+// {{summary}}.
+@compute @workgroup_size({{threads}})
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
+#if folded
+    let group = id.y * {{workgroups_across}}u + id.x;
+    if (group >= {{workgroups}}u) {
+        return;
+    }
+#else
+    let group = id.x;
+#endif
+    part = {{part}};
+    batch = {{batch}};
+    row_tile = {{row_tile}};
+    col_tile = {{col_tile}};
+    thread = local;
+    down = {{down}};
+    across = {{across}};
+
+    // Each step's operands are fetched into registers while the step before is multiplied.
+    let first = part * {{steps}}u;
+    a_fetch(first);
+    b_fetch(first);
+#if rotated
+    a_stash(0u);
+    b_stash(0u);
+    workgroupBarrier();
+    for (var step = 1u; step < {{steps}}u; step++) {
+        a_fetch(first + step);
+        b_fetch(first + step);
+        multiply((step - 1u) % {{buffers}}u);
+#if buffers == 1
+        workgroupBarrier();
+#endif
+        a_stash(step % {{buffers}}u);
+        b_stash(step % {{buffers}}u);
+        workgroupBarrier();
+    }
+    multiply(({{steps}}u - 1u) % {{buffers}}u);
+#else
+    for (var step = 1u; step < {{steps}}u; step++) {
+        let buffer = step % {{buffers}}u;
+        a_stash(buffer);
+        b_stash(buffer);
+        workgroupBarrier();
+        a_fetch(first + step);
+        b_fetch(first + step);
+        multiply(buffer);
+#if buffers == 1
+        workgroupBarrier();
+#endif
+    }
+    let buffer = {{steps}}u % {{buffers}}u;
+    a_stash(buffer);
+    b_stash(buffer);
+    workgroupBarrier();
+    multiply(buffer);
+#endif
+
+#for i in blocks_down
+#for j in blocks_across
+    finish(down + {{i}}u * {{threads_down}}u, across + {{j}}u * {{threads_across}}u, sums{{i}}{{j}});
+#endfor
+#endfor
+}
+
+// Written out, so that every address in the tiles is a constant from one base.
+fn multiply(buffer: u32) {
+#if looped
+    for (var turn = 0u; turn < {{depth}}u / {{looped}}u; turn++) {
+#for k in depths
+        multiply_at(buffer, turn * {{looped}}u + {{k}}u);
+#endfor
+    }
+#else
+#for k in depths
+    multiply_at(buffer, {{k}}u);
+#endfor
+#endif
+}
+
+fn multiply_at(buffer: u32, k: u32) {
+#for i in blocks_down
+    let a{{i}} = a_read(buffer, k, down + {{i}}u * {{threads_down}}u);
+#endfor
+#for j in blocks_across
+    let b{{j}} = b_read(buffer, k, across + {{j}}u * {{threads_across}}u);
+#endfor
+#for i in blocks_down
+#for j in blocks_across
+    sums{{i}}{{j}} = add_products(sums{{i}}{{j}}, a{{i}}, b{{j}});
+#endfor
+#endfor
+}
+
+fn add_products(sums: mat4x4f, a: vec4f, b: vec4f) -> mat4x4f {
+    return mat4x4f(sums[0] + a.x * b, sums[1] + a.y * b, sums[2] + a.z * b, sums[3] + a.w * b);
+}
+
+fn finish(row_quad: u32, col_quad: u32, sums: mat4x4f) {
+    {{finish}}
+}
+
+{{operands}}

@@ -1,0 +1,43 @@
+"""Matmuls that would leave a tile mostly empty. They are sums of products, in a row program."""
+
+from dataclasses import replace
+
+from wgslfuse.compiler.product import Product, Role
+from wgslfuse.compiler.rows import Rows
+from wgslfuse.core.index import MAX_ELEMENTS
+from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.op import Build
+from wgslfuse.graph.ops.convolution import Patches
+
+FEW = 4
+"""Up to this many rows or columns, each use of the other operand can have a sum in registers."""
+TINY = 4096
+"""Multiplications in one product of a batch."""
+IMAGE_LINES = (2, 1)
+"""The lines of a depthwise convolution that one thread takes, where they divide the image."""
+
+
+def is_thin(product: Product) -> bool:
+    work = product.rows * product.cols * product.depth
+    suits = min(product.rows, product.cols) <= FEW or product.depth == 1 or work <= TINY
+    return suits and product.batch * work <= MAX_ELEMENTS
+
+
+def terms_of(op: Build, a: Node, b: Node) -> Node:
+    """The products that a matmul sums, along the last axis."""
+    rows = op("reshape", a, (*a.shape[:-1], 1, a.shape[-1]))
+    cols = op("reshape", op("transpose", b), (*b.shape[:-2], 1, b.shape[-1], b.shape[-2]))
+    return op("mul", rows, cols)
+
+
+def rows_for(product: Product, b: Node) -> Rows:
+    """Stacked, if a few of them read the same values of the larger operand."""
+    rows = Rows.of((product.size, product.depth), [1])
+    axes = product.axes_of(Role.ROW if product.rows <= product.cols else Role.COL)
+    if axes and axes[-1].extent <= FEW:
+        return replace(rows, stack=axes[-1].extent, apart=axes[-1].strides[2])
+    if isinstance(b.op, Patches) and product.rows == 1:
+        down, across = b.attrs["windows"]
+        lines = next(lines for lines in IMAGE_LINES if down.positions % lines == 0)
+        return replace(rows, stack=lines, apart=across.positions)
+    return rows

@@ -1,0 +1,129 @@
+"""The tile skeleton: a matmul through workgroup memory, with each thread's sums in registers.
+
+A convolution is the same loop. Only the loads of its second operand differ.
+"""
+
+from functools import partial
+
+from wgslfuse.compiler.code import QUAD, Value
+from wgslfuse.compiler.domains import product_of
+from wgslfuse.compiler.emitter import Emitter, Labeller
+from wgslfuse.compiler.groups import Group
+from wgslfuse.compiler.kernel import Kernel, fold_grid
+from wgslfuse.compiler.preprocessor import render
+from wgslfuse.compiler.product import Product
+from wgslfuse.compiler.strides import ONE, ZERO, distances
+from wgslfuse.compiler.tile_operands import Lines, Operand
+from wgslfuse.compiler.tilings import Tiling
+from wgslfuse.core.index import Index, Var
+from wgslfuse.core.shapes import ceil_div
+from wgslfuse.core.target import Target
+from wgslfuse.graph.nodes import Node
+
+
+def tile_kernel(
+    group: Group, product: Product, tiling: Tiling, target: Target, label: Labeller
+) -> Kernel:
+    [matmul] = filter(product_of, group.nodes)
+    rows = Lines("row", product.rows, tiling.rows)
+    cols = Lines("col", product.cols, tiling.cols, tiling.interleaved)
+    batch = Var("batch", product.batch).index
+    operands = []
+    for name, node, lines, find in zip(
+        "ab", matmul.operands, (rows, cols), (product.in_a, product.in_b), strict=True
+    ):
+        position = partial(find, batch)
+        deeper, beside = distances(node, [position(ZERO, ONE), position(ONE, ZERO)], group.loads)
+        along_depth = 0 < deeper < beside or not beside
+        operands.append(Operand(name, node, lines, position, along_depth, product, tiling))
+
+    *loaders, finisher = emitters = [Emitter(group, label, QUAD) for _ in range(3)]
+    _write_finish(finisher, group, matmul, product, (rows, cols))
+    workgroups = tiling.workgroups(product)
+    grid = fold_grid(workgroups, target)
+    number = Var("group", workgroups).index
+    tiles = rows.tiles * cols.tiles
+    down, across = _seat(tiling)
+    schedule = _describe(product, tiling)
+    code = render(
+        "tile.wgsl",
+        summary=schedule.replace("; ", ";\n// "),
+        operands="\n\n".join(map(Operand.source, operands, loaders)),
+        finish=finisher.code,
+        threads=tiling.threads,
+        threads_down=tiling.threads_down,
+        threads_across=tiling.threads_across,
+        blocks_down=range(tiling.thread_rows // QUAD),
+        blocks_across=range(tiling.thread_cols // QUAD),
+        depths=range(tiling.looped or tiling.depth),
+        depth=tiling.depth,
+        looped=tiling.looped,
+        rotated=tiling.rotated,
+        buffers=tiling.buffers,
+        steps=ceil_div(product.chunk or product.depth, tiling.depth),
+        workgroups=workgroups,
+        folded=grid[1] > 1,
+        workgroups_across=grid[0],
+        col_tile=number % cols.tiles,
+        row_tile=number // cols.tiles % rows.tiles,
+        batch=number // tiles % product.batch,
+        part=number // (tiles * product.batch),
+        down=down,
+        across=across,
+    )
+    return Kernel(
+        code,
+        grid,
+        tiling.threads,
+        QUAD,
+        f"tiles: {schedule}",
+        {tensor for emitter in emitters for tensor in emitter.memory.in_words},
+        sum(operand.workgroup_bytes for operand in operands),
+    )
+
+
+def _write_finish(
+    emitter: Emitter, group: Group, matmul: Node, product: Product, lines: tuple[Lines, Lines]
+) -> None:
+    """The epilogue and the stores, for one block of 4 by 4 sums."""
+    rows, cols = lines
+    batch, part = Var("batch", product.batch).index, Var("part", product.parts).index
+    col, live_cols = cols.in_lanes(emitter)
+    results = []
+    for number, (row, live) in enumerate(rows.one_by_one(emitter)):
+        index = part * product.size + product.in_result(batch, row, col)
+        emitter.provide(matmul, Value((f"sums[{number}]",), is_vector=True))
+        results.append((index, live, [emitter.value(t.node, index) for t in group.stores]))
+    # All loads before any store: a compiler may not move a load up past a store.
+    for index, live, values in results:
+        with emitter.only_if(live.parts[0] if live else None):
+            for tensor, value in zip(group.stores, values, strict=True):
+                emitter.memory.store(tensor, index, value, live_cols, not cols.interleaved)
+
+
+def _seat(tiling: Tiling) -> tuple[Index, Index]:
+    """A thread's place down and across the tile.
+
+    Four neighbours sit in a square. Each shares its rows with one and its columns with another,
+    which halves the traffic of workgroup memory.
+    """
+    thread, across = Var("thread", tiling.threads).index, tiling.threads_across
+    if tiling.threads_down % 2 or across % 2 or not tiling.warp_cols:
+        return thread // across, thread % across
+    width = min(across, tiling.warp_cols)
+    height = min(tiling.threads_down, 32 // width) if width < across else 2
+    lane, warp = thread % (width * height), thread // (width * height)
+    down = warp // (across // width) * height + lane // (2 * width) * 2 + lane // 2 % 2
+    return down, warp % (across // width) * width + lane // 4 % (width // 2) * 2 + lane % 2
+
+
+def _describe(product: Product, tiling: Tiling) -> str:
+    shape = f"{product.rows:,} by {product.cols:,} results over a depth of {product.depth:,}"
+    if product.batch > 1:
+        shape = f"{product.batch:,} batches of {shape}"
+    if product.chunk:
+        shape += f", split over {product.parts:,} workgroups, into f32 partials"
+    return (
+        f"{shape}; {tiling.rows} by {tiling.cols} to a workgroup, {tiling.depth} deep at a step, "
+        f"and {tiling.thread_rows} by {tiling.thread_cols} to a thread"
+    )

@@ -1,0 +1,108 @@
+"""Tuning files: the kernel settings that won on each adapter."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from wgslfuse.core import settings
+from wgslfuse.core.errors import InputError, printable
+from wgslfuse.core.files import user_path, write_text
+
+FORMAT = 1
+
+Settings = Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Winner:
+    kernel: str
+    """Where it was found, for people."""
+    settings: Settings
+    code: str
+    """The hash of the WGSL that was checked and timed. No other code is ever used in its name."""
+    speedup: float
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """One adapter's winners, by kernel key."""
+
+    path: Path
+    winners: Mapping[str, Winner]
+
+
+class NotATuningFileError(InputError):
+    """Ignored by readers. A user's file is never overwritten."""
+
+
+def find_tuning(given: str | PathLike[str] | None, cache_dir: Path | None = None) -> Path:
+    """The file to read. One that a user names must exist."""
+    if given is None:
+        return settings.tuning_file(cache_dir)
+    if not (path := user_path(Path(given))).exists():
+        raise InputError(f"there is no {path}", hint="`wgslfuse tune --tuning FILE` makes one")
+    return path
+
+
+def load_tuning(path: Path, adapter: str) -> Tuning:
+    """What cannot be used is left out, with a warning: tuning is never needed to be right."""
+    try:
+        entries = read_document(path)["adapters"].get(adapter, {})
+    except NotATuningFileError as error:
+        warnings.warn(f"{error.message}, so it is ignored", stacklevel=2)
+        entries = {}
+    winners = {}
+    for key, entry in entries.items():
+        match entry:
+            case {
+                "kernel": str(kernel),
+                "settings": dict(values),
+                "code": str(code),
+                "speedup": int(speedup) | float(speedup),
+            }:
+                winners[key] = Winner(kernel, values, code, speedup)
+            case _:
+                fault = f"{path}: the entry '{printable(key)}' is damaged"
+                warnings.warn(f"{fault}, so it is ignored", stacklevel=2)
+    return Tuning(path, winners)
+
+
+def save_winners(path: Path, adapter: str, winners: Mapping[str, Winner | None]) -> None:
+    """`None` removes an entry. All else in the file stays, as it is at this moment."""
+    document = read_document(path)
+    entries = document["adapters"].setdefault(adapter, {})
+    for key, winner in winners.items():
+        if winner:
+            entries[key] = asdict(winner)
+        else:
+            entries.pop(key, None)
+    write_text(path, json.dumps(document, indent=2, sort_keys=True) + "\n")
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """A file that does not exist yet is an empty one."""
+    try:
+        content = path.read_bytes()
+        document = json.loads(content) if content.strip() else _empty()
+    except (FileNotFoundError, NotADirectoryError):
+        return _empty()
+    except OSError as error:
+        raise NotATuningFileError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise NotATuningFileError(f"{path} is not valid JSON ({error})") from None
+    match document:
+        case {"format": int(version), "adapters": _} if version > FORMAT:
+            raise NotATuningFileError(f"{path} is from a newer wgslfuse")
+        case {"format": int(), "adapters": dict(adapters)} if all(
+            isinstance(entries, dict) for entries in adapters.values()
+        ):
+            return dict(document)
+    raise NotATuningFileError(f"{path} is not a tuning file")
+
+
+def _empty() -> dict[str, Any]:
+    return {"format": FORMAT, "adapters": {}}
