@@ -141,3 +141,33 @@ PIECES += [*"+-*/%@<=,:()[]{}'\"#&!.~\\ ", "**", "//", "...", "\n", "\n  - ", ":
 def test_any_text_gives_a_plan_or_a_spec_error(text):
     with suppress(SpecError):
         assert plan_of(parse_spec(f"{HEAD}  - {text}")).dispatches
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        ("x @ w", "cannot multiply [1, 4, 5, 5] by [6, 4, 3, 3]"),
+        ("x @ 2", "cannot multiply [1, 4, 5, 5] by []"),
+        ("w @ w[:4]", "do not broadcast"),
+        ("linear(x, w)", "a weight of [out, in]"),
+        ("linear(b, b[None], b)", "[6] does not fit the result, [1]"),
+        ("conv2d(b, w)", "conv2d takes [n, in, h, w]"),
+        ("conv2d(x, w, groups=2)", "its second extent must be 2"),
+        ("conv2d(x, w, groups=3)", "do not divide into 3 groups"),
+        ("conv2d(x, w, groups=0)", "do not divide into 0 groups"),
+        ("conv2d(x, w, b[:4])", "the bias must be [6], not [4]"),
+        ("conv2d(x, w, stride=0)", "'stride' must be a number or [h, w]"),
+        ("conv2d(x, w, dilation=[1, 1, 1])", "'dilation' must be a number or [h, w]"),
+        ("conv2d(x, w, dilation=3)", "the kernel spans 7, the padded image only 5"),
+        ("conv2d(x, w, padding=-1)", "not negative"),
+        ("conv2d(x, w, padding=[1, 1, 1])", "[top, left, bottom, right]"),
+        ("conv2d(x, w, padding=1e9)", "pixels at most"),
+        ("conv2d(x, w, padding='full')", "expected one of: same, valid"),
+        ("conv2d(x, w, padding=sme)", "did you mean 'same'?"),
+        ("conv2d(x, w, padding=same, stride=2)", "needs a stride of 1"),
+    ],
+)
+def test_contractions_that_do_not_fit(step, cause):
+    head = "inputs: {x: [1, 4, 5, 5], w: [6, 4, 3, 3], b: [6]}\nops:\n"
+    error = error_of(f"{head}  - {step}\n")
+    assert cause in str(error) and error.location.line == 3

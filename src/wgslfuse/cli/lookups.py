@@ -71,22 +71,25 @@ def info(cache_dir: Path | None, as_json: bool) -> None:
     from wgslfuse.runtime.driver_cache import driver_caches
 
     folder = settings.cache_dir(cache_dir)
+    tuning = settings.tuning_file(cache_dir)
     usage = {found: found.usage() for found in driver_caches(folder)}
     if as_json:
         entries = [{**vars(found), "files": n, "bytes": size} for found, (n, size) in usage.items()]
-        print_json({"folder": folder, "drivers": entries})
+        print_json({"folder": folder, "drivers": entries, "tuning": tuning})
         return
     for found, (files, size) in usage.items():
         note = f" (placed by {found.variable})" if found.placed_by_user else ""
         amount = f"{counted(files, 'file')}, {show_bytes(size)}"
         click.echo(f"{found.driver}: {amount} in {found.folder}{note}")
+    if tuning.exists():
+        click.echo(f"Tuning: {tuning}")
 
 
 @cache.command()
 @cache_dir_option
 @json_option
 def clear(cache_dir: Path | None, as_json: bool) -> None:
-    """Remove the caches that wgslfuse placed, and nothing else."""
+    """Remove the compiled shaders that wgslfuse placed. Tuning and all else stays."""
     from wgslfuse.report.style import counted, show_bytes
     from wgslfuse.runtime import driver_cache
 

@@ -113,6 +113,10 @@ class _Writer:
         team = Var("team", schedule.teams).index
         if rows.along:
             stack, self._row_live = emitter.bounded("row", first + team, rows.stacks)
+        elif schedule.whole_words:
+            word = first // schedule.lanes + team
+            word, _ = emitter.bounded("word", word, word.bounds[1] + 1)
+            stack, self._row_live = self._spread(Index(), word, schedule.teams, rows.stacks)
         else:
             stack, self._row_live = self._spread(first, team, schedule.teams, rows.stacks)
         self._own_rows = rows.in_stack(stack)

@@ -14,6 +14,8 @@ from wgslfuse.core.target import Limit, Target
 LARGEST_SIDE = 128
 SMALLEST_SIDE = 8
 SMALLEST_DEPTH = 4
+MOST_SUMS = 128
+"""That a thread can keep in registers."""
 ENOUGH_WORKGROUPS = 256
 BANKS = 8
 """Of workgroup memory, in `vec4f`s."""
@@ -41,8 +43,8 @@ class Tiling:
     wide_loads: bool = True
     """An operand that lies along the depth is read in words, and transposed in registers."""
     rotated: bool = False
-    warp_cols: int = 16
     looped: int = 0
+    warp_cols: int = 16
 
     @property
     def threads_down(self) -> int:
@@ -96,6 +98,23 @@ def _default(product: Product) -> Tiling:
 
 def _neighbours(tiling: Tiling, product: Product) -> Iterator[Tiling]:
     yield replace(tiling, buffers=3 - tiling.buffers)
+    for factor in (0.5, 2):
+        for name in ("depth", "rows", "cols", "thread_rows", "thread_cols"):
+            other = replace(tiling, **{name: int(getattr(tiling, name) * factor)})
+            if _is_sensible(other, product):
+                yield other
+    yield replace(tiling, wide_loads=not tiling.wide_loads)
+    if product.fills_words(QUAD):
+        yield replace(tiling, interleaved=not tiling.interleaved)
+
+
+def _is_sensible(tiling: Tiling, product: Product) -> bool:
+    return (
+        QUAD <= tiling.thread_rows <= tiling.rows < 2 * max(product.rows, SMALLEST_SIDE)
+        and QUAD <= tiling.thread_cols <= tiling.cols < 2 * max(product.cols, SMALLEST_SIDE)
+        and SMALLEST_DEPTH <= tiling.depth < 2 * max(product.depth, SMALLEST_DEPTH)
+        and tiling.thread_rows * tiling.thread_cols <= MOST_SUMS
+    )
 
 
 def _side(extent: int) -> int:

@@ -112,7 +112,8 @@ class Scope:
         if param.name in arguments:
             raise SpecError(f"'{param.name}' is given twice")
         word = _as_word(argument)
-        value = word if word and param.takes_word(word) else self._evaluate(argument)
+        is_choice = word and param.takes_word(word, is_a_name=word in self._dims | self._values)
+        value = word if is_choice else self._evaluate(argument)
         arguments[param.name] = value
         with _blaming(argument):
             param.read(value)

@@ -29,9 +29,9 @@ class Param:
     default: object = REQUIRED
     choices: tuple[str, ...] = ()
 
-    def takes_word(self, word: str) -> bool:
+    def takes_word(self, word: str, is_a_name: bool) -> bool:
         """Whether a bare word given for this parameter is a choice, and not a name."""
-        if self.kind in (Kind.CHOICE, Kind.FLAG) or word in self.choices:
+        if self.kind in (Kind.CHOICE, Kind.FLAG) or (self.choices and not is_a_name):
             return True
         return (self.kind, word) == (Kind.AXES, ALL_AXES)
 

@@ -15,8 +15,9 @@ var<private> thread: u32;
 var<private> down: u32;
 var<private> across: u32;
 
-// Its results so far, in blocks of 4 by 4. Each has a name, since an array may not stay in registers.
-var<private> sums00: mat4x4f;
+// Its results so far, in blocks of 4 by 4, by their distance from `down` and `across`.
+// Each has a name, since an array may not stay in registers.
+var<private> sums_0_0: mat4x4f;
 
 // 128 by 256 results over a depth of 256;
 // 32 by 32 to a workgroup, 16 deep at a step, and 4 by 4 to a thread.
@@ -50,7 +51,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     workgroupBarrier();
     multiply(buffer);
 
-    finish(down + 0u * 8u, across + 0u * 8u, sums00);
+    finish(down + 0u, across + 0u, sums_0_0);
 }
 
 // Written out, so that every address in the tiles is a constant from one base.
@@ -74,9 +75,9 @@ fn multiply(buffer: u32) {
 }
 
 fn multiply_at(buffer: u32, k: u32) {
-    let a0 = a_read(buffer, k, down + 0u * 8u);
-    let b0 = b_read(buffer, k, across + 0u * 8u);
-    sums00 = add_products(sums00, a0, b0);
+    let a0 = a_read(buffer, k, down + 0u);
+    let b0 = b_read(buffer, k, across + 0u);
+    sums_0_0 = add_products(sums_0_0, a0, b0);
 }
 
 fn add_products(sums: mat4x4f, a: vec4f, b: vec4f) -> mat4x4f {

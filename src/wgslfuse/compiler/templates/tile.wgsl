@@ -7,10 +7,11 @@ var<private> thread: u32;
 var<private> down: u32;
 var<private> across: u32;
 
-// Its results so far, in blocks of 4 by 4. Each has a name, since an array may not stay in registers.
+// Its results so far, in blocks of 4 by 4, by their distance from `down` and `across`.
+// Each has a name, since an array may not stay in registers.
 #for i in blocks_down
 #for j in blocks_across
-var<private> sums{{i}}{{j}}: mat4x4f;
+var<private> sums_{{i}}_{{j}}: mat4x4f;
 #endfor
 #endfor
 
@@ -75,7 +76,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
 
 #for i in blocks_down
 #for j in blocks_across
-    finish(down + {{i}}u * {{threads_down}}u, across + {{j}}u * {{threads_across}}u, sums{{i}}{{j}});
+    finish(down + {{i}}u, across + {{j}}u, sums_{{i}}_{{j}});
 #endfor
 #endfor
 }
@@ -97,14 +98,14 @@ fn multiply(buffer: u32) {
 
 fn multiply_at(buffer: u32, k: u32) {
 #for i in blocks_down
-    let a{{i}} = a_read(buffer, k, down + {{i}}u * {{threads_down}}u);
+    let a{{i}} = a_read(buffer, k, down + {{i}}u);
 #endfor
 #for j in blocks_across
-    let b{{j}} = b_read(buffer, k, across + {{j}}u * {{threads_across}}u);
+    let b{{j}} = b_read(buffer, k, across + {{j}}u);
 #endfor
 #for i in blocks_down
 #for j in blocks_across
-    sums{{i}}{{j}} = add_products(sums{{i}}{{j}}, a{{i}}, b{{j}});
+    sums_{{i}}_{{j}} = add_products(sums_{{i}}_{{j}}, a{{i}}, b{{j}});
 #endfor
 #endfor
 }

@@ -1,0 +1,142 @@
+"""A Graph as PyTorch would run it: each op as written, eagerly or through torch.compile."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from peer import ON_THE_CPU, Entrant, NotComparableError
+from torch.nn import functional
+
+from wgslfuse.core.arrays import Array
+from wgslfuse.core.dtypes import DType
+from wgslfuse.graph.nodes import Graph
+from wgslfuse.graph.ops.convolution import Windows
+
+VERSIONS = {"torch": torch.__version__}
+
+Operand = Any
+"""A tensor, or a Python number for a constant."""
+
+_DTYPES = {DType.F32: torch.float32, DType.F16: torch.float16}
+_RUNS_IN_A_GRAPH = 10
+_WARM_UP_RUNS = 3
+
+
+def _tensor_or_none(value: Operand, default: float) -> torch.Tensor | None:
+    if isinstance(value, float) and value != default:
+        raise NotComparableError("a weight or a bias is a plain number")
+    return None if isinstance(value, float) else value
+
+
+def _layer_norm(x: Operand, weight: Operand, bias: Operand, eps: float, **_: object) -> Operand:
+    affine = _tensor_or_none(weight, 1), _tensor_or_none(bias, 0)
+    return functional.layer_norm(x, x.shape[-1:], *affine, eps)
+
+
+def _rms_norm(x: Operand, weight: Operand, eps: float, **_: object) -> Operand:
+    return functional.rms_norm(x, x.shape[-1:], _tensor_or_none(weight, 1), eps)
+
+
+def _conv2d(x: Operand, weight: Operand, bias: Operand, windows: Windows, groups: int) -> Operand:
+    down, across = windows
+    padding = down.before, across.before
+    if padding != (down.after, across.after):
+        x = functional.pad(x, (across.before, across.after, down.before, down.after))
+        padding = 0, 0
+    stride, dilation = (down.stride, across.stride), (down.dilation, across.dilation)
+    return functional.conv2d(x, weight, _tensor_or_none(bias, 0), stride, padding, dilation, groups)
+
+
+def _slice(x: Operand, key: Sequence[int | range | None]) -> Operand:
+    return x[tuple(slice(p.start, p.stop, p.step) if isinstance(p, range) else p for p in key)]
+
+
+_IN_TORCH = "neg abs square sqrt rsqrt reciprocal exp log log1p sin cos erf tanh sigmoid relu"
+_IN_FUNCTIONAL = "silu softplus mish hardsigmoid hardswish leaky_relu elu gelu"
+OPS: dict[str, Callable[..., Operand]] = {
+    **{name: getattr(torch, name) for name in f"{_IN_TORCH} clamp matmul reshape".split()},
+    **{name: getattr(functional, name) for name in _IN_FUNCTIONAL.split()},
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "pow")},
+    "div": operator.truediv,
+    "scale": operator.mul,
+    "maximum": lambda x, y: torch.clamp(x, min=y),
+    "minimum": lambda x, y: torch.clamp(x, max=y),
+    "sum": lambda x, axis, keepdims: x.sum(axis, keepdims),
+    "mean": lambda x, axis, keepdims: x.mean(axis, keepdims),
+    "max": lambda x, axis, keepdims: x.amax(axis, keepdims),
+    "min": lambda x, axis, keepdims: x.amin(axis, keepdims),
+    "softmax": lambda x, axis: x.softmax(*axis),
+    "log_softmax": lambda x, axis: x.log_softmax(*axis),
+    "layer_norm": _layer_norm,
+    "rms_norm": _rms_norm,
+    "matvec": lambda m, v: m @ v if v.ndim == 1 else (m @ v[..., None])[..., 0],
+    "linear": lambda x, weight, bias: functional.linear(x, weight, _tensor_or_none(bias, 0)),
+    "conv2d": _conv2d,
+    "transpose": lambda x, a, b: x.transpose(a, b),
+    "permute": lambda x, axes: x.permute(axes),
+    "concat": lambda *tensors, axis: torch.cat(tensors, axis),
+    "slice": _slice,
+}
+
+
+def as_function(graph: Graph) -> Callable[..., list[torch.Tensor]]:
+    """Takes the inputs in order, and gives the outputs in order."""
+    nodes = [node for node in graph.nodes() if node.op]
+    constants = [node for node in graph.nodes() if node.constant is not None]
+    if missing := {node.op_name for node in nodes} - OPS.keys():
+        raise NotComparableError(f"no translation of {', '.join(sorted(missing))}")
+    order = [*(item.node for item in graph.inputs), *constants, *nodes]
+    numbers = [node.constant for node in constants]
+    steps = [(OPS[n.op_name], list(map(order.index, n.operands)), dict(n.attrs)) for n in nodes]
+    results = [(order.index(output.node), _DTYPES[output.dtype]) for output in graph.outputs]
+
+    def forward(*inputs: torch.Tensor) -> list[torch.Tensor]:
+        values = [*inputs, *numbers]
+        for function, operands, attrs in steps:
+            values.append(function(*[values[i] for i in operands], **attrs))
+        return [values[i].to(dtype).contiguous() for i, dtype in results]
+
+    return forward
+
+
+def enter(graph: Graph, inputs: Mapping[str, Array], compiled: bool) -> Entrant:
+    """With no CUDA device, eager mode still gives its results, and nothing is timed."""
+    on_cpu = not torch.cuda.is_available()
+    if on_cpu and compiled:
+        raise NotComparableError(ON_THE_CPU)
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
+    forward = as_function(graph)
+    if compiled:
+        torch.compiler.reset()
+        forward = torch.compile(forward, fullgraph=True, dynamic=False)
+    tensors = [torch.from_numpy(array).to("cpu" if on_cpu else "cuda") for array in inputs.values()]
+    values = zip(graph.outputs, forward(*tensors), strict=True)
+    outputs = {output.name: value.cpu().numpy() for output, value in values}
+    return Entrant(outputs, [] if on_cpu else [_graph_replay(lambda: forward(*tensors))])
+
+
+def _graph_replay(run: Callable[[], object]) -> Callable[[int], float]:
+    """Replaying a CUDA graph leaves out Python's time, as GPU timestamps do for wgslfuse."""
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        for _ in range(_WARM_UP_RUNS):
+            run()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+        for _ in range(_RUNS_IN_A_GRAPH):
+            run()
+
+    def seconds(runs: int, _inputs_kept_alive: object = run) -> float:
+        replays = -(-runs // _RUNS_IN_A_GRAPH)
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        for _ in range(replays):
+            graph.replay()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) / 1e3 * runs / (replays * _RUNS_IN_A_GRAPH)
+
+    return seconds
