@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 from wgslfuse.compiler.code import QUAD
 from wgslfuse.compiler.groups import Group
@@ -100,8 +101,8 @@ def _neighbours(tiling: Tiling, product: Product) -> Iterator[Tiling]:
     yield replace(tiling, buffers=3 - tiling.buffers)
     for factor in (0.5, 2):
         for name in ("depth", "rows", "cols", "thread_rows", "thread_cols"):
-            other = replace(tiling, **{name: int(getattr(tiling, name) * factor)})
-            if _is_sensible(other, product):
+            scaled: dict[str, Any] = {name: int(getattr(tiling, name) * factor)}
+            if _is_sensible(other := replace(tiling, **scaled), product):
                 yield other
     yield replace(tiling, wide_loads=not tiling.wide_loads)
     if product.fills_words(QUAD):
