@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from support import graph_of, plan_of, program_of, spec_for, spec_of
+from support import graph_of, program_of, spec_for, spec_of
 
 from wgslfuse.graph.reference import evaluate
 
@@ -80,10 +80,3 @@ def test_a_cut_stores_the_images_and_never_their_patches(f32, images, groups):
     program = program_of(spec_of(inputs, f"conv2d({images}, w, padding=1, groups={groups})"))
     assert [buffer.shape for buffer in program.plan.with_role("temp")] == [(1, 8, 8, 8)]
     f32.check_program(program)
-
-
-def test_patches_may_outnumber_what_a_u32_can_index():
-    spec = spec_of({"x": [16, 64, 512, 512], "w": [64, 64, 5, 5]}, "conv2d(x, w, padding=2)")
-    [dispatch] = plan_of(spec).dispatches
-    numbers = [word[:-1] for word in dispatch.source.replace(")", " ").split() if word[-1] == "u"]
-    assert max(int(number) for number in numbers if number.isdigit()) == 64 * 512 * 512

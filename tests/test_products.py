@@ -1,13 +1,16 @@
 """matmul and linear: the tile skeleton, the thin shapes, and what fuses with them."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from support import dispatch_count, plan_of, program_of, spec_of
 
+from wgslfuse.compiler.domains import domain_of
 from wgslfuse.compiler.product import Product
 from wgslfuse.compiler.tilings import SMALLEST_DEPTH, Tiling, split_depth
+from wgslfuse.core.index import Index, Var
 from wgslfuse.core.limits import check_plan, required_limits
 from wgslfuse.core.target import WEB
 
@@ -187,9 +190,55 @@ def test_a_grid_of_tiles_folds(device, f32):
     f32.check_program(program)
 
 
-def test_a_thin_product_too_large_to_index_as_rows_takes_tiles():
-    spec = spec_of({"a": [4, 1 << 14], "b": [1 << 14, 1 << 16]}, "a @ b")
-    assert program_of(spec).kernels[0].schedule.startswith("tiles")
+@pytest.mark.parametrize(
+    ("x", "w", "step", "schedule"),
+    [
+        ([4, 8192], [151936, 8192], "linear(x, w)", "4 rows that share"),
+        ([3, 9001], [9001, 200003], "x @ w", "3 rows that share"),
+        ([64, 96, 112, 112], [96, 1, 9, 9], "conv2d(x, w, padding=4, groups=96)", "row program"),
+        ([99, 96, 111, 113], [192, 1, 7, 7], "conv2d(x, w, padding=3, groups=96)", "row program"),
+        ([16, 64, 512, 512], [64, 64, 5, 5], "conv2d(x, w, padding=2)", "tiles"),
+    ],
+    ids=str,
+)
+def test_terms_may_outnumber_what_a_u32_can_index(monkeypatch, x, w, step, schedule):
+    divided = []
+
+    def show(index, real=Index.__str__):
+        divided.extend(atom.of.bounds[1] for atom in index.atoms() if not isinstance(atom, Var))
+        return real(index)
+
+    program = program_of(spec_of({"x": x, "w": w}, step))
+    [writer] = program.writers
+    monkeypatch.setattr(Index, "__format__", lambda index, _: show(index))
+    literals = re.findall(r"(\d+)u", writer.best().dispatch.source)
+    assert schedule in program.kernels[0].schedule
+    assert max([*map(int, literals), *divided]) < 1 << 32
+
+
+@pytest.mark.parametrize(
+    ("inputs", "steps", "outputs", "dispatches"),
+    [
+        ({"x": [20, 1100], "w": [24, 1100]}, ["y = softmax(linear(x, w))"], ["y"], 3),
+        ({"q": [2, 1, 16], "k": [2, 80, 16]}, ["y = softmax(q @ transpose(k)) @ k"], ["y"], 3),
+        ({"x": [20, 24], "w": [24, 24]}, ["h = x @ w", "y = h + x @ transpose(w)"], ["h", "y"], 2),
+        ({"x": [1, 96], "w": [96, 96]}, ["y = linear(x, w / sum(w * w, 1, true))"], ["y"], 1),
+        (
+            {"x": [1, 64], "w": [64, 64], "a": [1, 256], "v": [64, 256]},
+            ["h = x + linear(x, w)", "y = h + linear(a, v)"],
+            ["h", "y"],
+            2,
+        ),
+    ],
+    ids=["classifier", "decode", "two outputs", "weight norm", "residual"],
+)
+def test_no_sum_is_redone_and_no_temporary_goes_unread(f32, inputs, steps, outputs, dispatches):
+    program = f32.check(spec_of(inputs, *steps, outputs=outputs), [True])
+    groups = program.fusion.groups
+    sums = [node for group in groups for node in group.nodes if domain_of(node)]
+    temps = {tensor for group in groups for tensor in group.stores if tensor.role == "temp"}
+    assert len(groups) == dispatches and len(sums) == len(set(sums))
+    assert temps <= {tensor for group in groups for tensor in group.loads.values()}
 
 
 def test_tiles_shrink_to_a_small_device(f32):

@@ -58,13 +58,14 @@ def tuned(cli, times, tmp_path):
     times[128] = 50.0
     arguments = ["one.yaml", "--dtype", "f32", "--cache-dir", "cache"]
     output = cli("tune", *arguments).stdout
-    assert "2.00x" in output and "threads=128" in output and "1 winner kept" in output
+    assert "2.00x" in output and "threads=128" in output and "1 new" in output
     return arguments
 
 
 def threads(cli, *arguments):
     result = cli("explain", *arguments, "--json")
-    return json.loads(result.stdout)["cases"][0]["kernels"][0]["threads"], result.stderr
+    warnings = "".join(line for line in result.stderr.splitlines() if line.startswith("warning: "))
+    return json.loads(result.stdout)["cases"][0]["kernels"][0]["threads"], warnings
 
 
 @pytest.mark.parametrize(
@@ -119,17 +120,17 @@ def test_a_wrong_or_broken_candidate_never_wins(tune, times, monkeypatch):
     monkeypatch.setattr(KernelWriter, "write", write)
     times |= {128: 1.0, 64: 1.0}
     result = tune(RELU)
-    assert list(result.verdicts.values()) == [None]
+    assert not result.verdicts
     wrong, broken = result.plans["fused"].rejected
     assert "max_error" in wrong and "does not compile" in broken
 
 
-def test_the_budget_ends_the_search_and_the_stored_winner_goes_first(tune, times):
+def test_the_budget_ends_the_search_and_loses_no_stored_winner(tune, times):
     times[64] = 50.0
-    stored = tune(RELU).verdicts
-    hurried = tune(RELU, stored, budget=6, now=count().__next__)
-    assert hurried.plans["fused"].tried == 1 and hurried.plans["fused"].untried
-    assert hurried.verdicts == stored
+    hurried = tune(RELU, tune(RELU).verdicts, budget=7, now=count().__next__)
+    figures = hurried.plans["fused"]
+    assert (figures.tried, figures.after_us) == (1, 50) and figures.untried
+    assert not hurried.verdicts
     assert tune(RELU, budget=0).reason == "the budget ran out"
 
 
@@ -140,7 +141,7 @@ def test_winners_are_used_by_later_commands(cli, tuned, tmp_path):
     cli("build", *tuned)
     assert "@workgroup_size(128)" in next(tmp_path.rglob("relu.wgsl")).read_text()
     [case] = json.loads(cli("bench", *tuned, "--json").stdout)["cases"]
-    assert case["fused"]["median_us"] == 50
+    assert (case["fused"]["median_us"], case["fused"]["tuned_kernels"]) == (50, 1)
     cli("cache", "clear", "--cache-dir", "cache")
     assert "wgslfuse-tuning.json" in cli("cache", "info", "--cache-dir", "cache").stdout
 
@@ -152,10 +153,22 @@ def test_a_winner_follows_the_work_and_not_its_names(cli, tuned, tmp_path):
     assert threads(cli, *tuned)[0] == 256
 
 
-def test_tuning_again_drops_a_winner_that_no_longer_wins(cli, tuned, times):
-    times.clear()
-    assert "0 winners" in cli("tune", *tuned).stdout
+def test_a_stored_winner_stays_until_it_is_beaten(cli, tuned, times):
+    times[128] = 100.0
+    assert "0 new, 0 dropped" in cli("tune", *tuned).stdout
+    assert threads(cli, *tuned)[0] == 128
+    times[128] = 110.0
+    assert "0 new, 1 dropped" in cli("tune", *tuned).stdout
     assert threads(cli, *tuned)[0] == 256
+
+
+@pytest.mark.parametrize("damage", [('"code": "', '"code": "0'), ('END": {', 'END": {"zz": 5,')])
+def test_tuning_again_ends_the_warnings(cli, tuned, tmp_path, device, damage):
+    path, backend = tmp_path / "cache" / "wgslfuse-tuning.json", device.adapter.backend
+    path.write_text(path.read_text().replace(*(text.replace("END", backend) for text in damage)))
+    assert "warning" in threads(cli, *tuned)[1]
+    cli("tune", *tuned)
+    assert threads(cli, *tuned) == (128, "")
 
 
 @pytest.mark.parametrize(
@@ -184,7 +197,7 @@ def test_what_is_stale_or_damaged_is_ignored_with_a_warning(
 
 def test_a_team_s_file_keeps_other_adapters_and_unknown_keys(cli, times, tmp_path):
     (tmp_path / "one.yaml").write_text(SPEC)
-    theirs = {"format": 1, "note": "ours", "adapters": {"Another GPU": {"key": {"future": 1}}}}
+    theirs = {"format": 1, "note": "ours", "adapters": {"A": {"key": {"future": 1}}, "B": []}}
     (tmp_path / "team.json").write_text(json.dumps(theirs), "utf-16")
     arguments = ["one.yaml", "--dtype", "f32", "--tuning", "team.json"]
     assert "holds no winner for" in threads(cli, *arguments)[1]

@@ -50,7 +50,9 @@ def check_trial(device: Device, trial: Trial, result: CaseResult) -> None:
         deviations = check_program(device, program, trial.inputs, trial.tolerance)
         worst = max(deviation.error for deviation in deviations)
         plan = program.plan
-        result.plans[name] = PlanResult(len(plan.dispatches), plan.bytes_moved, worst)
+        result.plans[name] = PlanResult(
+            len(plan.dispatches), plan.bytes_moved, worst, program.tuned_kernels
+        )
         faults += [f"{name}: {deviation}" for deviation in deviations if deviation.is_wrong]
     if faults:
         result.status, result.reason = "wrong", "; ".join(faults)

@@ -40,12 +40,14 @@ class PlanResult:
     dispatches: int
     bytes: int
     max_error: float
+    tuned_kernels: int
     measured: Measurement | None = None
     kernels: dict[str, Measurement] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         entry = {
             "dispatches": self.dispatches,
+            "tuned_kernels": self.tuned_kernels,
             "bytes": self.bytes,
             "max_error": self.max_error if math.isfinite(self.max_error) else None,
             **(self.measured.to_json() if self.measured else {}),

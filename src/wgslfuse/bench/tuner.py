@@ -1,7 +1,7 @@
 """Searches each kernel's settings. A candidate is checked, then raced against the best so far."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from wgslfuse.bench.checking import prepare, reference_for
 from wgslfuse.bench.rig import Loaded, Rig
 from wgslfuse.bench.sampling import Timing
 from wgslfuse.compiler.program import Program
-from wgslfuse.compiler.skeletons import KernelWriter, Variant
+from wgslfuse.compiler.skeletons import Variant
 from wgslfuse.core.errors import CompileError, LimitError
 from wgslfuse.core.outcome import Outcome
 from wgslfuse.core.plan import Case
@@ -46,7 +46,7 @@ class TunedCase(Outcome):
     plans: dict[str, TunedPlan] = field(default_factory=dict)
     """Both are tuned, so that tuning does not pass for a gain from fusion."""
     verdicts: dict[str, Winner | None] = field(default_factory=dict)
-    """By kernel key. `None` means that the default is best."""
+    """What has changed, by kernel key. `None` means that a stored winner is one no more."""
 
     def to_json(self) -> dict[str, Any]:
         return {**super().to_json(), **{name: asdict(plan) for name, plan in self.plans.items()}}
@@ -66,11 +66,12 @@ class Tuner:
     ) -> None:
         self._rig = rig
         self._target = replace(target, tuning=None)
-        self._stored = stored.winners
+        self._winners = dict(stored.winners)
+        self._tuning = Tuning(stored.path, self._winners)
         self._cases_left = cases
         self._now = now
         self._deadline = now() + budget_seconds
-        self._settled: dict[str, Winner | None] = {}
+        self._searched: set[str] = set()
 
     def tune(self, spec: Spec, case: Case) -> TunedCase:
         result = TunedCase(case)
@@ -96,31 +97,28 @@ class Tuner:
         end = self._share(self._deadline, shares)
         writers = search.best.writers
         for position, writer in enumerate(writers):
-            if writer.key in self._settled:
-                for settings in _named_by(self._settled[writer.key], writer):
-                    search.best = search.best.with_kernel(position, writer.write(settings))
+            stored = self._winners.get(writer.key)
+            if (holder := writer.tuned(self._tuning)) and stored:
+                search.reinstate(position, holder, stored.speedup)
+            if writer.key in self._searched:
                 continue
-            own_end = self._share(end, len(writers) - position)
-            default, *others = writer.candidates
-            # The stored winner goes first, so that a short budget cannot lose it.
-            queue = list(dict.fromkeys([*_named_by(self._stored.get(writer.key), writer), *others]))
-            queue = [settings for settings in queue if settings != default]
-            tried = search.figures.tried
+            own_end, queue = self._share(end, len(writers) - position), list(writer.candidates)
             # However small its share, a plan gets one try while any of the budget is left.
             while queue and self._now() < (own_end if search.figures.tried else self._deadline):
                 search.challenge(position, writer.write(queue.pop(0)))
             search.figures.untried += len(queue)
-            if search.figures.tried > tried or not queue:
-                verdict = search.verdict(position, f"{result.case}, {writer.file}")
-                self._settled[writer.key] = result.verdicts[writer.key] = verdict
+            if not queue:
+                self._searched.add(writer.key)
+            verdict = search.verdict(position, f"{result.case}, {writer.file}")
+            if verdict and not (stored and stored.code == verdict.code):
+                self._winners[writer.key] = result.verdicts[writer.key] = verdict
+            elif stored and not verdict:
+                del self._winners[writer.key]
+                result.verdicts[writer.key] = None
 
     def _share(self, end: float, shares: int) -> float:
         now = self._now()
         return now + (end - now) / shares
-
-
-def _named_by(winner: Winner | None, writer: KernelWriter) -> Sequence[Any]:
-    return [c for c in writer.candidates if winner and asdict(c) == winner.settings]
 
 
 class _Search:
@@ -133,26 +131,24 @@ class _Search:
         self._loaded = loaded
         self._reference = reference
         self._default = default
-        self._seen = {(position, kernel.code) for position, kernel in enumerate(default.kernels)}
+        self._seen: set[tuple[int, str]] = set()
         self._speedups: dict[int, float] = {}
 
     def fault_in(self, program: Program) -> str | None:
         outputs = run_in(self._rig.device, program.plan, self._loaded.memory, poison=True)
         return "; ".join(str(d) for d in self._reference.compare(outputs) if d.is_wrong) or None
 
+    def reinstate(self, position: int, kernel: Variant, speedup: float) -> None:
+        """A stored winner stays until it is beaten, so that a noisy day cannot lose it."""
+        if program := self._checked(position, kernel):
+            self.best, self._speedups[position] = program, speedup
+
     def challenge(self, position: int, kernel: Variant) -> None:
+        self._seen.add((position, self.best.kernels[position].code))
         if (position, kernel.code) in self._seen:
             return
-        self._seen.add((position, kernel.code))
         self.figures.tried += 1
-        challenger = self.best.with_kernel(position, kernel)
-        try:
-            fault = self.fault_in(challenger)
-        except (CompileError, LimitError) as error:
-            fault = error.message
-        if fault:
-            changed = self._changed(position, kernel)
-            self.figures.rejected.append(f"{kernel.dispatch.file} with {changed}: {fault}")
+        if not (challenger := self._checked(position, kernel)):
             return
         for _ in range(CONFIRMATIONS):
             old, new = self._race(self.best, challenger)
@@ -162,21 +158,34 @@ class _Search:
         self._speedups[position] = self._speedups.get(position, 1) * old.median_us / new.median_us
 
     def verdict(self, position: int, where: str) -> Winner | None:
-        if position not in self._speedups:
-            return None
         kernel = self.best.kernels[position]
+        if not self._changed(position, kernel):
+            return None
         return Winner(
             where, asdict(kernel.settings), kernel.code, round(self._speedups[position], 3)
         )
 
     def report(self) -> TunedPlan:
         """The two times come from a race of their own, which picking winners has not biased."""
-        timings = self._race(self._default, *([self.best] * (self.best is not self._default)))
+        timings = self._race(self._default, *([self.best] * (self.best.plan != self._default.plan)))
         self.figures.before_us, self.figures.after_us = timings[0].median_us, timings[-1].median_us
         for position, kernel in enumerate(self.best.kernels):
             if changed := self._changed(position, kernel):
                 self.figures.changes[kernel.dispatch.file] = changed
         return self.figures
+
+    def _checked(self, position: int, kernel: Variant) -> Program | None:
+        """The best plan with `kernel` in it, if that is right."""
+        self._seen.add((position, kernel.code))
+        program = self.best.with_kernel(position, kernel)
+        try:
+            fault = self.fault_in(program)
+        except (CompileError, LimitError) as error:
+            fault = error.message
+        if fault:
+            changed = self._changed(position, kernel)
+            self.figures.rejected.append(f"{kernel.dispatch.file} with {changed}: {fault}")
+        return None if fault else program
 
     def _race(self, *programs: Program) -> list[Timing]:
         return self._rig.race([self._loaded.bind(program.plan) for program in programs])

@@ -32,7 +32,7 @@ def tune(selection: Selection, machine: Machine, budget: float, as_json: bool) -
     """Search kernel settings on this adapter, and keep the winners."""
     from wgslfuse.bench.rig import Rig
     from wgslfuse.bench.tuner import Tuner
-    from wgslfuse.core.tuning import NotATuningFileError, load_tuning, read_document, save_winners
+    from wgslfuse.core.tuning import NotATuningFileError, load_tuning, save_winners
     from wgslfuse.report.style import counted, make_console, with_progress
     from wgslfuse.report.tuning import print_tuning
 
@@ -42,28 +42,27 @@ def tune(selection: Selection, machine: Machine, budget: float, as_json: bool) -
         raise InputError("tune cannot take --no-tuning", hint="--tuning FILE keeps winners apart")
     cases = cases_to_run(selection, machine)
     path = user_path(machine.tuning) if machine.tuning else tuning_file(machine.cache_dir)
-    try:
-        read_document(path)
-    except NotATuningFileError as error:
-        raise InputError(
-            error.message, hint="mend or remove it, or name another with --tuning"
-        ) from None
-
     device = machine.device()
     adapter = device.adapter
-    save_winners(path, str(adapter), {})  # A file that cannot be written should fail now.
+    try:
+        kept = save_winners(path, str(adapter), {})  # Fail before the search, not after it.
+    except NotATuningFileError as error:
+        raise InputError(error.message, hint="mend or remove it, or name another file") from None
+
     found = []
     with closing(Rig(device, _RACE_SECONDS)) as rig:
         tuner = Tuner(rig, adapter.target, load_tuning(path, str(adapter)), len(cases), budget)
         for spec, case in with_progress(cases, (case for _, case in cases)):
             found.append(tuner.tune(spec, case))
-            save_winners(path, str(adapter), found[-1].verdicts)
+            kept = save_winners(path, str(adapter), found[-1].verdicts)
 
     console = make_console(stderr=as_json)
     console.print(f"{adapter}\n", style="bold", soft_wrap=True)
     print_tuning(console, found)
-    winners = sum(winner is not None for case in found for winner in case.verdicts.values())
-    console.print(f"{counted(winners, 'winner')} kept in {path}", soft_wrap=True)
+    verdicts = [verdict for case in found for verdict in case.verdicts.values()]
+    dropped = verdicts.count(None)
+    news = f"{len(verdicts) - dropped} new, {dropped} dropped"
+    console.print(f"{counted(kept, 'winner')} in {path}: {news}", soft_wrap=True)
     if as_json:
         entries = [case.to_json() for case in found]
         print_json({"adapter": adapter.to_json(), "tuning": path, "cases": entries})

@@ -66,6 +66,12 @@ class _Cutter:
 
     def cut_between_domains(self) -> Tied:
         """Cuts where a reader needs results of a reduction or a matmul that other threads hold."""
+        while (tied := self._tie()) is None:
+            pass
+        return tied
+
+    def _tie(self) -> Tied | None:
+        """None after a cut further down, which has untied values that were already passed."""
         ties: dict[Node, _Tie] = {}
         for node in self.nodes:
             tied = {o: ties[o] for o in self._computed(node) if o in ties}
@@ -81,7 +87,10 @@ class _Cutter:
                 else:
                     stages = max(stages, tie.stages)
                     continue
-                self._cut(self._shared_source(operand, ties), reason)
+                count, source = len(self.cuts), self._shared_source(operand, ties)
+                self._cut(source, reason)
+                if self.uses[source] > 1 and len(self.cuts) > count:
+                    return None
             if domain:
                 ties[node] = _Tie(domain, stages + bool(rows_of(node)))
             if domain and domain.chunk:
@@ -149,12 +158,12 @@ class _Cutter:
         for node in reversed(self.nodes):
             if node not in self.cuts and self.uses[node] > 1:
                 read = frozenset().union(*(loads[store] for store in stores[node]))
-                is_dear = node in tied or sum(o.size for o in loads[node]) > 2 * node.size
-                waits = len(stores[node]) > 1 and self.cuts.keys() & (read - loads[node])
-                if is_dear and len(read) + len(stores[node]) > most:
+                reads_much = sum(o.size for o in loads[node]) > 2 * node.size
+                is_a_sum = node in tied and (reads_much or isinstance(tied[node], Product))
+                if (node in tied or reads_much) and len(read) + len(stores[node]) > most:
                     self._cut_at(node, f"its readers need more than {most} buffers between them")
-                elif waits and isinstance(tied.get(node), Product):
-                    self.cuts[node] = "it comes from a matmul, and a reader waits for other kernels"
+                elif is_a_sum and len(stores[node]) > 1 and self.cuts.keys() & (read - loads[node]):
+                    self.cuts[node] = "it is costly, and one of its readers waits for other kernels"
             for operand in node.operands:
                 stores[operand] |= {node} if node in self.cuts else stores[node]
 

@@ -110,10 +110,22 @@ class _Planner:
                 self._homes[node] = _home_among(stores[node], node, dtype)
         self._cuts |= cuts
         in_running_order = [tensor for node in nodes for tensor in stores.get(node, ())]
-        self._groups += pack(in_running_order, self._homes, self._target.max_bindings)
+        groups = pack(in_running_order, self._homes, self._target.max_bindings)
+        self._groups += groups
+        loaded = {node for group in groups for node in group.loads}
+        for node in cuts.keys() - loaded - kept.keys():
+            self._undo_cut(node, groups)
 
     def result(self) -> Fusion:
         return Fusion(self._graph, self._groups, self._cuts, self._homes, self.lowering)
+
+    def _undo_cut(self, node: Node, groups: Sequence[Group]) -> None:
+        """Its readers all joined the kernel that computes it, and take it from registers."""
+        del self._cuts[node]
+        home = self._homes.pop(node)
+        for group in groups:
+            if home.role == "temp" and home in group.stores:
+                group.stores.remove(home)
 
     def _reduction_results(self, nodes: Sequence[Node]) -> set[Node]:
         """Reductions, what is computed from them alone, and what lies inside a written op."""

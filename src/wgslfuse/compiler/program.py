@@ -11,7 +11,6 @@ from wgslfuse.core.index import MAX_ELEMENTS
 from wgslfuse.core.plan import Case, Plan
 from wgslfuse.core.target import Target
 from wgslfuse.graph.nodes import Graph, Node
-from wgslfuse.graph.ops.convolution import Patches
 
 _OPS_IN_A_FILE_NAME = 4
 _OPS_IN_A_TITLE = 12
@@ -26,6 +25,11 @@ class Program:
     writers: tuple[KernelWriter, ...]
     kernels: tuple[Variant, ...]
 
+    @property
+    def tuned_kernels(self) -> int:
+        pairs = zip(self.kernels, self.writers, strict=True)
+        return sum(kernel.settings != writer.candidates[0] for kernel, writer in pairs)
+
     def with_kernel(self, position: int, kernel: Variant) -> "Program":
         kernels = (*self.kernels[:position], kernel, *self.kernels[position + 1 :])
         return replace(self, plan=_running(self.plan, kernels), kernels=kernels)
@@ -34,8 +38,8 @@ class Program:
 def compile_graph(graph: Graph, case: Case, target: Target, *, fused: bool = True) -> Program:
     _check_sizes(graph.nodes())
     fusion = (fuse if fused else unfuse)(graph, case.dtype, target)
-    # Patches are never stored, and a position in them cancels down to one in the images.
-    _check_sizes(node for node in fusion.lowering.written_as if not isinstance(node.op, Patches))
+    # Patches and a matmul's terms may be larger: positions in them cancel on the way to a load.
+    _check_sizes(tensor.node for tensor in fusion.homes.values())
     buffers, placed = assign_buffers(graph, fusion.groups)
     names = {tensor: buffer.name for tensor, buffer in placed.items()}
     writers = []

@@ -20,6 +20,7 @@ from wgslfuse.compiler.tilings import Tiling, tilings
 from wgslfuse.core.errors import printable
 from wgslfuse.core.plan import Binding, Dispatch
 from wgslfuse.core.target import Target
+from wgslfuse.core.tuning import Tuning
 from wgslfuse.core.wgsl import code_key
 
 Candidate = Spread | Division | Tiling
@@ -71,11 +72,10 @@ class KernelWriter:
         return hashlib.sha256(repr((tensors, steps)).encode()).hexdigest()[:24]
 
     def best(self) -> Variant:
-        return self.tuned() or self.write(self.candidates[0])
+        return self.tuned(self.target.tuning) or self.write(self.candidates[0])
 
-    def tuned(self) -> Variant | None:
+    def tuned(self, tuning: Tuning | None) -> Variant | None:
         """The stored winner, if its settings still give the code that won."""
-        tuning = self.target.tuning
         if not (tuning and tuning.winners and (winner := tuning.winners.get(self.key))):
             return None
         stored = (self.write(c) for c in self.candidates if asdict(c) == winner.settings)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from wgslfuse.compiler.product import Product, Role
 from wgslfuse.compiler.rows import Rows
-from wgslfuse.core.index import MAX_ELEMENTS
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op import Build
 from wgslfuse.graph.ops.convolution import Patches
@@ -19,8 +18,7 @@ IMAGE_LINES = (2, 1)
 
 def is_thin(product: Product) -> bool:
     work = product.rows * product.cols * product.depth
-    suits = min(product.rows, product.cols) <= FEW or product.depth == 1 or work <= TINY
-    return suits and product.batch * work <= MAX_ELEMENTS
+    return min(product.rows, product.cols) <= FEW or product.depth == 1 or work <= TINY
 
 
 def terms_of(op: Build, a: Node, b: Node) -> Node:

@@ -51,39 +51,52 @@ def find_tuning(given: str | PathLike[str] | None, cache_dir: Path | None = None
 def load_tuning(path: Path, adapter: str) -> Tuning:
     """What cannot be used is left out, with a warning: tuning is never needed to be right."""
     try:
-        entries = read_document(path)["adapters"].get(adapter, {})
+        entries = _entries(_read_document(path), adapter, path)
     except NotATuningFileError as error:
         warnings.warn(f"{error.message}, so it is ignored", stacklevel=2)
         entries = {}
     winners = {}
     for key, entry in entries.items():
-        match entry:
-            case {
-                "kernel": str(kernel),
-                "settings": dict(values),
-                "code": str(code),
-                "speedup": int(speedup) | float(speedup),
-            }:
-                winners[key] = Winner(kernel, values, code, speedup)
-            case _:
-                fault = f"{path}: the entry '{printable(key)}' is damaged"
-                warnings.warn(f"{fault}, so it is ignored", stacklevel=2)
+        if winner := _as_winner(entry):
+            winners[key] = winner
+        else:
+            fault = f"{path}: the entry '{printable(key)}' is damaged"
+            warnings.warn(f"{fault}, so it is ignored", stacklevel=2)
     return Tuning(path, winners)
 
 
-def save_winners(path: Path, adapter: str, winners: Mapping[str, Winner | None]) -> None:
-    """`None` removes an entry. All else in the file stays, as it is at this moment."""
-    document = read_document(path)
-    entries = document["adapters"].setdefault(adapter, {})
-    for key, winner in winners.items():
-        if winner:
-            entries[key] = asdict(winner)
-        else:
-            entries.pop(key, None)
+def save_winners(path: Path, adapter: str, winners: Mapping[str, Winner | None]) -> int:
+    """Gives how many the adapter now has. `None` removes an entry, and its damaged ones go too.
+
+    All else in the file stays, as it is at this moment.
+    """
+    document = _read_document(path)
+    entries = _entries(document, adapter, path)
+    entries |= {key: winner and asdict(winner) for key, winner in winners.items()}
+    document["adapters"][adapter] = {key: e for key, e in entries.items() if _as_winner(e)}
     write_text(path, json.dumps(document, indent=2, sort_keys=True) + "\n")
+    return len(document["adapters"][adapter])
 
 
-def read_document(path: Path) -> dict[str, Any]:
+def _as_winner(entry: object) -> Winner | None:
+    match entry:
+        case {
+            "kernel": str(kernel),
+            "settings": dict(values),
+            "code": str(code),
+            "speedup": int(speedup) | float(speedup),
+        }:
+            return Winner(kernel, values, code, speedup)
+    return None
+
+
+def _entries(document: dict[str, Any], adapter: str, path: Path) -> dict[str, object]:
+    if not isinstance(entries := document["adapters"].get(adapter, {}), dict):
+        raise NotATuningFileError(f"{path} is damaged under '{adapter}'")
+    return entries
+
+
+def _read_document(path: Path) -> dict[str, Any]:
     """A file that does not exist yet is an empty one."""
     try:
         content = path.read_bytes()
@@ -97,9 +110,7 @@ def read_document(path: Path) -> dict[str, Any]:
     match document:
         case {"format": int(version), "adapters": _} if version > FORMAT:
             raise NotATuningFileError(f"{path} is from a newer wgslfuse")
-        case {"format": int(), "adapters": dict(adapters)} if all(
-            isinstance(entries, dict) for entries in adapters.values()
-        ):
+        case {"format": int(), "adapters": dict()}:
             return dict(document)
     raise NotATuningFileError(f"{path} is not a tuning file")
 

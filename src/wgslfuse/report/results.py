@@ -6,6 +6,7 @@ from rich.text import Text
 
 from wgslfuse.bench.results import CaseResult, Measurement, Results
 from wgslfuse.report.style import (
+    counted,
     make_table,
     print_reasons,
     show_bytes,
@@ -46,6 +47,8 @@ def print_check(console: Console, results: Results) -> None:
 
 def _print_heading(console: Console, results: Results) -> None:
     details = f", target {results.target.name}, f16: {results.target.f16_form}"
+    if tuned := sum(plan.tuned_kernels for case in results.cases for plan in case.plans.values()):
+        details += f", {counted(tuned, 'kernel')} tuned"
     console.print(Text.assemble((str(results.adapter), "bold"), details), soft_wrap=True)
 
 
