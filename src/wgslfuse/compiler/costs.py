@@ -5,7 +5,7 @@ from functools import cache
 
 from wgslfuse.compiler.domains import product_of
 from wgslfuse.compiler.preprocessor import render
-from wgslfuse.compiler.tilings import LARGEST_SIDE
+from wgslfuse.compiler.tilings import LARGE_SIDE
 from wgslfuse.core.index import Var
 from wgslfuse.core.shapes import ceil_div
 from wgslfuse.graph.nodes import Node
@@ -39,7 +39,7 @@ def wasteful_repeats(node: Node, operand: Node, in_a_row_program: bool) -> int |
     """How often `node` would compute each element of `operand`, if too often for costly work."""
     if product := product_of(node):
         others = product.cols if operand is node.operands[0] else product.rows
-        repeats, most = ceil_div(others, LARGEST_SIDE), _SEVERAL_TIMES
+        repeats, most = ceil_div(others, LARGE_SIDE), _SEVERAL_TIMES
     elif isinstance(node.op, Patches):
         repeats, most = node.size // operand.size, _SEVERAL_TIMES
     elif in_a_row_program and isinstance(node.op, Elementwise):

@@ -22,12 +22,14 @@ WARP = 32
 """The subgroup width that teams are sized for. On a narrower one, a team may not shuffle."""
 NARROWEST = 8
 """The fewest threads to a row that is read in single elements."""
-STACK_TEAM = 64
-"""Each row of a stack is joined across its team, so a small team and a long loop pay."""
+STACK_THREADS = 128
+STACK_UNROLL = 2
+"""A stack has a load in flight for each of its rows, and so needs more registers."""
 ACROSS = 32
 """Threads side by side across rows: enough that each access covers whole cache lines."""
 SHORT_ACROSS = 64
-"""Across rows, one thread takes all of a row this short, such as a convolution's window."""
+MANY_ROWS = 1 << 14
+"""Across many short rows, such as a convolution's windows, a thread takes whole ones."""
 
 MOST_STEPS = 256
 """Of one loop. Mesa silently ends a thread's looping at 65,535 iterations."""
@@ -193,8 +195,9 @@ def _divide_along(rows: Rows, lanes: int, passes: int, word: int, target: Target
         # Wide teams keep few rows in flight, so the next pass finds more of its row in cache.
         threads, values = STREAMING[word]
         return min(most, threads), 1, values // lanes
-    if rows.stack > 1 and rows.stacks >= ENOUGH_WORKGROUPS and loads > STACK_TEAM * unroll:
-        return STACK_TEAM, max(1, usual // STACK_TEAM), unroll
+    if rows.stack > 1 and rows.stacks >= ENOUGH_WORKGROUPS and loads > STACK_THREADS * STACK_UNROLL:
+        team = min(STACK_THREADS, usual)
+        return team, usual // team, STACK_UNROLL
     if passes == 1 and loads > usual * unroll:
         are_few = rows.stacks < ENOUGH_WORKGROUPS and not rows.chunk
         return most if are_few else usual, 1, unroll
@@ -208,8 +211,8 @@ def _divide_along(rows: Rows, lanes: int, passes: int, word: int, target: Target
 def _divide_across(rows: Rows, lanes: int, passes: int, target: Target) -> _Sizes:
     usual, most = _thread_limits(target)
     length, wanted = rows.chunk or rows.length, ceil_div(rows.stacks, lanes)
-    if passes == 1 and length <= SHORT_ACROSS:
-        return 1, min(usual, wanted), length
+    if passes == 1 and length <= SHORT_ACROSS and (rows.stack > 1 or rows.count >= MANY_ROWS):
+        return 1, min(STACK_THREADS if rows.stack > 1 else usual, usual, wanted), length
     narrowest = min(power_of_two(wanted), ACROSS)
     unroll = MOST_VALUES // lanes
     team = power_of_two(ceil_div(length, unroll))

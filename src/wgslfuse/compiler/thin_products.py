@@ -12,8 +12,10 @@ FEW = 4
 """Up to this many rows or columns, each use of the other operand can have a sum in registers."""
 TINY = 4096
 """Multiplications in one product of a batch."""
-IMAGE_LINES = (2, 1)
-"""The lines of a depthwise convolution that one thread takes, where they divide the image."""
+IMAGE_LINES = (4, 2)
+"""The lines of a depthwise convolution that one thread may take, since their windows overlap."""
+MOST_TAPS = 64
+"""Over all of those lines."""
 
 
 def is_thin(product: Product) -> bool:
@@ -36,6 +38,7 @@ def rows_for(product: Product, b: Node) -> Rows:
         return replace(rows, stack=axes[-1].extent, apart=axes[-1].strides[2])
     if isinstance(b.op, Patches) and product.rows == 1:
         down, across = b.attrs["windows"]
-        lines = next(lines for lines in IMAGE_LINES if down.positions % lines == 0)
-        return replace(rows, stack=lines, apart=across.positions)
+        for lines in IMAGE_LINES:
+            if down.positions % lines == 0 and lines * product.depth <= MOST_TAPS:
+                return replace(rows, stack=lines, apart=across.positions)
     return rows

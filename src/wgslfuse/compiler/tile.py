@@ -53,10 +53,7 @@ def tile_kernel(
         threads=tiling.threads,
         blocks_down=range(0, rows.quads, tiling.threads_down),
         blocks_across=range(0, cols.quads, tiling.threads_across),
-        depths=range(tiling.looped or tiling.depth),
-        depth=tiling.depth,
-        looped=tiling.looped,
-        rotated=tiling.rotated,
+        depths=range(tiling.depth),
         buffers=tiling.buffers,
         steps=ceil_div(product.chunk or product.depth, tiling.depth),
         workgroups=workgroups,
@@ -103,16 +100,13 @@ def _seat(tiling: Tiling) -> tuple[Index, Index]:
     """A thread's place down and across the tile.
 
     Four neighbours sit in a square. Each shares its rows with one and its columns with another,
-    which halves the traffic of workgroup memory.
+    so their reads of workgroup memory merge.
     """
     thread, across = Var("thread", tiling.threads).index, tiling.threads_across
-    if tiling.threads_down % 2 or across % 2 or not tiling.warp_cols:
+    if tiling.threads_down % 2 or across % 2:
         return thread // across, thread % across
-    width = min(across, tiling.warp_cols)
-    height = min(tiling.threads_down, 32 // width) if width < across else 2
-    lane, warp = thread % (width * height), thread // (width * height)
-    down = warp // (across // width) * height + lane // (2 * width) * 2 + lane // 2 % 2
-    return down, warp % (across // width) * width + lane // 4 % (width // 2) * 2 + lane % 2
+    squares, square = across // 2, thread // 4
+    return square // squares * 2 + thread // 2 % 2, square % squares * 2 + thread % 2
 
 
 def _describe(product: Product, tiling: Tiling) -> str:

@@ -5,23 +5,27 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from wgslfuse.compiler.code import QUAD
+from wgslfuse.compiler.domains import product_of
 from wgslfuse.compiler.groups import Group
 from wgslfuse.compiler.kernel import most_threads
 from wgslfuse.compiler.product import Product
-from wgslfuse.core.dtypes import WORD_BYTES
+from wgslfuse.core.dtypes import WORD_BYTES, DType
 from wgslfuse.core.shapes import ceil_div, power_of_two, round_up
 from wgslfuse.core.target import Limit, Target
+from wgslfuse.graph.ops.convolution import Patches
 
-LARGEST_SIDE = 128
-SMALLEST_SIDE = 8
 SMALLEST_DEPTH = 4
 MOST_SUMS = 128
 """That a thread can keep in registers."""
 ENOUGH_WORKGROUPS = 256
+MOST_OVERHANG = 1.15
+"""The work that tiles may do past the result's edges, against what small ones would."""
+SHALLOW = 128
+"""Up to this depth, a tile's first loads and its stores weigh, and only other tiles hide them."""
 BANKS = 8
 """Of workgroup memory, in `vec4f`s."""
 
-ENOUGH_RESULTS = 1 << 20
+ENOUGH_RESULTS = 1 << 19
 SHORTEST_SPLIT = 1024
 SHORTEST_PART = 256
 LONGEST_PART = 1 << 14
@@ -43,9 +47,6 @@ class Tiling:
     """A thread's columns lie between its neighbours', so single elements coalesce."""
     wide_loads: bool = True
     """An operand that lies along the depth is read in words, and transposed in registers."""
-    rotated: bool = False
-    looped: int = 0
-    warp_cols: int = 16
 
     @property
     def threads_down(self) -> int:
@@ -61,7 +62,7 @@ class Tiling:
 
     @property
     def most_workgroup_bytes(self) -> int:
-        pitches = (self.rows + self.cols) // QUAD + 2 * self.padding(QUAD)
+        pitches = (self.rows + self.cols) // QUAD + 2 * max(map(self.padding, (1, QUAD)))
         return self.buffers * self.depth * pitches * WORD_BYTES
 
     def padding(self, lanes: int) -> int:
@@ -74,27 +75,68 @@ class Tiling:
         return tiles * product.batch * product.parts
 
 
+# The largest tiles depend on what a load costs, in registers and in instructions.
+FOR_WORDS = (Tiling(128, 128, 8, 8, 16, buffers=2),)
+FOR_GATHERS = (Tiling(128, 128, 8, 8, 8, buffers=2),)
+FOR_F16 = (Tiling(128, 256, 16, 8, 8), Tiling(128, 128, 16, 8, 8))
+FOR_SHALLOW = (Tiling(64, 128, 8, 8, 8),)
+SMALLER = (
+    Tiling(64, 128, 8, 8, 8, buffers=2),
+    Tiling(128, 64, 8, 8, 8, buffers=2),
+    Tiling(64, 64, 16, 4, 4, buffers=2),
+    Tiling(32, 64, 16, 4, 4, buffers=2),
+    Tiling(32, 32, 16, 4, 4),
+    Tiling(16, 64, 32, 4, 4),
+    Tiling(64, 16, 32, 4, 4),
+)
+SMALLEST = Tiling(16, 16, 16, 4, 4)
+LARGE_SIDE = FOR_WORDS[0].rows
+
+
 def split_depth(product: Product) -> int | None:
     """The depth of each part, if the results are too few to fill a GPU, or the depth too long."""
-    parts = ceil_div(2 * ENOUGH_RESULTS, product.size)
-    if product.size >= ENOUGH_RESULTS or product.depth < SHORTEST_SPLIT:
-        parts = 1
-    parts = max(parts, ceil_div(product.depth, LONGEST_PART))
+    to_fill = ceil_div(ENOUGH_RESULTS, product.size) if product.depth >= SHORTEST_SPLIT else 1
+    parts = max(to_fill, ceil_div(product.depth, LONGEST_PART))
     return round_up(ceil_div(product.depth, parts), SHORTEST_PART) if parts > 1 else None
 
 
 def tilings(group: Group, product: Product, target: Target) -> list[Tiling]:
     """The default, then its neighbours."""
-    default = _fitted(_default(product), target)
+    default = _fitted(_default(group, product), target)
     others = (_fitted(tiling, target) for tiling in _neighbours(default, product))
     return list(dict.fromkeys([default, *others]))
 
 
-def _default(product: Product) -> Tiling:
-    rows, cols = _side(product.rows), _side(product.cols)
-    while rows * cols > 32 * 32 and _sized(rows, cols, product).workgroups(product) < 256:
-        rows, cols = (rows // 2, cols) if rows > cols else (rows, cols // 2)
-    return _sized(rows, cols, product)
+def _default(group: Group, product: Product) -> Tiling:
+    """The largest that keeps a GPU full, and does not hang far over the result's edges."""
+    largest_load = max(group.loads.values(), key=lambda tensor: tensor.node.size, default=None)
+    is_f16 = largest_load is not None and largest_load.dtype is DType.F16
+    gathers = not product.fills_words(QUAD) or _gathers_windows(group, is_f16)
+    largest = FOR_F16 if is_f16 else FOR_GATHERS if gathers else FOR_WORDS
+    ladder = (*(FOR_SHALLOW if product.depth <= SHALLOW else largest), *SMALLER)
+
+    def area(rows: int, cols: int) -> int:
+        return round_up(product.rows, rows) * round_up(product.cols, cols)
+
+    sides = (min(max(power_of_two(n), SMALLEST.rows), 64) for n in (product.rows, product.cols))
+    allowed = MOST_OVERHANG * area(*sides)
+    tiling = max(
+        (tiling for tiling in ladder if area(tiling.rows, tiling.cols) <= allowed),
+        key=lambda tiling: min(tiling.workgroups(product), ENOUGH_WORKGROUPS),
+        default=SMALLEST,
+    )
+    depth = min(tiling.depth, max(power_of_two(product.depth), SMALLEST_DEPTH))
+    return replace(tiling, depth=depth, interleaved=gathers)
+
+
+def _gathers_windows(group: Group, is_f16: bool) -> bool:
+    """In f16, a quad that stays on one line of the image is narrow enough to coalesce as it is."""
+    [matmul] = filter(product_of, group.nodes)
+    if not isinstance((b := matmul.operands[1]).op, Patches):
+        return False
+    _, across = b.attrs["windows"]
+    is_a_plain_copy = across.stride == 1 and across.positions == across.extent == across.padded
+    return not (is_a_plain_copy or (is_f16 and across.positions % QUAD == 0))
 
 
 def _neighbours(tiling: Tiling, product: Product) -> Iterator[Tiling]:
@@ -111,30 +153,20 @@ def _neighbours(tiling: Tiling, product: Product) -> Iterator[Tiling]:
 
 def _is_sensible(tiling: Tiling, product: Product) -> bool:
     return (
-        QUAD <= tiling.thread_rows <= tiling.rows < 2 * max(product.rows, SMALLEST_SIDE)
-        and QUAD <= tiling.thread_cols <= tiling.cols < 2 * max(product.cols, SMALLEST_SIDE)
+        QUAD <= tiling.thread_rows <= tiling.rows < 2 * max(product.rows, SMALLEST.rows)
+        and QUAD <= tiling.thread_cols <= tiling.cols < 2 * max(product.cols, SMALLEST.cols)
         and SMALLEST_DEPTH <= tiling.depth < 2 * max(product.depth, SMALLEST_DEPTH)
         and tiling.thread_rows * tiling.thread_cols <= MOST_SUMS
     )
 
 
-def _side(extent: int) -> int:
-    """The largest that does not overhang much more than a smaller one would."""
-    side = min(max(power_of_two(extent), SMALLEST_SIDE), LARGEST_SIDE)
-    halved = side > 64 and round_up(extent, side) > 1.15 * round_up(extent, side // 2)
-    return side // 2 if halved else side
-
-
-def _sized(rows: int, cols: int, product: Product) -> Tiling:
-    block = 8 if rows * cols > 64 * 64 else 4
-    depth = min(max(power_of_two(product.depth), SMALLEST_DEPTH), 16)
-    return Tiling(rows, cols, depth, block, block, 2, not product.fills_words(QUAD))
-
-
 def _fitted(tiling: Tiling, target: Target) -> Tiling:
     while tiling.threads > most_threads(target):
-        tiling = replace(tiling, rows=tiling.rows // 2)
+        if tiling.cols > tiling.rows:
+            tiling = replace(tiling, cols=tiling.cols // 2)
+        else:
+            tiling = replace(tiling, rows=tiling.rows // 2)
     while tiling.most_workgroup_bytes > target.limits[Limit.WORKGROUP_BYTES]:
-        smaller = replace(tiling, depth=tiling.depth // 2)
-        tiling = replace(tiling, buffers=1) if tiling.buffers > 1 else smaller
+        shallower = replace(tiling, depth=tiling.depth // 2)
+        tiling = replace(tiling, buffers=1) if tiling.buffers > 1 else shallower
     return tiling

@@ -20,32 +20,33 @@ var<private> across: u32;
 var<private> sums_0_0: mat4x4f;
 
 // 32 by 784 results over a depth of 288;
-// 32 by 32 to a workgroup, 16 deep at a step, and 4 by 4 to a thread.
+// 16 by 64 to a workgroup, 32 deep at a step, and 4 by 4 to a thread.
 @compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = id.x;
     part = 0u;
     batch = 0u;
-    row_tile = 0u;
-    col_tile = group;
+    row_tile = group / 13u;
+    col_tile = group % 13u;
     thread = local;
-    down = (thread / 16u) * 2u + (thread / 2u) % 2u;
-    across = ((thread / 4u) % 4u) * 2u + thread % 2u;
+    down = (thread / 32u) * 2u + (thread / 2u) % 2u;
+    across = ((thread / 4u) % 8u) * 2u + thread % 2u;
 
     // Each step's operands are fetched into registers while the step before is multiplied.
-    let first = part * 18u;
+    let first = part * 9u;
     a_fetch(first);
     b_fetch(first);
-    for (var step = 1u; step < 18u; step++) {
-        let buffer = step % 2u;
+    for (var step = 1u; step < 9u; step++) {
+        let buffer = step % 1u;
         a_stash(buffer);
         b_stash(buffer);
         workgroupBarrier();
         a_fetch(first + step);
         b_fetch(first + step);
         multiply(buffer);
+        workgroupBarrier();
     }
-    let buffer = 18u % 2u;
+    let buffer = 9u % 1u;
     a_stash(buffer);
     b_stash(buffer);
     workgroupBarrier();
@@ -54,7 +55,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     finish(down + 0u, across + 0u, sums_0_0);
 }
 
-// Written out, so that every address in the tiles is a constant from one base.
+// Written out, so that every address in the tiles is a constant from one base. A loop is slower.
 fn multiply(buffer: u32) {
     multiply_at(buffer, 0u);
     multiply_at(buffer, 1u);
@@ -72,6 +73,22 @@ fn multiply(buffer: u32) {
     multiply_at(buffer, 13u);
     multiply_at(buffer, 14u);
     multiply_at(buffer, 15u);
+    multiply_at(buffer, 16u);
+    multiply_at(buffer, 17u);
+    multiply_at(buffer, 18u);
+    multiply_at(buffer, 19u);
+    multiply_at(buffer, 20u);
+    multiply_at(buffer, 21u);
+    multiply_at(buffer, 22u);
+    multiply_at(buffer, 23u);
+    multiply_at(buffer, 24u);
+    multiply_at(buffer, 25u);
+    multiply_at(buffer, 26u);
+    multiply_at(buffer, 27u);
+    multiply_at(buffer, 28u);
+    multiply_at(buffer, 29u);
+    multiply_at(buffer, 30u);
+    multiply_at(buffer, 31u);
 }
 
 fn multiply_at(buffer: u32, k: u32) {
@@ -85,57 +102,57 @@ fn add_products(sums: mat4x4f, a: vec4f, b: vec4f) -> mat4x4f {
 }
 
 fn finish(row_quad: u32, col_quad: u32, sums: mat4x4f) {
-    let row0 = row_quad * 4u;
+    let row0 = row_tile * 16u + row_quad * 4u;
     let v0 = in2_at(row0); // bias
     let v1 = sums[0] + v0;
     let v2 = max(v1, vec4f(0.0));
-    let row1 = row_quad * 4u + 1u;
+    let row1 = row_tile * 16u + row_quad * 4u + 1u;
     let v3 = in2_at(row1); // bias
     let v4 = sums[1] + v3;
     let v5 = max(v4, vec4f(0.0));
-    let row2 = row_quad * 4u + 2u;
+    let row2 = row_tile * 16u + row_quad * 4u + 2u;
     let v6 = in2_at(row2); // bias
     let v7 = sums[2] + v6;
     let v8 = max(v7, vec4f(0.0));
-    let row3 = row_quad * 4u + 3u;
+    let row3 = row_tile * 16u + row_quad * 4u + 3u;
     let v9 = in2_at(row3); // bias
     let v10 = sums[3] + v9;
     let v11 = max(v10, vec4f(0.0));
-    if (col_tile * 32u + col_quad * 4u < 784u) {
-        out0[row0 * 196u + col_tile * 8u + col_quad] = narrow(saturated(v2));
+    if (col_tile * 64u + col_quad * 4u < 784u) {
+        out0[row0 * 196u + col_tile * 16u + col_quad] = narrow(saturated(v2));
     }
-    if (col_tile * 32u + col_quad * 4u < 784u) {
-        out0[row1 * 196u + col_tile * 8u + col_quad] = narrow(saturated(v5));
+    if (col_tile * 64u + col_quad * 4u < 784u) {
+        out0[row1 * 196u + col_tile * 16u + col_quad] = narrow(saturated(v5));
     }
-    if (col_tile * 32u + col_quad * 4u < 784u) {
-        out0[row2 * 196u + col_tile * 8u + col_quad] = narrow(saturated(v8));
+    if (col_tile * 64u + col_quad * 4u < 784u) {
+        out0[row2 * 196u + col_tile * 16u + col_quad] = narrow(saturated(v8));
     }
-    if (col_tile * 32u + col_quad * 4u < 784u) {
-        out0[row3 * 196u + col_tile * 8u + col_quad] = narrow(saturated(v11));
+    if (col_tile * 64u + col_quad * 4u < 784u) {
+        out0[row3 * 196u + col_tile * 16u + col_quad] = narrow(saturated(v11));
     }
 }
 
 // One step of operand a: for each depth, its rows in fours.
-var<workgroup> a_tile: array<array<array<vec4f, 9>, 16>, 2>;
+var<workgroup> a_tile: array<array<array<vec4f, 5>, 32>, 1>;
 
 var<private> a_next0: vec4f;
 var<private> a_next1: vec4f;
 
 fn a_load(row_quad: u32, k: u32) -> vec4f {
-    let i0 = row_quad * 4u + vec4u(0u, 1u, 2u, 3u);
+    let i0 = row_tile * 16u + row_quad * 4u + vec4u(0u, 1u, 2u, 3u);
     let i1 = i0 * 288u + k;
     let v0 = in1_gather(i1); // weight
     return v0;
 }
 
 fn a_fetch(step: u32) {
-    a_next0 = a_load(thread / 16u, step * 16u + thread % 16u);
-    a_next1 = a_load(thread / 16u + 4u, step * 16u + thread % 16u);
+    a_next0 = a_load(thread / 32u, step * 32u + thread % 32u);
+    a_next1 = a_load(thread / 32u + 2u, step * 32u + thread % 32u);
 }
 
 fn a_stash(buffer: u32) {
-    a_tile[buffer][thread % 16u][thread / 16u] = a_next0;
-    a_tile[buffer][thread % 16u][thread / 16u + 4u] = a_next1;
+    a_tile[buffer][thread % 32u][thread / 32u] = a_next0;
+    a_tile[buffer][thread % 32u][thread / 32u + 2u] = a_next1;
 }
 
 fn a_read(buffer: u32, k: u32, quad: u32) -> vec4f {
@@ -143,29 +160,47 @@ fn a_read(buffer: u32, k: u32, quad: u32) -> vec4f {
 }
 
 // One step of operand b: for each depth, its cols in fours.
-var<workgroup> b_tile: array<array<array<vec4f, 8>, 16>, 2>;
+var<workgroup> b_tile: array<array<array<vec4f, 16>, 32>, 1>;
 
 var<private> b_next0: vec4f;
 var<private> b_next1: vec4f;
+var<private> b_next2: vec4f;
+var<private> b_next3: vec4f;
+var<private> b_next4: vec4f;
+var<private> b_next5: vec4f;
+var<private> b_next6: vec4f;
+var<private> b_next7: vec4f;
 
 fn b_load(col_quad: u32, k: u32) -> vec4f {
-    let i0 = col_tile * 32u + col_quad * 4u + vec4u(0u, 1u, 2u, 3u);
+    let i0 = col_tile * 64u + col_quad * 4u + vec4u(0u, 1u, 2u, 3u);
     let i1 = (k / 9u) * 784u + ((k / 3u) % 3u) * 28u + i0 + k % 3u - 29u;
     let v0 = in0_gather(i1); // x
-    let v1 = select(vec4f(0.0), v0, (col_tile * 8u + col_quad) / 7u + (k / 3u) % 3u - 1u < 28u);
-    let live0 = vec4(((col_tile * 8u + col_quad) % 7u) * 4u + k % 3u - 1u < 28u, true, true, ((col_tile * 8u + col_quad) % 7u) * 4u + k % 3u + 2u < 28u);
+    let v1 = select(vec4f(0.0), v0, (col_tile * 16u + col_quad) / 7u + (k / 3u) % 3u - 1u < 28u);
+    let live0 = vec4(((col_tile * 16u + col_quad) % 7u) * 4u + k % 3u - 1u < 28u, true, true, ((col_tile * 16u + col_quad) % 7u) * 4u + k % 3u + 2u < 28u);
     let v2 = select(vec4f(0.0), v1, live0);
     return v2;
 }
 
 fn b_fetch(step: u32) {
-    b_next0 = b_load(thread % 8u, step * 16u + thread / 8u);
-    b_next1 = b_load(thread % 8u, step * 16u + thread / 8u + 8u);
+    b_next0 = b_load(thread % 16u, step * 32u + thread / 16u);
+    b_next1 = b_load(thread % 16u, step * 32u + thread / 16u + 4u);
+    b_next2 = b_load(thread % 16u, step * 32u + thread / 16u + 8u);
+    b_next3 = b_load(thread % 16u, step * 32u + thread / 16u + 12u);
+    b_next4 = b_load(thread % 16u, step * 32u + thread / 16u + 16u);
+    b_next5 = b_load(thread % 16u, step * 32u + thread / 16u + 20u);
+    b_next6 = b_load(thread % 16u, step * 32u + thread / 16u + 24u);
+    b_next7 = b_load(thread % 16u, step * 32u + thread / 16u + 28u);
 }
 
 fn b_stash(buffer: u32) {
-    b_tile[buffer][thread / 8u][thread % 8u] = b_next0;
-    b_tile[buffer][thread / 8u + 8u][thread % 8u] = b_next1;
+    b_tile[buffer][thread / 16u][thread % 16u] = b_next0;
+    b_tile[buffer][thread / 16u + 4u][thread % 16u] = b_next1;
+    b_tile[buffer][thread / 16u + 8u][thread % 16u] = b_next2;
+    b_tile[buffer][thread / 16u + 12u][thread % 16u] = b_next3;
+    b_tile[buffer][thread / 16u + 16u][thread % 16u] = b_next4;
+    b_tile[buffer][thread / 16u + 20u][thread % 16u] = b_next5;
+    b_tile[buffer][thread / 16u + 24u][thread % 16u] = b_next6;
+    b_tile[buffer][thread / 16u + 28u][thread % 16u] = b_next7;
 }
 
 fn b_read(buffer: u32, k: u32, quad: u32) -> vec4f {

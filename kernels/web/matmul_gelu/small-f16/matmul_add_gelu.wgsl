@@ -37,15 +37,16 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     a_fetch(first);
     b_fetch(first);
     for (var step = 1u; step < 16u; step++) {
-        let buffer = step % 2u;
+        let buffer = step % 1u;
         a_stash(buffer);
         b_stash(buffer);
         workgroupBarrier();
         a_fetch(first + step);
         b_fetch(first + step);
         multiply(buffer);
+        workgroupBarrier();
     }
-    let buffer = 16u % 2u;
+    let buffer = 16u % 1u;
     a_stash(buffer);
     b_stash(buffer);
     workgroupBarrier();
@@ -54,7 +55,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     finish(down + 0u, across + 0u, sums_0_0);
 }
 
-// Written out, so that every address in the tiles is a constant from one base.
+// Written out, so that every address in the tiles is a constant from one base. A loop is slower.
 fn multiply(buffer: u32) {
     multiply_at(buffer, 0u);
     multiply_at(buffer, 1u);
@@ -105,7 +106,7 @@ fn finish(row_quad: u32, col_quad: u32, sums: mat4x4f) {
 }
 
 // One step of operand a: for each depth, its rows in fours.
-var<workgroup> a_tile: array<array<array<vec4f, 9>, 16>, 2>;
+var<workgroup> a_tile: array<array<array<vec4f, 9>, 16>, 1>;
 
 var<private> a_next0: vec4f;
 var<private> a_next1: vec4f;
@@ -132,7 +133,7 @@ fn a_read(buffer: u32, k: u32, quad: u32) -> vec4f {
 }
 
 // One step of operand b: for each depth, its cols in fours.
-var<workgroup> b_tile: array<array<array<vec4f, 8>, 16>, 2>;
+var<workgroup> b_tile: array<array<array<vec4f, 8>, 16>, 1>;
 
 var<private> b_next0: vec4f;
 var<private> b_next1: vec4f;

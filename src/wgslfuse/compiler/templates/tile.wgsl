@@ -38,23 +38,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     let first = part * {{steps}}u;
     a_fetch(first);
     b_fetch(first);
-#if rotated
-    a_stash(0u);
-    b_stash(0u);
-    workgroupBarrier();
-    for (var step = 1u; step < {{steps}}u; step++) {
-        a_fetch(first + step);
-        b_fetch(first + step);
-        multiply((step - 1u) % {{buffers}}u);
-#if buffers == 1
-        workgroupBarrier();
-#endif
-        a_stash(step % {{buffers}}u);
-        b_stash(step % {{buffers}}u);
-        workgroupBarrier();
-    }
-    multiply(({{steps}}u - 1u) % {{buffers}}u);
-#else
     for (var step = 1u; step < {{steps}}u; step++) {
         let buffer = step % {{buffers}}u;
         a_stash(buffer);
@@ -72,7 +55,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     b_stash(buffer);
     workgroupBarrier();
     multiply(buffer);
-#endif
 
 #for i in blocks_down
 #for j in blocks_across
@@ -81,19 +63,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
 #endfor
 }
 
-// Written out, so that every address in the tiles is a constant from one base.
+// Written out, so that every address in the tiles is a constant from one base. A loop is slower.
 fn multiply(buffer: u32) {
-#if looped
-    for (var turn = 0u; turn < {{depth}}u / {{looped}}u; turn++) {
-#for k in depths
-        multiply_at(buffer, turn * {{looped}}u + {{k}}u);
-#endfor
-    }
-#else
 #for k in depths
     multiply_at(buffer, {{k}}u);
 #endfor
-#endif
 }
 
 fn multiply_at(buffer: u32, k: u32) {
