@@ -1,5 +1,6 @@
 """matmul and linear: the tile skeleton, the thin shapes, and what fuses with them."""
 
+import json
 import re
 from dataclasses import replace
 
@@ -250,3 +251,11 @@ def test_tiles_shrink_to_a_small_device(f32):
     target = replace(WEB, limits=limits)
     check_plan(plan_of(spec_of({"a": [4096, 4096]}, "a @ a"), target=target), target)
     f32.check_program(program_of(spec_of({"a": [70, 70]}, "a @ a"), target=target))
+
+
+def test_bench_gives_the_arithmetic_rate_of_tiles(cli, tmp_path):
+    (tmp_path / "one.yaml").write_text("inputs: {a: [20, 30], b: [30, 10]}\nops: [a @ b]\n")
+    result = cli("bench", "one.yaml", "--dtype", "f32", "--budget", "0", "--json")
+    [case] = json.loads(result.stdout)["cases"]
+    assert case["fused"]["tile_flops"] == 2 * 20 * 30 * 10
+    assert "GFLOP/s" in result.stderr

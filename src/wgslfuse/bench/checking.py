@@ -51,7 +51,7 @@ def check_trial(device: Device, trial: Trial, result: CaseResult) -> None:
         worst = max(deviation.error for deviation in deviations)
         plan = program.plan
         result.plans[name] = PlanResult(
-            len(plan.dispatches), plan.bytes_moved, worst, program.tuned_kernels
+            len(plan.dispatches), plan.bytes_moved, worst, program.tuned_kernels, program.tile_flops
         )
         faults += [f"{name}: {deviation}" for deviation in deviations if deviation.is_wrong]
     if faults:

@@ -41,6 +41,7 @@ class PlanResult:
     bytes: int
     max_error: float
     tuned_kernels: int
+    tile_flops: int
     measured: Measurement | None = None
     kernels: dict[str, Measurement] = field(default_factory=dict)
 
@@ -49,6 +50,7 @@ class PlanResult:
             "dispatches": self.dispatches,
             "tuned_kernels": self.tuned_kernels,
             "bytes": self.bytes,
+            "tile_flops": self.tile_flops,
             "max_error": self.max_error if math.isfinite(self.max_error) else None,
             **(self.measured.to_json() if self.measured else {}),
         }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from wgslfuse.compiler.buffers import assign_buffers
 from wgslfuse.compiler.fusion import Fusion, fuse, unfuse
+from wgslfuse.compiler.product import Product
 from wgslfuse.compiler.skeletons import KernelWriter, Variant
 from wgslfuse.core.errors import LimitError
 from wgslfuse.core.index import MAX_ELEMENTS
@@ -29,6 +30,12 @@ class Program:
     def tuned_kernels(self) -> int:
         pairs = zip(self.kernels, self.writers, strict=True)
         return sum(kernel.settings != writer.candidates[0] for kernel, writer in pairs)
+
+    @property
+    def tile_flops(self) -> int:
+        """Multiplications and additions in tiles, where they and not the bytes bound the time."""
+        domains = [group.domain for group in self.fusion.groups]
+        return sum(2 * d.size * d.depth for d in domains if isinstance(d, Product))
 
     def with_kernel(self, position: int, kernel: Variant) -> "Program":
         kernels = (*self.kernels[:position], kernel, *self.kernels[position + 1 :])

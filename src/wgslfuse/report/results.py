@@ -27,9 +27,13 @@ def print_bench(console: Console, results: Results) -> None:
     for result in results.cases:
         table.add_row(str(result.case), *_bench_cells(result, results.copy_gbps))
     console.print(table)
-    if (kernels := _kernel_table(results.cases, results.copy_gbps)).rows:
-        console.print()
-        console.print(kernels)
+    for extra in (
+        _arithmetic_table(results.cases),
+        _kernel_table(results.cases, results.copy_gbps),
+    ):
+        if extra.rows:
+            console.print()
+            console.print(extra)
     print_reasons(console, results.cases)
 
 
@@ -59,6 +63,15 @@ def _bench_cells(result: CaseResult, copy_gbps: float) -> list[str | Text]:
     assert fused and unfused
     speedup = Text(f"{result.speedup:.2f}x", "bold green" if result.speedup >= 1 else "yellow")
     return [_time(fused), _time(unfused), speedup, _dispatches(result), *_rates(fused, copy_gbps)]
+
+
+def _arithmetic_table(cases: list[CaseResult]) -> Table:
+    table = make_table(["case with tiles"], ["fused GFLOP/s"])
+    for result in cases:
+        if (fused := result.plans.get("fused")) and fused.measured and fused.tile_flops:
+            rate = fused.tile_flops / fused.measured.timing.median_us / 1e3
+            table.add_row(str(result.case), three_figures(rate))
+    return table
 
 
 def _kernel_table(cases: list[CaseResult], copy_gbps: float) -> Table:
