@@ -196,7 +196,7 @@ def _cell(peer: PeerResult) -> str:
 @click.option(
     "--save",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    default="results/peers.json",
+    default="results/peers/latest.json",
     show_default=True,
     help="Where the run is written, after every case.",
 )

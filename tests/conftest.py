@@ -5,7 +5,7 @@ import tempfile
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
-from support import FORMS, SPECS, Harness
+from support import FORMS, SPECS, Harness, browser
 
 from wgslfuse.cli import main
 from wgslfuse.runtime.device import open_device
@@ -22,20 +22,23 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--no-skips", action="store_true", help="fail a test that the adapter cannot run"
+        "--no-skips", action="store_true", help="fail a test that this machine cannot run"
     )
 
 
 def pytest_configure(config):
     # Before any adapter is opened, so that tests never touch the user's own cache.
     folder = os.environ["WGSLFUSE_CACHE_DIR"] = tempfile.mkdtemp(prefix="wgslfuse-tests-")
+    os.environ.pop("GITHUB_STEP_SUMMARY", None)  # Nor write to a real job's summary.
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
 def pytest_runtest_setup(item):
+    stop = pytest.fail if item.config.getoption("--no-skips") else pytest.skip
     if item.get_closest_marker("shader_f16") and open_device().adapter.target.packs_f16:
-        stop = pytest.fail if item.config.getoption("--no-skips") else pytest.skip
         stop("the adapter lacks shader-f16")
+    if item.get_closest_marker("browser") and not browser():
+        stop("neither Chromium nor Chrome is installed")
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -63,6 +64,10 @@ def fresh_process(*arguments, cwd=None, **environment):
         timeout=300,
         check=False,
     )
+
+
+def browser():
+    return shutil.which("google-chrome") or shutil.which("chromium")
 
 
 class Harness:

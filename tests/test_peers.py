@@ -8,6 +8,8 @@ import pytest
 from click.testing import CliRunner
 from support import ROOT
 
+pytestmark = pytest.mark.any_back_end
+
 
 @pytest.fixture
 def race(monkeypatch, tmp_path):

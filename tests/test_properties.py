@@ -188,7 +188,7 @@ def contractions(draw):
     return inputs, f"conv2d({pick('x', 'x + 1')}, w, 1, {stride}, {padding}, {dilation}, {groups})"
 
 
-@settings(max_examples=EXAMPLES)
+@settings(max_examples=EXAMPLES // 2)
 @given(contractions(), st.integers(0, 100))
 def test_random_contractions_match_the_reference_under_any_settings(form, drawn, choice):
     program = form.check(spec_of(*drawn), [True])

@@ -15,7 +15,7 @@ from wgslfuse.runtime.executor import BoundPlan, allocate, write_inputs
 def bench_case(
     rig: Rig, target: Target, spec: Spec, case: Case, *, each_kernel: bool = False
 ) -> CaseResult:
-    result = CaseResult(case)
+    result = CaseResult(case, description=spec.description)
     with result.catching():
         trial = prepare(rig.device, target, spec, case)
         check_trial(rig.device, trial, result)

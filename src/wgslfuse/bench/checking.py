@@ -38,14 +38,14 @@ def prepare(device: Device, target: Target, spec: Spec, case: Case) -> Trial:
 
 
 def check_case(device: Device, target: Target, spec: Spec, case: Case) -> CaseResult:
-    result = CaseResult(case)
+    result = CaseResult(case, description=spec.description)
     with result.catching():
         check_trial(device, prepare(device, target, spec, case), result)
     return result
 
 
 def check_trial(device: Device, trial: Trial, result: CaseResult) -> None:
-    faults = []
+    result.plan, faults = trial.programs["fused"].plan, []
     for name, program in trial.programs.items():
         deviations = check_program(device, program, trial.inputs, trial.tolerance)
         worst = max(deviation.error for deviation in deviations)

@@ -1,5 +1,7 @@
 """Seeded input data."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from wgslfuse.core.arrays import Array, map_blocks, to_storage
@@ -7,7 +9,11 @@ from wgslfuse.graph.nodes import Graph, Input
 
 
 def generate_inputs(graph: Graph, seed: int = 0) -> dict[str, Array]:
-    return {item.name: _generate(item, (seed, i)) for i, item in enumerate(graph.inputs)}
+    return generate(graph.inputs, seed)
+
+
+def generate(inputs: Sequence[Input], seed: int = 0) -> dict[str, Array]:
+    return {item.name: _generate(item, (seed, i)) for i, item in enumerate(inputs)}
 
 
 def _generate(item: Input, seed: tuple[int, ...]) -> Array:

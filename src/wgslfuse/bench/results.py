@@ -4,14 +4,17 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from wgslfuse import __version__
 from wgslfuse.bench.sampling import Timing
+from wgslfuse.bench.saved import FORMAT
+from wgslfuse.bench.saving import Origin
+from wgslfuse.core.manifest import stored_plan
 from wgslfuse.core.outcome import Outcome
+from wgslfuse.core.plan import Plan
 from wgslfuse.core.target import Target
 from wgslfuse.runtime.adapters import Adapter
 from wgslfuse.runtime.pipelines import CacheStats
 from wgslfuse.runtime.timing import Clock
-
-FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Measurement:
             "spread": self.timing.spread,
             "blocks": len(self.timing.samples_us),
             "gbps": self.gbps,
+            "samples_us": [float(f"{sample:.5g}") for sample in self.timing.samples_us],
         }
 
 
@@ -63,6 +67,9 @@ class PlanResult:
 class CaseResult(Outcome):
     plans: dict[str, PlanResult] = field(default_factory=dict)
     """Under `fused` and `unfused`."""
+    description: str = ""
+    plan: Plan | None = None
+    """The fused one."""
 
     @property
     def speedup(self) -> float | None:
@@ -74,10 +81,10 @@ class CaseResult(Outcome):
     def to_json(self) -> dict[str, Any]:
         speedup = {"speedup": self.speedup} if self.speedup else {}
         plans = {name: plan.to_json() for name, plan in self.plans.items()}
-        return {**super().to_json(), **speedup, **plans}
+        return {**super().to_json(), "description": self.description, **speedup, **plans}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Results:
     adapter: Adapter
     target: Target
@@ -85,14 +92,24 @@ class Results:
     cases: list[CaseResult]
     timer: Clock | None = None
     copy_gbps: float | None = None
+    origin: Origin | None = None
+    """With one, the document holds all that a later gate needs."""
 
     def to_json(self) -> dict[str, Any]:
+        shaders: dict[str, str] = {}
+        cases = [case.to_json() for case in self.cases]
+        for entry, case in zip(cases, self.cases, strict=True):
+            if self.origin and case.plan:
+                entry["plan"] = stored_plan(case.plan, shaders)
         return {
             "format": FORMAT,
+            "version": __version__,
+            **({**self.origin.to_json(), "partial": False} if self.origin else {}),
             "adapter": self.adapter.to_json(),
             "target": self.target.name,
             "f16_form": self.target.f16_form,
             **({"timer": self.timer, "copy_gbps": self.copy_gbps} if self.timer else {}),
             "cache": asdict(self.cache),
-            "cases": [case.to_json() for case in self.cases],
+            "cases": cases,
+            **({"shaders": shaders} if self.origin else {}),
         }

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from wgslfuse.bench.pacer import Pacer
 from wgslfuse.bench.results import Measurement
-from wgslfuse.bench.sampling import Contender, Timing, race
+from wgslfuse.bench.sampling import IN_TURNS, Contender, Rules, Timing, race
 from wgslfuse.bench.yardstick import copy_plan
 from wgslfuse.core.arrays import Array
 from wgslfuse.core.plan import Buffer, Plan
@@ -50,7 +50,7 @@ class Loaded:
 
 
 class Rig:
-    """Making one measures the copy rate, and `close` frees that copy."""
+    """It holds a copy kernel and its memory, until `close`."""
 
     def __init__(self, device: Device, budget_seconds: float) -> None:
         self.device = device
@@ -63,7 +63,11 @@ class Rig:
         self.timer = best_timer(device.gpu, copy)
         load = partial(self.timer.seconds, copy, _COPIES_IN_A_LOAD)
         self._pacer = None if device.adapter.is_software else Pacer(load)
-        self.copy_gbps = Measurement(plan.bytes_moved, *self.race([copy])).gbps
+        self._copy, self._copy_bytes = copy, plan.bytes_moved
+
+    @cached_property
+    def copy_gbps(self) -> float:
+        return Measurement(self._copy_bytes, *self.race([self._copy])).gbps
 
     def close(self) -> None:
         self._held.close()
@@ -74,7 +78,7 @@ class Rig:
 
         Temporaries are not rotated: in real use they would stay in cache too.
         """
-        shared = [buffer for buffer in plans[0].buffers if buffer.role != "temp"]
+        shared = dict.fromkeys(b for plan in plans for b in plan.buffers if b.role != "temp")
         copies = rotation_copies(shared, self.device.adapter)
         with ExitStack() as stack:
             common = stack.enter_context(allocate(self.device, dict.fromkeys(shared, copies)))
@@ -85,7 +89,7 @@ class Rig:
             ]
             yield [Loaded(self.device, {**common, **own}, copies) for own in temps]
 
-    def race(self, plans: Sequence[BoundPlan]) -> list[Timing]:
+    def race(self, plans: Sequence[BoundPlan], rules: Rules = IN_TURNS) -> list[Timing]:
         contenders = [
             Contender(
                 partial(self._seconds, plan),
@@ -93,7 +97,7 @@ class Rig:
             )
             for plan in plans
         ]
-        return race(contenders, self._budget_seconds)
+        return race(contenders, self._budget_seconds, rules=rules)
 
     def wake(self) -> None:
         if self._pacer:

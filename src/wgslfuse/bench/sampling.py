@@ -43,17 +43,32 @@ class Timing:
         deviation = statistics.median(abs(sample - median) for sample in self.samples_us)
         return _MAD_TO_DEVIATION * deviation / median
 
+    def is_within(self, error: float) -> bool:
+        """Whether the median's standard error is down to this share of it."""
+        count = len(self.samples_us)
+        found = _MEDIAN_ERROR_FACTOR * self.spread / math.sqrt(count)
+        return count >= STABLE_AFTER_BLOCKS and found <= error
+
     @property
     def is_stable(self) -> bool:
-        count = len(self.samples_us)
-        error = _MEDIAN_ERROR_FACTOR * self.spread / math.sqrt(count)
-        return count >= STABLE_AFTER_BLOCKS and error <= STABLE_ERROR
+        return self.is_within(STABLE_ERROR)
+
+
+@dataclass(frozen=True)
+class Rules:
+    reorder: Callable[[list[int]], None]
+    """Changes the contenders' order between rounds."""
+    is_settled: Callable[[Sequence[Timing]], bool]
+
+
+IN_TURNS = Rules(list.reverse, lambda timings: all(timing.is_stable for timing in timings))
 
 
 def race(
     contenders: Sequence[Contender],
     budget_seconds: float,
     now: Callable[[], float] = time.perf_counter,
+    rules: Rules = IN_TURNS,
 ) -> list[Timing]:
     """Times the contenders in alternating blocks, so that drift in the machine hits all alike."""
     runs = [_warm_up(contender) for contender in contenders]
@@ -63,10 +78,10 @@ def race(
     while True:
         for i in order:
             samples[i].append(_block(contenders[i], runs[i]) * 1e6)
-        order.reverse()
+        rules.reorder(order)
         timings = [Timing(tuple(times)) for times in samples]
         out_of_time = now() >= deadline and len(samples[0]) >= MIN_BLOCKS
-        if out_of_time or all(timing.is_stable for timing in timings):
+        if out_of_time or rules.is_settled(timings):
             return timings
 
 

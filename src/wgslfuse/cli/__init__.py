@@ -6,9 +6,11 @@ from typing import Any
 import click
 
 from wgslfuse import __version__
+from wgslfuse.cli.bench import bench
 from wgslfuse.cli.build import build, explain
+from wgslfuse.cli.check import check
 from wgslfuse.cli.lookups import cache, devices, ops
-from wgslfuse.cli.measure import bench, check
+from wgslfuse.cli.report import report
 from wgslfuse.cli.run import run
 from wgslfuse.cli.tune import tune
 from wgslfuse.core.errors import InputError, WgslfuseError
@@ -39,7 +41,7 @@ class _Commands(click.Group):
 @click.group(
     "wgslfuse",
     cls=_Commands,
-    commands=[build, check, bench, tune, run, explain, cache, devices, ops],
+    commands=[build, check, bench, report, tune, run, explain, cache, devices, ops],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="wgslfuse")

@@ -7,7 +7,7 @@ import json
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -112,31 +112,54 @@ class Selection:
     sizes: tuple[str, ...]
     keyword: str | None
 
-    def cases(self) -> list[tuple[Spec, Case]]:
+    @functools.cached_property
+    def specs(self) -> list[Spec]:
         from wgslfuse.frontend.discovery import load_specs
 
-        dtypes = set(map(DType.parse, self.dtypes)) or set(DType)
-        specs = load_specs(self.paths)
-        labels = dict.fromkeys([*(size for spec in specs for size in spec.sizes), ALL_SIZES])
+        return load_specs(self.paths)
+
+    def admits(self, case: Case) -> bool:
+        has_size = not self.sizes or bool({case.size, ALL_SIZES} & set(self.sizes))
+        has_dtype = not self.dtypes or case.dtype in map(DType.parse, self.dtypes)
+        return has_size and has_dtype and (self.keyword or "") in str(case)
+
+    def defines(self, case: Case) -> bool:
+        return any(
+            spec.name == case.spec and case.size in spec.sizes and case.dtype in spec.dtypes
+            for spec in self.specs
+        )
+
+    def cases(self) -> list[tuple[Spec, Case]]:
+        for dtype in self.dtypes:
+            DType.parse(dtype)
+        labels = dict.fromkeys([*(size for spec in self.specs for size in spec.sizes), ALL_SIZES])
         for size in self.sizes:
             if size not in labels:
                 raise InputError(f"no spec has the size '{size}'", hint=suggest(size, labels))
-        cases = [
-            (spec, spec.case(size, dtype))
-            for spec in specs
-            for size in spec.sizes
-            if not self.sizes or {size, ALL_SIZES} & set(self.sizes)
-            for dtype in spec.dtypes
-            if dtype in dtypes
-        ]
-        if matching := [pair for pair in cases if (self.keyword or "") in str(pair[1])]:
+        every = [(s, s.case(size, t)) for s in self.specs for size in s.sizes for t in s.dtypes]
+        if matching := [pair for pair in every if self.admits(pair[1])]:
             return matching
+        cases = [pair for pair in every if replace(self, keyword=None).admits(pair[1])]
         raise InputError(
             "no case matches these options",
             hint=f"-k looks in names such as {cases[0][1]}"
             if cases
             else "check --dtype and --size",
         )
+
+
+def cases_to_run(selection: Selection, machine: Machine) -> list[tuple[Spec, Case]]:
+    """A software adapter is slow, so it takes each spec's first size unless told otherwise."""
+    cases = selection.cases()
+    if selection.sizes or not machine.device().adapter.is_software:
+        return cases
+    first_size = {case.spec: case.size for _, case in reversed(cases)}
+    kept = [(spec, case) for spec, case in cases if case.size == first_size[case.spec]]
+    if len(kept) < len(cases):
+        click.echo(
+            "Software adapter: taking each spec's first size. --size all takes every one.", err=True
+        )
+    return kept
 
 
 def _bundle(name: str, bundle: type[Any], *decorators: Decorator) -> Decorator:

@@ -4,11 +4,11 @@ from contextlib import closing
 
 import click
 
-from wgslfuse.cli.measure import cases_to_run
 from wgslfuse.cli.options import (
     Machine,
     Selection,
     budget_option,
+    cases_to_run,
     json_option,
     machine_options,
     print_json,

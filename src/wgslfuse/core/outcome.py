@@ -32,9 +32,7 @@ class Outcome:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "spec": self.case.spec,
-            "size": self.case.size,
-            "dtype": self.case.dtype,
+            **self.case.to_json(),
             "status": self.status,
             **({"reason": self.reason} if self.reason else {}),
         }

@@ -25,6 +25,9 @@ class Case:
     def __str__(self) -> str:
         return f"{self.spec}/{self.size}/{self.dtype}"
 
+    def to_json(self) -> dict[str, str]:
+        return {"spec": self.spec, "size": self.size, "dtype": self.dtype}
+
 
 @dataclass(frozen=True)
 class Buffer:

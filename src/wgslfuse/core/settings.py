@@ -23,6 +23,15 @@ def tuning_file(given_cache_dir: Path | None = None) -> Path:
     return cache_dir(given_cache_dir) / "wgslfuse-tuning.json"
 
 
+def github_summary() -> Path | None:
+    file = os.environ.get("GITHUB_STEP_SUMMARY")
+    return Path(file) if file else None
+
+
+def github_workspace() -> Path:
+    return Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd())
+
+
 def plain_output() -> bool:
     return bool(os.environ.get("NO_COLOR"))
 

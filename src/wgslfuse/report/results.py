@@ -5,6 +5,7 @@ from rich.table import Table
 from rich.text import Text
 
 from wgslfuse.bench.results import CaseResult, Measurement, Results
+from wgslfuse.report.sheets import Sheet
 from wgslfuse.report.style import (
     counted,
     make_table,
@@ -15,15 +16,16 @@ from wgslfuse.report.style import (
     three_figures,
 )
 
+_BENCH_COLUMNS = ["fused", "unfused", "speedup", "dispatches", "GB/s", "of copy"]
 _CLOCKS = {"timestamp": "GPU timestamps", "wall": "the wall clock"}
 
 
 def print_bench(console: Console, results: Results) -> None:
     assert results.timer and results.copy_gbps
-    _print_heading(console, results)
+    print_heading(console, results)
     rate = three_figures(results.copy_gbps)
     console.print(f"Timed by {_CLOCKS[results.timer]}. A WGSL copy moves {rate} GB/s.\n")
-    table = make_table(["case"], ["fused", "unfused", "speedup", "dispatches", "GB/s", "of copy"])
+    table = make_table(["case"], _BENCH_COLUMNS)
     for result in results.cases:
         table.add_row(str(result.case), *_bench_cells(result, results.copy_gbps))
     console.print(table)
@@ -37,8 +39,15 @@ def print_bench(console: Console, results: Results) -> None:
     print_reasons(console, results.cases)
 
 
+def bench_sheet(results: Results) -> Sheet:
+    assert results.copy_gbps
+    rows = [[str(r.case), *map(str, _bench_cells(r, results.copy_gbps))] for r in results.cases]
+    notes = [f"{r.case} {r.status}: {r.reason}" for r in results.cases if r.reason]
+    return Sheet(str(results.adapter), ["case"], _BENCH_COLUMNS, rows, notes)
+
+
 def print_check(console: Console, results: Results) -> None:
-    _print_heading(console, results)
+    print_heading(console, results)
     console.print()
     table = make_table(["case", "status"], ["fused error", "unfused error", "dispatches"])
     for result in results.cases:
@@ -49,7 +58,7 @@ def print_check(console: Console, results: Results) -> None:
     print_reasons(console, results.cases)
 
 
-def _print_heading(console: Console, results: Results) -> None:
+def print_heading(console: Console, results: Results) -> None:
     details = f", target {results.target.name}, f16: {results.target.f16_form}"
     if tuned := sum(plan.tuned_kernels for case in results.cases for plan in case.plans.values()):
         details += f", {counted(tuned, 'kernel')} tuned"

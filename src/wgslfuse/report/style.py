@@ -17,7 +17,11 @@ T = TypeVar("T")
 
 WIDTH = 100
 
-_STATUS_STYLES = {"ok": "green", "skipped": "yellow", "wrong": "bold red", "error": "bold red"}
+STATUS_STYLES = {
+    **dict.fromkeys(("ok", "no slower", "faster"), "green"),
+    **dict.fromkeys(("skipped", "newly skipped", "inconclusive", "no baseline"), "yellow"),
+    **dict.fromkeys(("wrong", "error", "regression"), "bold red"),
+}
 
 
 def make_console(*, stderr: bool = False) -> Console:
@@ -66,7 +70,7 @@ def with_progress(items: Sequence[T], labels: Iterable[object]) -> Iterator[T]:
 
 
 def status_text(outcome: Outcome) -> Text:
-    return Text(outcome.status, _STATUS_STYLES[outcome.status])
+    return Text(outcome.status, STATUS_STYLES[outcome.status])
 
 
 def print_reasons(console: Console, outcomes: Iterable[Outcome]) -> None:

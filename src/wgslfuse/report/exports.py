@@ -1,0 +1,96 @@
+"""Saved runs for other programs."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from wgslfuse.bench.saved import SavedCase, SavedRun
+from wgslfuse.report.history import Series, sheets
+from wgslfuse.report.sheets import as_markdown
+
+_RUN_COLUMNS = ["adapter", "driver", "target", "date", "commit", "partial"]
+_CASE_COLUMNS = ["spec", "size", "dtype", "description", "status", "verdict"]
+_FIGURES = ["fused_us", "spread", "unfused_us", "speedup", "dispatches", "bytes", "of_copy"]
+
+
+def markdown(history: Sequence[Series]) -> str:
+    return "".join(as_markdown(sheet) for series in history for sheet in sheets(series))
+
+
+def as_csv(history: Sequence[Series]) -> str:
+    """A row for each case of each run."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([*_RUN_COLUMNS, *_CASE_COLUMNS, *_FIGURES])
+    for run in (run for series in history for run in series.runs):
+        writer.writerows(_csv_row(run, saved) for saved in run.cases.values())
+    return text.getvalue()
+
+
+def _csv_row(run: SavedRun, saved: SavedCase) -> list[object]:
+    case, fused = saved.case, saved.fused
+    texts = [run.adapter, run.driver, run.target, run.date.isoformat() if run.date else ""]
+    texts += [run.commit, str(run.partial).lower(), case.spec, case.size, case.dtype]
+    texts += [saved.description, saved.status, saved.gate.verdict if saved.gate else ""]
+    return [
+        # A spreadsheet would run a cell that starts like a formula.
+        *("'" * text.lstrip().startswith(("=", "+", "-", "@")) + text for text in texts),
+        fused and fused.median_us,
+        fused and fused.spread,
+        saved.unfused and saved.unfused.median_us,
+        saved.speedup,
+        fused and fused.dispatches,
+        fused and fused.bytes,
+        saved.of_copy,
+    ]
+
+
+def junit(history: Sequence[Series]) -> str:
+    """A suite for each adapter's latest run."""
+    root = ElementTree.Element("testsuites", name="wgslfuse")
+    for series in history:
+        suite = ElementTree.SubElement(root, "testsuite", name=series.name)
+        for name, saved in series.runs[-1].cases.items():
+            seconds = f"{saved.fused.median_us / 1e6 if saved.fused else 0:.9f}"
+            test = ElementTree.SubElement(
+                suite, "testcase", classname=saved.case.spec, name=name, time=seconds
+            )
+            if kind := _junit_kind(saved):
+                ElementTree.SubElement(test, kind, message=(saved.gate or saved).reason)
+        suite.set("tests", str(len(suite)))
+        for kind, total in (("failure", "failures"), ("error", "errors"), ("skipped", "skipped")):
+            suite.set(total, str(len(suite.findall(f"testcase/{kind}"))))
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _junit_kind(saved: SavedCase) -> str | None:
+    if saved.status == "ok" and saved.gate and saved.gate.fails:
+        return "error" if saved.gate.verdict == "error" else "failure"
+    return {"wrong": "failure", "error": "error", "skipped": "skipped"}.get(saved.status)
+
+
+def github_benchmark(history: Sequence[Series]) -> str:
+    """Each adapter's latest run, for github-action-benchmark's `customSmallerIsBetter`."""
+    entries = [
+        {
+            "name": f"{name} ({series.name})",
+            "unit": "us",
+            "value": saved.fused.median_us,
+            "range": f"± {saved.fused.median_us * saved.fused.spread:.3g}",
+        }
+        for series in history
+        for name, saved in series.runs[-1].cases.items()
+        if saved.fused
+    ]
+    return json.dumps(entries, indent=2) + "\n"
+
+
+EXPORTS = {
+    "markdown": markdown,
+    "csv": as_csv,
+    "junit": junit,
+    "github-benchmark": github_benchmark,
+}

@@ -1,0 +1,22 @@
+"""GitHub Actions: the job's summary, and annotations on specs."""
+
+import os
+from pathlib import Path
+
+from wgslfuse.core import settings
+from wgslfuse.report.sheets import Sheet, as_markdown
+
+_IN_A_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_IN_A_PROPERTY = _IN_A_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
+
+
+def append_summary(summary: Path, sheet: Sheet) -> None:
+    with summary.open("a", encoding="utf-8") as file:
+        file.write("\n" + as_markdown(sheet))
+
+
+def annotation(spec_file: str, title: str, message: str) -> str:
+    path, root = Path(os.path.abspath(spec_file)), settings.github_workspace()  # noqa: PTH100
+    file = (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+    file, title = file.translate(_IN_A_PROPERTY), title.translate(_IN_A_PROPERTY)
+    return f"::error file={file},line=1,title={title}::{message.translate(_IN_A_MESSAGE)}"

@@ -1,0 +1,89 @@
+"""Saved runs as one self-contained HTML page."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from html import escape
+from pathlib import Path
+
+from wgslfuse.bench.saved import SavedRun
+from wgslfuse.report import charts
+from wgslfuse.report.history import Series, history_sheet, run_label, run_sheet
+from wgslfuse.report.sheets import Sheet
+from wgslfuse.report.style import show_bytes
+
+_TEMPLATE = Path(__file__).with_name("page.html")
+
+_Curves = dict[str, list[tuple[float, float, str]]]
+
+
+def as_html(history: Sequence[Series]) -> str:
+    body = "\n".join(part for series in history for part in _section(series))
+    return _TEMPLATE.read_text("utf-8").replace("{{body}}", body)
+
+
+def _section(series: Series) -> Iterator[str]:
+    latest = series.runs[-1]
+    yield f"<section><h2>{escape(series.name)}</h2>"
+    yield _table(run_sheet(series.name, latest))
+    speedups = {name: saved.speedup for name, saved in latest.cases.items() if saved.speedup}
+    shares = {name: saved.of_copy for name, saved in latest.cases.items() if saved.of_copy}
+    if speedups and shares:
+        yield '<div class="pair">'
+        yield f"<div><h3>Speedup over unfused</h3>{charts.bars(speedups, '{:.2f}x')}</div>"
+        yield f"<div><h3>Share of the copy rate</h3>{charts.bars(shares, '{:.0%}')}</div></div>"
+    if by_size := "".join(_against_size(latest)):
+        yield f'<h3>Time against bytes moved</h3><div class="charts">{by_size}</div>'
+    if len(series.runs) > 1:
+        yield f'<h3>History</h3><div class="charts">{"".join(_over_time(series))}</div>'
+        yield _table(history_sheet(series))
+    descriptions = {s.case.spec: s.description for s in latest.cases.values() if s.description}
+    if descriptions:
+        items = (f"<dt>{escape(k)}</dt><dd>{escape(v)}</dd>" for k, v in descriptions.items())
+        yield f"<h3>Specs</h3><dl>{''.join(items)}</dl>"
+    yield "</section>"
+
+
+def _table(sheet: Sheet) -> str:
+    def row(cells: Sequence[str], tag: str) -> str:
+        kinds = ["text"] * len(sheet.left) + ["figure"] * len(sheet.right)
+        pairs = zip(kinds, map(escape, cells), strict=True)
+        inner = "".join(f'<{tag} class="{k}" data-is="{cell}">{cell}</{tag}>' for k, cell in pairs)
+        return f"<tr>{inner}</tr>"
+
+    rows = row([*sheet.left, *sheet.right], "th") + "".join(row(r, "td") for r in sheet.rows)
+    notes = "".join(f"<li>{escape(note)}</li>" for note in sheet.notes)
+    return f'<div class="scroll"><table>{rows}</table></div><ul>{notes}</ul>'
+
+
+def _against_size(run: SavedRun) -> Iterator[str]:
+    """A chart for each spec that was timed at several sizes. Both axes are logarithmic."""
+    by_spec: dict[str, _Curves] = defaultdict(lambda: defaultdict(list))
+    for saved in run.cases.values():
+        case = saved.case
+        for plan, time in (("fused", saved.fused), ("unfused", saved.unfused)):
+            if time and saved.fused:
+                point = saved.fused.bytes, time.median_us, case.size
+                by_spec[case.spec][f"{case.dtype} {plan}"].append(point)
+    for spec, curves in by_spec.items():
+        sizes = [size for points in curves.values() for size, _, _ in points]
+        least, most = min(sizes), max(sizes)
+        if max(map(len, curves.values())) > 1:
+            span = math.log(most / least) or 1
+            placed = {
+                name: [(math.log(n / least) / span, time, at) for n, time, at in sorted(points)]
+                for name, points in curves.items()
+            }
+            yield charts.lines(spec, placed, {0: show_bytes(int(least)), 1: show_bytes(int(most))})
+
+
+def _over_time(series: Series) -> Iterator[str]:
+    by_spec: dict[str, _Curves] = defaultdict(lambda: defaultdict(list))
+    for number, run in enumerate(series.runs):
+        place = number / (len(series.runs) - 1)
+        for saved in run.cases.values():
+            if saved.fused:
+                point = place, saved.fused.median_us, run_label(run)
+                by_spec[saved.case.spec][f"{saved.case.size}/{saved.case.dtype}"].append(point)
+    ticks = {0.0: run_label(series.runs[0])[:8], 1.0: run_label(series.runs[-1])[:8]}
+    return (charts.lines(spec, curves, ticks) for spec, curves in sorted(by_spec.items()))
