@@ -179,6 +179,15 @@ def test_every_case_is_accounted_for(specs, baseline, gate):
     assert verdicts(gate("-k", "fresh", code=1))["fresh"] == "new"  # It compared nothing.
 
 
+def test_a_plain_bench_appends_its_table_and_survives_a_bad_summary(cli, specs, monkeypatch):
+    specs(a=PLAIN)
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
+    cli("bench", *QUICK)
+    assert "| a/default/f32 |" in Path("summary.md").read_text("utf-8")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "specs")
+    assert "cannot write the summary" in cli("bench", *QUICK).stderr
+
+
 def test_a_wrong_result_outranks_a_regression(specs, baseline, gate):
     baseline(a=PLAIN, b=PLAIN)
     specs(a="inputs: {x: [256, 512]}\nops: [sin]\ntolerance: 1e-12", b=SLOW)

@@ -194,7 +194,6 @@ def _show(results: Results, gate: GateResult | None, specs: dict[str, Spec], as_
     if not summary:
         return
     append_summary(summary, gate_sheet(gate) if gate else bench_sheet(results))
-    for finding in gate.findings if gate else ():
-        if gate and gate.exit_code_of(finding):
-            file, title = specs[str(finding.case)].origin.file, f"{finding.case}: {finding.verdict}"
-            click.echo(annotation(file, title, finding.reason), err=as_json)
+    for finding in filter(gate.exit_code_of, gate.findings) if gate else ():
+        file, title = specs[str(finding.case)].origin.file, f"{finding.case}: {finding.verdict}"
+        click.echo(annotation(file, title, finding.reason), err=as_json)

@@ -33,13 +33,13 @@ def judge_untimed(
         return Verdict.RESHAPED, difference
     if _work(old) == _work(new):
         return Verdict.UNCHANGED, ""
-    # A software adapter's times say little of what these cost on a GPU.
-    if adapter.is_software and (growth := _growth(old, new)):
-        return Verdict.REGRESSION, growth
     try:
         check_plan(old, adapter.target)
     except LimitError as error:
         return Verdict.NO_BASELINE, f"its plan cannot run here: {error.message}"
+    # A software adapter's times say little of what these cost on a GPU.
+    if adapter.is_software and (growth := _growth(old, new)):
+        return Verdict.REGRESSION, growth
     return None
 
 

@@ -1,6 +1,7 @@
 """GitHub Actions: the job's summary, and annotations on specs."""
 
 import os
+import warnings
 from pathlib import Path
 
 from wgslfuse.core import settings
@@ -11,8 +12,12 @@ _IN_A_PROPERTY = _IN_A_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 def append_summary(summary: Path, sheet: Sheet) -> None:
-    with summary.open("a", encoding="utf-8") as file:
-        file.write("\n" + as_markdown(sheet))
+    """Only a warning if it fails, so that the gate's own exit code stands."""
+    try:
+        with summary.open("a", encoding="utf-8") as file:
+            file.write("\n" + as_markdown(sheet))
+    except OSError as error:
+        warnings.warn(f"cannot write the summary {summary}: {error.strerror}", stacklevel=2)
 
 
 def annotation(spec_file: str, title: str, message: str) -> str:
