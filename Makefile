@@ -8,7 +8,7 @@ bench: adapter
 	$(BIN)/wgslfuse bench --dtype f16
 
 test: adapter
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

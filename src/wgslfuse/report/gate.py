@@ -20,9 +20,9 @@ def gate_sheet(gate: GateResult) -> Sheet:
     ]
     notes = [f"{f.case} {f.verdict}: {f.reason}" for f in listed if f.reason]
     counts = Counter(finding.verdict for finding in gate.findings)
-    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items()) or "no case"
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     outcome = "fails" if gate.exit_code else "passes"
     compared = "nothing" if gate.is_vacuous else counted(gate.compared, "case")
-    notes.append(f"The gate {outcome}. It compared {compared}: {tally}.")
+    notes.append(f"The gate {outcome}. It compared {compared}{tally and ': '}{tally}.")
     title = f"Against {gate.baseline.name}, with a threshold of {gate.threshold * 100:g}%"
     return Sheet(title, ["case", "verdict"], ["time", "processes"], rows, notes)
