@@ -5,9 +5,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import get_args
 
-from wgslfuse.core.dtypes import DType
 from wgslfuse.core.errors import InputError
-from wgslfuse.core.manifest import read_plan
+from wgslfuse.core.manifest import read_case, read_plan
 from wgslfuse.core.outcome import Status
 from wgslfuse.core.plan import Case, Plan
 from wgslfuse.core.shard import Shard
@@ -104,12 +103,8 @@ def read_run(path: Path) -> SavedRun:
     )
 
 
-def _name(entry: Stored) -> Case:
-    return Case(entry["spec"].text(), entry["size"].text(), entry["dtype"].one_of(DType))
-
-
 def _case(entry: Stored, document: Stored, verdicts: dict[str, SavedVerdict]) -> SavedCase:
-    case, status = _name(entry), entry["status"].one_of(get_args(Status))
+    case, status = read_case(entry), entry["status"].one_of(get_args(Status))
     fused, unfused = (
         _time(entry[name]) if status == "ok" else None for name in ("fused", "unfused")
     )
@@ -135,7 +130,7 @@ def _time(entry: Stored) -> SavedTime | None:
 
 def _verdicts(gate: Stored) -> dict[str, SavedVerdict]:
     return {
-        str(_name(entry)): SavedVerdict(
+        str(read_case(entry)): SavedVerdict(
             entry["verdict"].text(),
             entry["fails"].value is True,
             entry.optional("reason", Stored.text) or "",

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from math import prod
 
 from wgslfuse.core.index import Index, Var, restride
-from wgslfuse.core.shapes import Shape, ceil_div, row_major_strides
+from wgslfuse.core.shapes import Shape, broadcast_strides, ceil_div, row_major_strides
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op import broadcast_shapes
 
@@ -47,7 +47,7 @@ class Product:
     def of(cls, a: Shape, b: Shape) -> "Product":
         """Both have two axes or more."""
         shape = (*broadcast_shapes([a[:-2], b[:-2]]), a[-2], b[-1])
-        in_a, in_b = _strides(a, len(shape)), _strides(b, len(shape))
+        in_a, in_b = broadcast_strides(a, len(shape)), broadcast_strides(b, len(shape))
         in_a[-1] = in_b[-2] = 0
         strides = zip(in_a, in_b, row_major_strides(shape), strict=True)
         axes = [Axis(extent, steps) for extent, steps in zip(shape, strides, strict=True)]
@@ -101,9 +101,3 @@ class Product:
     def _offset(self, tensor: int, role: Role, index: Index) -> Index:
         axes = self.axes_of(role)
         return restride(index, [a.extent for a in axes], [a.strides[tensor] for a in axes])
-
-
-def _strides(shape: Shape, rank: int) -> list[int]:
-    """With 0 where it broadcasts."""
-    padded = (1,) * (rank - len(shape)) + shape
-    return [stride * (n > 1) for n, stride in zip(padded, row_major_strides(padded), strict=True)]

@@ -138,7 +138,6 @@ def divisions(default: Schedule, target: Target) -> list[Division]:
     """The default, then those of its neighbours that can run."""
     team, teams, unroll = default.team, default.teams, default.unroll
     sizes = [
-        (team, teams, unroll),
         (team // 2, teams * 2, unroll * 2),
         (team * 2, max(1, teams // 2), ceil_div(unroll, 2)),
         (team, teams * 2, unroll),

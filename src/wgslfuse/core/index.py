@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import gcd
 
-from wgslfuse.core.shapes import row_major_strides
+from wgslfuse.core.shapes import broadcast_strides, row_major_strides
 
 MAX_ELEMENTS = 1 << 31
 """Positions are u32, with room left for the surplus threads of the last workgroups."""
@@ -192,9 +192,7 @@ def broadcast_index(index: Index, shape: Sequence[int], source: Sequence[int]) -
     """The element of `source` that broadcasting puts at position `index` of `shape`."""
     if shape == source:
         return index
-    padded = (1,) * (len(shape) - len(source)) + tuple(source)
-    strides = zip(padded, row_major_strides(padded), strict=True)
-    return restride(index, shape, [stride if extent > 1 else 0 for extent, stride in strides])
+    return restride(index, shape, broadcast_strides(source, len(shape)))
 
 
 def _atom_bounds(atom: Atom) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any, get_args
 
 from wgslfuse.core.dtypes import DType
@@ -43,13 +44,18 @@ def stored_plan(plan: Plan, shaders: dict[str, str]) -> dict[str, Any]:
     return document
 
 
+def read_case(stored: Stored) -> Case:
+    """Its name alone, without dims."""
+    return Case(stored["spec"].text(), stored["size"].text(), stored["dtype"].one_of(DType))
+
+
 def read_plan(stored: Stored, shaders: Stored) -> Plan:
     if stored["format"].count(1) > FORMAT:
         raise InputError(
             f"{stored.file} holds a plan from a newer wgslfuse", hint="upgrade wgslfuse"
         )
-    dims = {name: value.count() for name, value in stored["dims"].fields().items()}
-    case = Case(stored["spec"].text(), stored["size"].text(), stored["dtype"].one_of(DType), dims)
+    dims = {name: value.count() for name, value in stored["dims"].fields.items()}
+    case = replace(read_case(stored), dims=dims)
     buffers = tuple(
         Buffer(
             entry["name"].source(),

@@ -22,5 +22,12 @@ def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def broadcast_strides(shape: Sequence[int], rank: int) -> list[int]:
+    """Row-major strides along `rank` axes, with 0 where `shape` broadcasts."""
+    padded = (1,) * (rank - len(shape)) + tuple(shape)
+    strides = zip(padded, row_major_strides(padded), strict=True)
+    return [stride if extent > 1 else 0 for extent, stride in strides]
+
+
 def show_shape(shape: Sequence[object]) -> str:
     return f"[{', '.join(map(str, shape))}]"

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -35,6 +36,7 @@ class Stored:
     def damaged(self, fault: str) -> InputError:
         return InputError(f"{self.file} is damaged: {printable(self.where) or 'it'} {fault}")
 
+    @cached_property
     def fields(self) -> dict[str, "Stored"]:
         if not isinstance(self.value, dict):
             raise self.damaged("must be an object")
@@ -42,12 +44,12 @@ class Stored:
         return {key: Stored(value, self.file, prefix + key) for key, value in self.value.items()}
 
     def __getitem__(self, key: str) -> "Stored":
-        if (found := self.fields().get(key)) is None:
+        if (found := self.fields.get(key)) is None:
             raise self.damaged(f"has no '{printable(key)}'")
         return found
 
     def optional(self, key: str, read: Callable[["Stored"], T]) -> T | None:
-        found = self.fields().get(key)
+        found = self.fields.get(key)
         return None if found is None or found.value is None else read(found)
 
     def items(self) -> list["Stored"]:
