@@ -83,7 +83,7 @@ class Harness:
         """The outputs for these arrays: the one output, or all by name."""
         call = bind_arguments(spec_for(arrays, *ops, **keys), arrays, self.dtype, {})
         plan = compile_graph(call.graph, call.case, self.target, fused=fused).plan
-        outputs = run_plan(self.device, plan, call.inputs, poison=True)
+        outputs = run_plan(self.device, plan.at(call.values), call.inputs, poison=True)
         return outputs if "outputs" in keys else next(iter(outputs.values()))
 
     def check(self, spec, plans=(True, False)):

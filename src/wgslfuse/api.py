@@ -36,6 +36,7 @@ def run(
     """Runs `spec` on `inputs`, and gives its outputs by name.
 
     Dims come from the arrays' shapes, then from `dims`, then from the spec's first size.
+    `params` replace the spec's defaults.
     `dtype` is how tensors are stored: "f32" unless the spec lacks it. With `fuse=False`, each op
     is a kernel of its own. `adapter` is part of an adapter's name or back end. `tuning` is a
     tuning file, True for the one that `wgslfuse tune` keeps by default, or False for none.
@@ -45,12 +46,10 @@ def run(
 
     if not isinstance(spec, Spec):
         raise InputError(f"expected a Spec, not {type(spec).__name__}", hint="use wgslfuse.load")
-    if params:
-        raise InputError(f"{spec.name} has no param '{next(iter(params))}'")
-    call = bind_arguments(spec, inputs, dtype, dims or {})
+    call = bind_arguments(spec, inputs, dtype, dims or {}, params)
     device = open_device(adapter)
     target = device.adapter.target
     if tuning is not False:
         target = device.adapter.tuned_target(find_tuning(None if tuning is True else tuning))
     program = compile_graph(call.graph, call.case, target, fused=fuse)
-    return run_plan(device, program.plan, call.inputs)
+    return run_plan(device, program.plan.at(call.values), call.inputs)

@@ -47,7 +47,7 @@ class Builder:
         built = BuiltCase(case)
         with built.catching():
             plan = compile_graph(spec.graph(case), case, self.target, fused=self.fused).plan
-            if self.target is not WEB:  # A web build is the same on every machine.
+            if self.target.name != WEB.name:  # A web build is the same on every machine.
                 check_plan(plan, self.target)
             built.kernels = [self._compile(dispatch) for dispatch in plan.dispatches]
             built.folder = case_folder(self.out, plan)

@@ -1,11 +1,13 @@
 """`run`."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 from wgslfuse.cli.options import (
     PATH,
+    Decorator,
     Machine,
     json_option,
     machine_options,
@@ -15,15 +17,25 @@ from wgslfuse.cli.options import (
 from wgslfuse.core.shapes import show_shape
 
 
-def _read_dims(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, int]:
-    dims = {}
-    for text in texts:
-        name, _equals, value = text.partition("=")
-        try:
-            dims[name.strip()] = int(value)
-        except ValueError:
-            raise click.BadParameter(f"expected NAME=INTEGER, not '{text}'") from None
-    return dims
+def _assignments(flag: str, read: Callable[[str], float], kind: str, purpose: str) -> Decorator:
+    def parse(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
+        values = {}
+        for text in texts:
+            name, _equals, value = text.partition("=")
+            try:
+                values[name.strip()] = read(value)
+            except ValueError:
+                raise click.BadParameter(f"expected NAME={kind}, not '{text}'") from None
+        return values
+
+    return click.option(
+        f"--{flag}",
+        f"{flag}s",
+        multiple=True,
+        callback=parse,
+        metavar="NAME=VALUE",
+        help=f"{purpose} Repeatable.",
+    )
 
 
 @click.command()
@@ -37,14 +49,8 @@ def _read_dims(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) ->
 )
 @click.option("--out", type=PATH, required=True, help="The .npz file to write the outputs to.")
 @click.option("--dtype", metavar="f32|f16", help="f32, unless the spec lacks it.")
-@click.option(
-    "--dim",
-    "dims",
-    multiple=True,
-    callback=_read_dims,
-    metavar="NAME=VALUE",
-    help="A dim that the arrays do not settle. Repeatable.",
-)
+@_assignments("dim", int, "INTEGER", "A dim that the arrays do not settle.")
+@_assignments("param", float, "NUMBER", "A param, in place of its default.")
 @unfused_option
 @machine_options
 @json_option
@@ -54,6 +60,7 @@ def run(
     out: Path,
     dtype: str | None,
     dims: dict[str, int],
+    params: dict[str, float],
     unfused: bool,
     machine: Machine,
     as_json: bool,
@@ -65,8 +72,9 @@ def run(
     from wgslfuse.frontend.reader import load_spec
     from wgslfuse.runtime.executor import run_plan
 
-    call = bind_arguments(load_spec(spec_path), read_inputs(inputs), dtype, dims)
-    plan = compile_graph(call.graph, call.case, machine.target(), fused=not unfused).plan
+    call = bind_arguments(load_spec(spec_path), read_inputs(inputs), dtype, dims, params)
+    program = compile_graph(call.graph, call.case, machine.target(), fused=not unfused)
+    plan = program.plan.at(call.values)
     write_outputs(out, run_plan(machine.device(), plan, call.inputs))
 
     outputs = plan.with_role("output")
@@ -74,4 +82,4 @@ def run(
     click.echo(f"Wrote {out} with {listed}", err=as_json)
     if as_json:
         entries = [{"name": b.tensor, "dtype": b.dtype, "shape": b.shape} for b in outputs]
-        print_json({"out": out, "dims": call.case.dims, "outputs": entries})
+        print_json({"out": out, "dims": plan.case.dims, "outputs": entries})

@@ -4,14 +4,15 @@ import re
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from math import gcd
 
 from wgslfuse.compiler.code import Code, Value, float_literal
 from wgslfuse.compiler.costs import calls_in, math_functions
 from wgslfuse.compiler.groups import Group
 from wgslfuse.compiler.lanes import Lanes
 from wgslfuse.compiler.memory import Memory
+from wgslfuse.core.dynamic import Dynamic, common_factor, least, u32
 from wgslfuse.core.index import Index, Var
+from wgslfuse.core.uniforms import Field
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op import Concat, Elementwise, View
 from wgslfuse.graph.ops.convolution import Patches
@@ -92,7 +93,7 @@ class Emitter:
         if name:
             self.code.line(f"let {name} = {index};")
         variable = name or self.code.let(str(index), "col")
-        live = None if is_within else Value.scalar(f"{variable} < {extent}u")
+        live = None if is_within else Value.scalar(f"{variable} < {u32(extent)}")
         return Var(variable, extent).index, live
 
     @contextmanager
@@ -114,6 +115,8 @@ class Emitter:
     def _emit(self, node: Node, index: Index, operands: list[Value]) -> Value:
         if node.constant is not None:
             return Value.scalar(float_literal(node.constant))
+        if node.uniform is not None:
+            return Value.scalar(self.code.let(_as_f32(node.uniform), comment=_name(node.uniform)))
         if node in self._loads:
             return self.memory.load(self._loads[node], index, self._label(node))
         match node.op:
@@ -136,7 +139,7 @@ class Emitter:
     def _concat(self, op: Concat, node: Node, index: Index) -> Value:
         first, second = zip(node.operands, op.operand_indices(node, index), strict=True)
         spans = op.spans(node)
-        unit = gcd(*spans)
+        unit = common_factor(*spans)
         is_first = self.lanes.below(index % sum(spans) // unit, spans[0] // unit)
         if is_first.is_vector:
             a, b = self.value(*first), self.value(*second)
@@ -149,6 +152,16 @@ class Emitter:
             with self.block(opening):
                 self.code.assign(result, self.value(*element))
         return result
+
+
+def _as_f32(uniform: Dynamic | Field) -> str:
+    if isinstance(uniform, Field):
+        return uniform.wgsl
+    return f"f32(bitcast<i32>({u32(uniform)}))" if least(uniform) < 0 else f"f32({u32(uniform)})"
+
+
+def _name(uniform: Dynamic | Field) -> str:
+    return uniform.name if isinstance(uniform, Field) else str(uniform)
 
 
 def _by_name(op: Elementwise, operands: list[Value]) -> Mapping[str, Value]:

@@ -32,7 +32,7 @@ def explain(program: Program) -> list[KernelExplanation]:
 
 def _explain_kernel(program: Program, group: Group, kernel: Variant) -> KernelExplanation:
     fusion, dispatch = program.fusion, kernel.dispatch
-    buffers = {t: b.buffer for t, b in zip(group.tensors, dispatch.bindings, strict=True)}
+    buffers = {t: b.buffer for t, b in zip(group.tensors, dispatch.bindings, strict=False)}
 
     def describe(tensor: Tensor) -> str:
         return f"{buffers[tensor]}: {tensor.dtype}{show_shape(tensor.node.shape)}"

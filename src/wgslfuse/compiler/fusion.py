@@ -81,10 +81,10 @@ class _Planner:
         self.lowering = Lowering(dtype, target, self._homes)
 
     def is_free(self, written: Node) -> bool:
-        """Whether an eager framework would run nothing for it: it is a view with plain strides."""
+        """Whether an eager framework runs nothing for it: a number, or a view by plain strides."""
         node = self.lowering.primitive_of[written]
         if not isinstance(written.op, View):
-            return node.op is None
+            return node.op is None or node.is_number
         axes = zip(node.shape, row_major_strides(node.shape), strict=True)
         index = sum(
             (Var(f"axis{i}", extent).index * stride for i, (extent, stride) in enumerate(axes)),
@@ -128,11 +128,12 @@ class _Planner:
                 group.stores.remove(home)
 
     def _reduction_results(self, nodes: Sequence[Node]) -> set[Node]:
-        """Reductions, what is computed from them alone, and what lies inside a written op."""
+        """Reductions and numbers, what follows from them alone, and the inside of written ops."""
         found: set[Node] = set()
         for node in nodes:
-            tensors = [operand for operand in node.operands if operand.constant is None]
-            if isinstance(node.op, Reduction) or (tensors and found.issuperset(tensors)):
+            tensors = [operand for operand in node.operands if not operand.is_number]
+            is_derived = tensors and found.issuperset(tensors)
+            if isinstance(node.op, Reduction) or is_derived or node.is_number:
                 found.add(node)
         return found | {node for node in nodes if node not in self.lowering.results}
 

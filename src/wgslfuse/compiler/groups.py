@@ -46,7 +46,7 @@ class Group:
     @property
     def lanes(self) -> int:
         """Elements that a thread handles together: a whole word of the narrowest dtype."""
-        wide = [tensor for tensor in self.loads.values() if tensor.node.size > 1]
+        wide = [tensor for tensor in self.loads.values() if tensor.node.size != 1]
         return max(tensor.dtype.per_word for tensor in (*wide, *self.stores))
 
     @property
@@ -65,4 +65,4 @@ class Group:
                 else:
                     count = operand.size if domain_of(node) else needed(node)
                     directly[operand] = max(directly[operand], count)
-        return sum(needed(tensor.node) * tensor.dtype.itemsize for tensor in self.tensors)
+        return sum(int(needed(tensor.node)) * tensor.dtype.itemsize for tensor in self.tensors)

@@ -4,6 +4,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from wgslfuse.compiler.groups import Tensor
+from wgslfuse.core.dynamic import most
 from wgslfuse.core.plan import Extent3
 from wgslfuse.core.shapes import ceil_div
 from wgslfuse.core.target import Limit, Target
@@ -30,5 +31,5 @@ def most_threads(target: Target) -> int:
 
 def fold_grid(workgroups: int, target: Target) -> Extent3:
     """A grid of at least `workgroups`, with as few surplus ones as the per-axis limit allows."""
-    rows = ceil_div(workgroups, target.limits[Limit.WORKGROUPS])
+    rows = ceil_div(most(workgroups), target.limits[Limit.WORKGROUPS])
     return ceil_div(workgroups, rows), rows, 1

@@ -1,6 +1,7 @@
 """A thread's lanes: the four or eight elements that it works on together."""
 
 from wgslfuse.compiler.code import QUAD, Code, Value
+from wgslfuse.core.dynamic import always_le, u32
 from wgslfuse.core.index import Index, Var
 
 
@@ -55,11 +56,11 @@ class Lanes:
         """`index < bound`: one `bool` if the lanes are sure to agree."""
         by_lane = self._by_lane(index)
         if self._lane not in by_lane.variables:
-            return Value.scalar(f"{by_lane} < {bound}u")
+            return Value.scalar(f"{by_lane} < {u32(bound)}")
         first = self.consecutive(index)
         if first is not None and first.is_multiple_of(self.count) and bound % self.count == 0:
-            return Value.scalar(f"{first} < {bound}u")
-        tests = [f"{quad} < vec4u({bound}u)" for quad in self.each(index)]
+            return Value.scalar(f"{first} < {u32(bound)}")
+        tests = [f"{quad} < vec4u({u32(bound)})" for quad in self.each(index)]
         return Value(self._code.let_each(tests, "live"), is_vector=True)
 
     def inside(self, index: Index, extent: int) -> Value | None:
@@ -69,14 +70,14 @@ class Lanes:
         if (first := self.consecutive(index)) is None:
             return self.below(index, extent)
         positions = [first + lane for lane in range(self.count)]
-        tests = ["true" if at.within(extent) else f"{at} < {extent}u" for at in positions]
+        tests = ["true" if at.within(extent) else f"{at} < {u32(extent)}" for at in positions]
         quads = [f"vec4({', '.join(tests[at : at + QUAD])})" for at in range(0, self.count, QUAD)]
         return Value(self._code.let_each(quads, "live"), is_vector=True)
 
     def live(self, var: Var) -> Value | None:
         """The lanes in which `var` is within its extent, or None if it always is."""
         first, _ = self._spread[var]
-        if first.bounds[1] + self.reach(var) <= var.extent:
+        if always_le(first.bounds[1] + self.reach(var), var.extent):
             return None
         return self.below(var.index, var.extent)
 

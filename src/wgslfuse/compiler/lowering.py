@@ -106,7 +106,9 @@ class Lowering:
         return self._build("concat", halves, axis)
 
     def _merge(self, node: Node) -> Node:
-        operands = tuple(o if o.constant is None else o.constant.hex() for o in node.operands)
+        operands = tuple(
+            o.uniform or o if o.constant is None else o.constant.hex() for o in node.operands
+        )
         key = node.op, operands, tuple(node.attrs.items())
         if key not in self._made:
             self._made[key] = node

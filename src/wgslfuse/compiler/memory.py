@@ -4,6 +4,7 @@ from wgslfuse.compiler.code import QUAD, Code, Value
 from wgslfuse.compiler.groups import Group, Tensor
 from wgslfuse.compiler.lanes import Lanes, renamed
 from wgslfuse.core.dtypes import DType
+from wgslfuse.core.dynamic import is_dynamic, least, most, u32
 from wgslfuse.core.index import Index, Quotient, Remainder, Var
 from wgslfuse.core.shapes import ceil_div
 
@@ -69,10 +70,10 @@ class Memory:
             self._code.line(f"{name}[{word}] = {bits};")
             return
         words = ceil_div(tensor.node.size, QUAD)
-        for quad in range(min(self._lanes.quads, words)):
+        for quad in range(min(self._lanes.quads, most(words))):
             # A store past the end can land on the last element.
             may_overrun = quad and words % self._lanes.quads
-            with self._code.only_if(f"{word + quad} < {words}u" if may_overrun else None):
+            with self._code.only_if(f"{word + quad} < {u32(words)}" if may_overrun else None):
                 self._code.line(f"{name}[{word + quad}] = {value.quad(quad)};")
 
     def _per_word(self, tensor: Tensor) -> int:
@@ -81,7 +82,7 @@ class Memory:
     def _place(self, tensor: Tensor, index: Index) -> tuple[Index, int] | None:
         """The word that consecutive lanes start in, and how far into it, if that is a constant."""
         first, per_word = self._lanes.consecutive(index), self._per_word(tensor)
-        if first is None or (shift := first % per_word).terms:
+        if first is None or (shift := first % per_word).terms or is_dynamic(shift.offset):
             return None
         return first // per_word, shift.offset
 
@@ -103,7 +104,7 @@ class Memory:
         name = self._names[tensor]
         words = [word + i for i in range(self._lanes.count // self._per_word(tensor))]
         # Padding may lie before the start. It is masked, but a constant there would not compile.
-        loads = [f"{name}[{at if at.terms or at.offset > 0 else Index()}]" for at in words]
+        loads = [f"{name}[{at if at.terms or most(at.offset) > 0 else Index()}]" for at in words]
         if tensor.dtype is DType.F16 and self._lanes.count > QUAD:
             octet = self._code.let(f"unpack({loads[0]})", comment=label)
             return Value((f"{octet}.lo", f"{octet}.hi"), is_vector=True)
@@ -117,8 +118,8 @@ class Memory:
         divisors = [
             atom.by for atom in index.atoms() if isinstance(atom, Quotient) and atom.of == var.index
         ]
-        run = min(divisors, default=0)
-        if run < self._lanes.reach(var):
+        run = min(divisors, key=least, default=0)
+        if least(run) < self._lanes.reach(var):
             return None
         within = Var("within", run)
         by_run = index.substitute({var: Var("run", var.extent).index * run + within.index})
@@ -140,7 +141,7 @@ class Memory:
         first, last = f"{quads[0]}.x", f"{quads[-1]}.w"
         before = self._element(tensor, renamed(index, var, first), label)
         after = self._element(tensor, renamed(index, var, last), None)
-        boundary = self._code.let(f"{last} / {run}u * {run}u", "i")
+        boundary = self._code.let(f"{last} / {u32(run)} * {u32(run)}", "i")
         past = self._code.let_each([f"{quad} >= vec4u({boundary})" for quad in quads], "past")
         picks = [f"select(vec4f({before}), vec4f({after}), {mask})" for mask in past]
         return Value(self._code.let_each(picks), is_vector=True)

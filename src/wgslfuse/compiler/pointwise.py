@@ -1,12 +1,14 @@
 """The pointwise skeleton: each thread owns whole 16-byte words of the flat outputs."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import reduce
 
 from wgslfuse.compiler.emitter import Emitter, Labeller
 from wgslfuse.compiler.groups import Group, Tensor
 from wgslfuse.compiler.kernel import Kernel, fold_grid, most_threads
 from wgslfuse.compiler.preprocessor import render
+from wgslfuse.core.dynamic import maximum, most, u32
 from wgslfuse.core.index import Var
 from wgslfuse.core.shapes import ceil_div, round_up
 from wgslfuse.core.target import Target
@@ -49,35 +51,40 @@ class _Tiles:
     def threads(self) -> int:
         return round_up(self.lines, self.height) * self.across * self.width
 
+    def template_values(self) -> dict[str, object]:
+        in_wgsl = {name: u32(getattr(self, name)) for name in ("pitch", "lines", "across")}
+        return {**in_wgsl, "apart": self.pitch, "width": self.width, "height": self.height}
+
 
 def pointwise_kernel(group: Group, spread: Spread, target: Target, label: Labeller) -> Kernel:
     lanes = group.lanes
     emitter = Emitter(group, label, lanes)
-    sizes = sorted({tensor.node.size for tensor in group.stores}, reverse=True)
-    most_words = ceil_div(sizes[0], lanes)
+    sizes = sorted(dict.fromkeys(t.node.size for t in group.stores), key=most, reverse=True)
+    largest = reduce(maximum, sizes)
+    most_words = ceil_div(largest, lanes)
     for size in sizes:
         words = ceil_div(size, lanes)
         first = Var("word", words).index * lanes
         element = emitter.lanes.spread(size, first).index
         stores = [tensor for tensor in group.stores if tensor.node.size == size]
-        with emitter.only_if(f"word < {words}u" if words < most_words else None):
+        with emitter.only_if(f"word < {u32(words)}" if words != most_words else None):
             values = [emitter.value(tensor.node, element) for tensor in stores]
             for tensor, value in zip(stores, values, strict=True):
                 emitter.memory.store_words(tensor, first // tensor.dtype.per_word, value)
 
     threads = spread.threads
-    tiles = _tiles(emitter.memory.crossings, sizes[0], lanes, spread)
+    tiles = _tiles(emitter.memory.crossings, largest, lanes, spread)
     grid = fold_grid(ceil_div(tiles.threads if tiles else most_words, threads), target)
     code = render(
         "pointwise.wgsl",
         threads=threads,
         lanes=lanes,
-        words=most_words,
+        words=u32(most_words),
         folded=grid[1] > 1,
-        threads_across=grid[0] * threads,
+        threads_across=u32(grid[0] * threads),
         tiled=bool(tiles),
         body=emitter.code,
-        **(asdict(tiles) if tiles else {}),
+        **(tiles.template_values() if tiles else {}),
     )
     schedule = f"pointwise, {lanes} elements per thread"
     if tiles:
@@ -90,8 +97,9 @@ def _tiles(crossings: Mapping[Tensor, int], size: int, lanes: int, spread: Sprea
     for tensor, distance in crossings.items():
         pitch, is_ragged = divmod(distance, lanes)
         if 2 * tensor.node.size > size and pitch > spread.tile_width:
+            pitch = maximum(pitch, 1)
             lines = ceil_div(size, pitch * lanes)
-            height = min(spread.tile_height // (RAGGED_TILE_SHARE if is_ragged else 1), lines)
+            height = min(spread.tile_height // (RAGGED_TILE_SHARE if is_ragged else 1), int(lines))
             return _Tiles(
                 pitch, lines, spread.tile_width, height, ceil_div(pitch, spread.tile_width)
             )

@@ -51,7 +51,7 @@ class Product:
         in_a[-1] = in_b[-2] = 0
         strides = zip(in_a, in_b, row_major_strides(shape), strict=True)
         axes = [Axis(extent, steps) for extent, steps in zip(shape, strides, strict=True)]
-        return cls(tuple(axis for axis in axes if axis.extent > 1), a[-1], b[-1])
+        return cls(tuple(axis for axis in axes if axis.extent != 1), a[-1], b[-1])
 
     @property
     def batch(self) -> int:
@@ -71,7 +71,7 @@ class Product:
 
     @property
     def parts(self) -> int:
-        return ceil_div(self.depth, self.chunk or self.depth)
+        return ceil_div(self.depth, self.chunk) if self.chunk else 1
 
     def axes_of(self, role: Role) -> list[Axis]:
         return [axis for axis in self.axes if axis.role is role]

@@ -7,6 +7,7 @@ from wgslfuse.compiler.buffers import assign_buffers
 from wgslfuse.compiler.fusion import Fusion, fuse, unfuse
 from wgslfuse.compiler.product import Product
 from wgslfuse.compiler.skeletons import KernelWriter, Variant
+from wgslfuse.core.dynamic import most
 from wgslfuse.core.errors import LimitError
 from wgslfuse.core.index import MAX_ELEMENTS
 from wgslfuse.core.plan import Case, Plan
@@ -35,7 +36,7 @@ class Program:
     def tile_flops(self) -> int:
         """Multiplications and additions in tiles, where they and not the bytes bound the time."""
         domains = [group.domain for group in self.fusion.groups]
-        return sum(2 * d.size * d.depth for d in domains if isinstance(d, Product))
+        return sum(int(2 * d.size * d.depth) for d in domains if isinstance(d, Product))
 
     def with_kernel(self, position: int, kernel: Variant) -> "Program":
         kernels = (*self.kernels[:position], kernel, *self.kernels[position + 1 :])
@@ -54,7 +55,9 @@ def compile_graph(graph: Graph, case: Case, target: Target, *, fused: bool = Tru
         ops = [node.op_name for node in fusion.written_ops(group)] or ["copy"]
         file = _file_name(ops, position, len(fusion.groups))
         title = f"{case}: {_shortened(ops, _OPS_IN_A_TITLE, ', ')}"
-        writers.append(KernelWriter(group, target, file, title, names, fusion.label))
+        writers.append(
+            KernelWriter(group, target, file, title, names, fusion.label, graph.uniforms)
+        )
     kernels = tuple(writer.best() for writer in writers)
     plan = _running(Plan(case, target.name, buffers, dispatches=()), kernels)
     return Program(plan, fusion, tuple(writers), kernels)
@@ -69,7 +72,7 @@ def _running(plan: Plan, kernels: Sequence[Variant]) -> Plan:
 
 
 def _check_sizes(nodes: Iterable[Node]) -> None:
-    if (largest := max(node.size for node in nodes)) > MAX_ELEMENTS:
+    if (largest := max(most(node.size) for node in nodes)) > MAX_ELEMENTS:
         raise LimitError(f"a value has {largest:,} elements; kernels index up to {MAX_ELEMENTS:,}")
 
 

@@ -19,6 +19,7 @@ from wgslfuse.compiler.preprocessor import render
 from wgslfuse.compiler.rows import Rows, rows_of
 from wgslfuse.compiler.schedules import Division, Schedule, choose_schedule, divisions
 from wgslfuse.compiler.teamwork import Teamwork, team_template_values
+from wgslfuse.core.dynamic import is_dynamic, most, u32
 from wgslfuse.core.index import Index, Var
 from wgslfuse.core.shapes import ceil_div
 from wgslfuse.core.target import SUBGROUPS, Target
@@ -61,7 +62,7 @@ def row_kernel(
         "rows.wgsl",
         summary="\n// ".join(textwrap.wrap(f"{schedule}.", _COMMENT_WIDTH)),
         folded=grid[1] > 1,
-        workgroups_across=grid[0],
+        workgroups_across=u32(grid[0]),
         body=writer.emitter.code,
         **team_template_values(schedule),
     )
@@ -103,9 +104,9 @@ class _Writer:
 
         per_part = ceil_div(rows.stacks, schedule.stacks_per_workgroup)
         workgroup = Var("group", workgroups).index
-        if workgroups > per_part * rows.parts:
+        if workgroups != per_part * rows.parts:
             # The same for a whole workgroup, so barriers allow it.
-            with self._code.block(f"if (group >= {per_part * rows.parts}u)"):
+            with self._code.block(f"if (group >= {u32(per_part * rows.parts)})"):
                 self._code.line("return;")
             workgroup = Var("group", per_part * rows.parts).index
         self._part, _ = emitter.bounded("part", workgroup // per_part, rows.parts)
@@ -175,14 +176,16 @@ class _Writer:
     def _over_the_row(self, visit: Callable[[Sequence[_Slot]], None]) -> None:
         schedule, rows = self._schedule, self._rows
         start = self._part * (rows.chunk or 0)
-        steps, rest = divmod(rows.chunk or rows.length, schedule.step_columns)
+        steps, rest = divmod(most(rows.span), schedule.step_columns)
+        if is_dynamic(rows.span) and not schedule.is_resident:
+            steps, rest = ceil_div(rows.span, schedule.step_columns), 0
         assert not (rows.chunk and rest), "a part's last loads would reach into the next part"
         self._passes += 1
-        if steps > 1:
+        if most(steps) > 1:
             step = Var("step", steps).index
             if self._passes % 2 == 0:  # What the last pass read last is likeliest to be in cache.
                 step = Index((), steps - 1) - step
-            with self.emitter.block(f"for (var step = 0u; step < {steps}u; step++)"):
+            with self.emitter.block(f"for (var step = 0u; step < {u32(steps)}; step++)"):
                 visit(self._slots(start + step * schedule.step_columns, schedule.step_columns))
         elif steps:
             visit(self._slots(start, schedule.step_columns))

@@ -31,7 +31,7 @@ class Rows:
 
     @classmethod
     def of(cls, shape: Shape, axes: Container[int]) -> "Rows":
-        marked = [(extent, axis in axes) for axis, extent in enumerate(shape) if extent > 1]
+        marked = [(extent, axis in axes) for axis, extent in enumerate(shape) if extent != 1]
         groups = groupby(marked, key=lambda pair: pair[1])
         return cls(tuple((prod(extent for extent, _ in run), reduced) for reduced, run in groups))
 
@@ -48,8 +48,13 @@ class Rows:
         return prod(extent for extent, reduced in self.runs if reduced)
 
     @property
+    def span(self) -> int:
+        """The columns that one team goes over."""
+        return self.chunk or self.length
+
+    @property
     def parts(self) -> int:
-        return ceil_div(self.length, self.chunk or self.length)
+        return ceil_div(self.length, self.chunk) if self.chunk else 1
 
     def fills_words(self, lanes: int) -> bool:
         """Whether threads can take `lanes` consecutive elements each, and never share a word."""

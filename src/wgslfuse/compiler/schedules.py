@@ -7,6 +7,7 @@ from wgslfuse.compiler.code import QUAD
 from wgslfuse.compiler.kernel import most_threads
 from wgslfuse.compiler.rows import Rows
 from wgslfuse.core.dtypes import DType
+from wgslfuse.core.dynamic import always_le, most
 from wgslfuse.core.shapes import ceil_div, power_of_two, round_up
 from wgslfuse.core.target import SUBGROUPS, Limit, Target
 
@@ -33,6 +34,8 @@ MANY_ROWS = 1 << 14
 
 MOST_STEPS = 256
 """Of one loop. Mesa silently ends a thread's looping at 65,535 iterations."""
+MOST_GROWTH = 64
+"""A dynamic row is planned at this share of its longest or more, so its loops stay short."""
 MOST_PARTS = 4096
 SHORTEST_SPLIT = 512
 PART_ELEMENTS = 1 << 14
@@ -103,7 +106,7 @@ class Schedule(Division):
     @property
     def is_resident(self) -> bool:
         """One step covers all, so values stay in registers from one stage to the next."""
-        return self.step_columns >= (self.rows.chunk or self.rows.length)
+        return always_le(self.rows.span, self.step_columns)
 
     @property
     def stacks_per_workgroup(self) -> int:
@@ -117,9 +120,9 @@ class Schedule(Division):
             holding = "held in registers" if self.is_resident else "streamed in a loop"
         share = "a row" if rows.stack == 1 else f"{rows.stack} rows that share their loads,"
         return (
-            f"{rows.count:,} row{'s' * (rows.count > 1)} of {rows.length:,}, {holding}; "
+            f"{rows.count:,} row{'s' * (rows.count != 1)} of {rows.length:,}, {holding}; "
             f"{self.team} thread{'s' * (self.team > 1)} to {share} and "
-            f"{min(self.stacks_per_workgroup, rows.stacks) * rows.stack} to a workgroup; "
+            f"{min(self.stacks_per_workgroup, most(rows.stacks)) * rows.stack} to a workgroup; "
             f"{'whole words' if self.whole_words else 'single elements'}, "
             f"coalesced {'along the row' if rows.along else 'across rows'}"
         )
@@ -158,7 +161,7 @@ def _can_run(schedule: Schedule, target: Target) -> bool:
     return (
         schedule.threads <= _thread_limits(target)[1]
         and (chunk or 0) % step == 0
-        and (chunk or schedule.rows.length) <= 4 * MOST_STEPS * step
+        and most(schedule.rows.span) <= 4 * MOST_STEPS * step
     )
 
 
@@ -175,49 +178,54 @@ def should_store_elements(rows: Rows, dtype: DType, target: Target) -> bool:
 def split_chunk(rows: Rows, target: Target) -> int | None:
     """The columns in each part, if a workgroup for each row would be too few or take too long."""
     schedule = choose_schedule(rows, 2 * QUAD, 1, target)
-    workgroups = ceil_div(rows.stacks, schedule.stacks_per_workgroup)
-    width = min(rows.stacks, schedule.stacks_per_workgroup)
-    share = rows.stacks * rows.length // (2 * ENOUGH_WORKGROUPS)
+    stacks, length, longest = int(rows.stacks), int(rows.length), most(rows.length)
+    workgroups = ceil_div(stacks, schedule.stacks_per_workgroup)
+    width = min(stacks, schedule.stacks_per_workgroup)
+    share = stacks * length // (2 * ENOUGH_WORKGROUPS)
     elements = PART_ELEMENTS if rows.along else min(max(share, PART_ELEMENTS), MOST_PART_ELEMENTS)
-    chunk = power_of_two(max(elements // width, ceil_div(rows.length, MOST_PARTS)))
+    chunk = power_of_two(max(elements // width, ceil_div(longest, MOST_PARTS)))
     pays_from = max(SHORTEST_SPLIT, chunk * max(2, workgroups // 8))
-    too_few = workgroups < ENOUGH_WORKGROUPS and rows.length > pays_from
-    too_long = rows.length > MOST_STEPS * schedule.step_columns
+    too_few = workgroups < ENOUGH_WORKGROUPS and length > pays_from
+    too_long = longest > MOST_STEPS * schedule.step_columns
     return chunk if too_long or too_few else None
 
 
 def _divide_along(rows: Rows, lanes: int, passes: int, word: int, target: Target) -> _Sizes:
-    usual, most = _thread_limits(target)
-    loads = ceil_div(rows.chunk or rows.length, lanes)
+    usual, widest = _thread_limits(target)
+    loads = ceil_div(_planned_span(rows), lanes)
     unroll = VALUES // lanes
-    if passes > 1 and loads > most * (MOST_VALUES // lanes):
+    if passes > 1 and loads > widest * (MOST_VALUES // lanes):
         # Wide teams keep few rows in flight, so the next pass finds more of its row in cache.
         threads, values = STREAMING[word]
-        return min(most, threads), 1, values // lanes
+        return min(widest, threads), 1, values // lanes
     if rows.stack > 1 and rows.stacks >= ENOUGH_WORKGROUPS and loads > STACK_THREADS * STACK_UNROLL:
         team = min(STACK_THREADS, usual)
         return team, usual // team, STACK_UNROLL
     if passes == 1 and loads > usual * unroll:
         are_few = rows.stacks < ENOUGH_WORKGROUPS and not rows.chunk
-        return most if are_few else usual, 1, unroll
+        return widest if are_few else usual, 1, unroll
     # A team's loads lie side by side, and must span a 32-byte sector to coalesce.
     narrowest = min(loads, 2 if rows.fills_words(word) else NARROWEST)
     wanted = max(ceil_div(loads, unroll), narrowest)
-    team = min(power_of_two(wanted), round_up(wanted, WARP), most)
-    return team, min(max(1, usual // team), rows.stacks), ceil_div(loads, team)
+    team = min(power_of_two(wanted), round_up(wanted, WARP), widest)
+    return team, min(max(1, usual // team), int(rows.stacks)), ceil_div(loads, team)
 
 
 def _divide_across(rows: Rows, lanes: int, passes: int, target: Target) -> _Sizes:
-    usual, most = _thread_limits(target)
-    length, wanted = rows.chunk or rows.length, ceil_div(rows.stacks, lanes)
+    usual, widest = _thread_limits(target)
+    length, wanted = _planned_span(rows), ceil_div(int(rows.stacks), lanes)
     if passes == 1 and length <= SHORT_ACROSS and (rows.stack > 1 or rows.count >= MANY_ROWS):
         return 1, min(STACK_THREADS if rows.stack > 1 else usual, usual, wanted), length
     narrowest = min(power_of_two(wanted), ACROSS)
     unroll = MOST_VALUES // lanes
     team = power_of_two(ceil_div(length, unroll))
-    if team * narrowest <= (most if passes > 1 else usual):
+    if team * narrowest <= (widest if passes > 1 else usual):
         return team, min(max(usual // team, narrowest), wanted), ceil_div(length, team)
     return usual // narrowest, min(narrowest, wanted), unroll
+
+
+def _planned_span(rows: Rows) -> int:
+    return max(int(rows.span), ceil_div(most(rows.span), MOST_GROWTH))
 
 
 def _lanes(rows: Rows, word: int) -> int:
@@ -227,5 +235,5 @@ def _lanes(rows: Rows, word: int) -> int:
 def _thread_limits(target: Target) -> tuple[int, int]:
     scratch = target.limits[Limit.WORKGROUP_BYTES] // _SCRATCH_BYTES_PER_THREAD
     allowed = min(MOST_THREADS, most_threads(target), scratch)
-    most = 1 << (allowed.bit_length() - 1)
-    return min(THREADS, most), most
+    widest = 1 << (allowed.bit_length() - 1)
+    return min(THREADS, widest), widest

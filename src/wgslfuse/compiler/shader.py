@@ -1,7 +1,7 @@
 """Puts a kernel, its bindings and the helpers that it calls together into one WGSL module."""
 
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Mapping, Sequence
 
 from wgslfuse.compiler.groups import Group, Tensor
 from wgslfuse.compiler.kernel import Kernel
@@ -10,8 +10,9 @@ from wgslfuse.compiler.preprocessor import render
 from wgslfuse.core.dtypes import DType
 from wgslfuse.core.errors import printable
 from wgslfuse.core.shapes import show_shape
-from wgslfuse.core.target import SHADER_F16, Target
-from wgslfuse.core.wgsl import strip_comments
+from wgslfuse.core.target import SHADER_F16, SUBGROUPS, WEB, Target
+from wgslfuse.core.uniforms import UNIFORMS_VARIABLE, Field
+from wgslfuse.core.wgsl import ENABLE_SUBGROUPS, strip_comments
 
 _HELPER = re.compile(r"\s*(?:fn|struct) (\w+)")
 _BETWEEN_DECLARATIONS = re.compile(r"\n\n+(?=\S)")
@@ -22,9 +23,21 @@ def required_features(group: Group, kernel: Kernel, target: Target) -> frozenset
     return kernel.features | ({SHADER_F16} if has_f16 and not target.packs_f16 else set())
 
 
+def reads_uniforms(kernel: Kernel) -> bool:
+    return f"{UNIFORMS_VARIABLE}." in strip_comments(kernel.code)
+
+
 def shader_source(
-    title: str, group: Group, kernel: Kernel, labels: Mapping[Tensor, str], features: Container[str]
+    title: str,
+    group: Group,
+    kernel: Kernel,
+    labels: Mapping[Tensor, str],
+    uniforms: Sequence[Field],
+    target: Target,
 ) -> str:
+    features = required_features(group, kernel, target)
+    enables = ["enable f16;"] * (SHADER_F16 in features)
+    enables += [ENABLE_SUBGROUPS] * (SUBGROUPS in features and target.name == WEB.name)
     packed = SHADER_F16 not in features
     bindings, accessors = [], []
     for slot, (tensor, name) in enumerate(binding_names(group).items()):
@@ -47,9 +60,13 @@ def shader_source(
             )
         )
         accessors.append(render("writing.wgsl" if is_store else "reading.wgsl", **values))
+    if uniforms:
+        members = (f"{f.member}: {f.type}, // {printable(f.name)}" for f in uniforms)
+        bindings.append(render("uniforms.wgsl", slot=len(bindings), members="\n".join(members)))
     module = render(
         "module.wgsl",
         packed=packed,
+        enables="\n".join(enables),
         bindings="\n".join(bindings),
         kernel=kernel.code,
         accessors="\n\n".join(accessors),

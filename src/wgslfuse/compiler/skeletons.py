@@ -14,14 +14,16 @@ from wgslfuse.compiler.product import Product
 from wgslfuse.compiler.row_program import row_divisions, row_kernel
 from wgslfuse.compiler.rows import Rows
 from wgslfuse.compiler.schedules import Division
-from wgslfuse.compiler.shader import required_features, shader_source
+from wgslfuse.compiler.shader import reads_uniforms, required_features, shader_source
 from wgslfuse.compiler.tile import tile_kernel
 from wgslfuse.compiler.tilings import Tiling, tilings
 from wgslfuse.core.errors import printable
-from wgslfuse.core.plan import Binding, Dispatch
+from wgslfuse.core.plan import UNIFORM_BUFFER, Binding, Dispatch, rules_for
 from wgslfuse.core.target import Target
 from wgslfuse.core.tuning import Tuning
+from wgslfuse.core.uniforms import Field
 from wgslfuse.core.wgsl import code_key
+from wgslfuse.graph.nodes import Node
 
 Candidate = Spread | Division | Tiling
 
@@ -48,6 +50,7 @@ class KernelWriter:
     title: str
     buffers: Mapping[Tensor, str]
     label: Labeller
+    uniforms: Sequence[Field]
 
     @cached_property
     def candidates(self) -> Sequence[Candidate]:
@@ -66,7 +69,7 @@ class KernelWriter:
         ids = {node: number for number, node in enumerate((*group.loads, *group.nodes))}
         tensors = [(ids.get(t.node), t.node.shape, t.dtype.value) for t in group.tensors]
         steps = [
-            (n.op_name, n.shape, dict(n.attrs), [(ids.get(o), o.constant) for o in n.operands])
+            (n.op_name, n.shape, dict(n.attrs), [(ids.get(o), _number(o)) for o in n.operands])
             for n in group.nodes
         ]
         return hashlib.sha256(repr((tensors, steps)).encode()).hexdigest()[:24]
@@ -90,19 +93,23 @@ class KernelWriter:
 
     def write(self, settings: Candidate) -> Variant:
         group, kernel = self.group, self._kernel(settings)
-        features = required_features(group, kernel, self.target)
+        uniforms = self.uniforms if self.uniforms and reads_uniforms(kernel) else ()
+        x, y, z = map(int, kernel.workgroups)
         dispatch = Dispatch(
             file=self.file,
-            source=shader_source(self.title, group, kernel, self.buffers, features),
-            workgroups=kernel.workgroups,
+            source=shader_source(self.title, group, kernel, self.buffers, uniforms, self.target),
+            workgroups=(x, y, z),
+            workgroups_rule=rules_for(kernel.workgroups),
             workgroup_size=(kernel.threads, 1, 1),
             bindings=(
                 *(Binding(self.buffers[tensor], "read") for tensor in group.loads.values()),
                 *(Binding(self.buffers[tensor], "read_write") for tensor in group.stores),
+                *[Binding(UNIFORM_BUFFER, "uniform")] * bool(uniforms),
             ),
             bytes_moved=group.bytes_moved,
             workgroup_bytes=kernel.workgroup_bytes,
         )
+        features = required_features(group, kernel, self.target)
         return Variant(settings, dispatch, kernel.schedule, features)
 
     def _kernel(self, settings: Candidate) -> Kernel:
@@ -113,3 +120,7 @@ class KernelWriter:
                 return row_kernel(self.group, rows, division, self.target, self.label)
         assert isinstance(settings, Spread)
         return pointwise_kernel(self.group, settings, self.target, self.label)
+
+
+def _number(node: Node) -> object:
+    return node.uniform.member if isinstance(node.uniform, Field) else node.uniform or node.constant

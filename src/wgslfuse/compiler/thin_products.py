@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from wgslfuse.compiler.product import Product, Role
 from wgslfuse.compiler.rows import Rows
+from wgslfuse.core.dynamic import is_dynamic, most
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op import Build
 from wgslfuse.graph.ops.convolution import Patches
@@ -19,7 +20,7 @@ MOST_TAPS = 64
 
 
 def is_thin(product: Product) -> bool:
-    work = product.rows * product.cols * product.depth
+    work = most(product.rows * product.cols * product.depth)
     return min(product.rows, product.cols) <= FEW or product.depth == 1 or work <= TINY
 
 
@@ -34,7 +35,7 @@ def rows_for(product: Product, b: Node) -> Rows:
     """Stacked, if a few of them read the same values of the larger operand."""
     rows = Rows.of((product.size, product.depth), [1])
     axes = product.axes_of(Role.ROW if product.rows <= product.cols else Role.COL)
-    if axes and axes[-1].extent <= FEW:
+    if axes and axes[-1].extent <= FEW and not is_dynamic(axes[-1].extent):
         return replace(rows, stack=axes[-1].extent, apart=axes[-1].strides[2])
     if isinstance(b.op, Patches) and product.rows == 1:
         down, across = b.attrs["windows"]

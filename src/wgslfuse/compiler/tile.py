@@ -15,6 +15,7 @@ from wgslfuse.compiler.product import Product
 from wgslfuse.compiler.strides import ONE, ZERO, distances
 from wgslfuse.compiler.tile_operands import Lines, Operand
 from wgslfuse.compiler.tilings import Tiling
+from wgslfuse.core.dynamic import minimum, u32
 from wgslfuse.core.index import Index, Var
 from wgslfuse.core.shapes import ceil_div
 from wgslfuse.core.target import Target
@@ -55,10 +56,10 @@ def tile_kernel(
         blocks_across=range(0, cols.quads, tiling.threads_across),
         depths=range(tiling.depth),
         buffers=tiling.buffers,
-        steps=ceil_div(product.chunk or product.depth, tiling.depth),
-        workgroups=workgroups,
+        steps=u32(ceil_div(minimum(product.chunk or product.depth, product.depth), tiling.depth)),
+        workgroups=u32(workgroups),
         folded=grid[1] > 1,
-        workgroups_across=grid[0],
+        workgroups_across=u32(grid[0]),
         col_tile=number % cols.tiles,
         row_tile=number // cols.tiles % rows.tiles,
         batch=number // tiles % product.batch,
@@ -111,7 +112,7 @@ def _seat(tiling: Tiling) -> tuple[Index, Index]:
 
 def _describe(product: Product, tiling: Tiling) -> str:
     shape = f"{product.rows:,} by {product.cols:,} results over a depth of {product.depth:,}"
-    if product.batch > 1:
+    if product.batch != 1:
         shape = f"{product.batch:,} batches of {shape}"
     if product.chunk:
         shape += f", split over {product.parts:,} workgroups, into f32 partials"

@@ -9,6 +9,7 @@ from wgslfuse.compiler.preprocessor import render
 from wgslfuse.compiler.product import Product
 from wgslfuse.compiler.tilings import Tiling
 from wgslfuse.core.dtypes import WORD_BYTES
+from wgslfuse.core.dynamic import u32
 from wgslfuse.core.index import Index, Var
 from wgslfuse.core.shapes import ceil_div, round_up
 from wgslfuse.graph.nodes import Node
@@ -128,7 +129,7 @@ class Operand:
         depth = self.product.depth
         if self.load_depth == 1:
             k = Var("k", depth).index
-            live = Value.scalar(f"k < {depth}u") if self._padded_depth > depth else None
+            live = Value.scalar(f"k < {u32(depth)}") if self._padded_depth != depth else None
             value = emitter.value(self.node, self.position(self.lines.in_lanes(emitter)[0], k))
             emitter.code.line(f"return {emitter.masked(value, live).quad(0)};")
             return

@@ -10,6 +10,7 @@ from wgslfuse.compiler.groups import Group
 from wgslfuse.compiler.kernel import most_threads
 from wgslfuse.compiler.product import Product
 from wgslfuse.core.dtypes import WORD_BYTES, DType
+from wgslfuse.core.dynamic import is_dynamic, most
 from wgslfuse.core.shapes import ceil_div, power_of_two, round_up
 from wgslfuse.core.target import Limit, Target
 from wgslfuse.graph.ops.convolution import Patches
@@ -30,6 +31,8 @@ SHORTEST_SPLIT = 1024
 SHORTEST_PART = 256
 LONGEST_PART = 1 << 14
 """It bounds rounding error, and a thread's loop: Mesa silently ends one at 65,535 iterations."""
+MOST_PARTIALS = 1 << 25
+"""What a default binding holds. A split that suits few results must still fit at the most."""
 
 
 @dataclass(frozen=True)
@@ -95,9 +98,14 @@ LARGE_SIDE = FOR_WORDS[0].rows
 
 def split_depth(product: Product) -> int | None:
     """The depth of each part, if the results are too few to fill a GPU, or the depth too long."""
-    to_fill = ceil_div(ENOUGH_RESULTS, product.size) if product.depth >= SHORTEST_SPLIT else 1
-    parts = max(to_fill, ceil_div(product.depth, LONGEST_PART))
-    return round_up(ceil_div(product.depth, parts), SHORTEST_PART) if parts > 1 else None
+    depth, deepest = int(product.depth), most(product.depth)
+    to_fill = ceil_div(ENOUGH_RESULTS, int(product.size)) if depth >= SHORTEST_SPLIT else 1
+    parts = max(to_fill, ceil_div(depth, LONGEST_PART))
+    chunk = ceil_div(depth, parts) if parts > 1 else LONGEST_PART
+    if is_dynamic(product.size, product.depth):
+        chunk = max(chunk, ceil_div(deepest, max(1, MOST_PARTIALS // most(product.size))))
+    chunk = min(round_up(chunk, SHORTEST_PART), LONGEST_PART)
+    return chunk if chunk < deepest else None
 
 
 def tilings(group: Group, product: Product, target: Target) -> list[Tiling]:

@@ -10,8 +10,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import gcd
 
+from wgslfuse.core.dynamic import (
+    always_le,
+    common_factor,
+    is_dynamic,
+    least,
+    long_division,
+    maximum,
+    minimum,
+    most,
+    u32,
+)
 from wgslfuse.core.shapes import broadcast_strides, row_major_strides
 
 MAX_ELEMENTS = 1 << 31
@@ -27,7 +37,7 @@ class Var:
 
     @property
     def index(self) -> Index:
-        return Index(((self, 1),)) if self.extent > 1 else Index()
+        return Index(((self, 1),)) if most(self.extent) > 1 else Index()
 
     def __str__(self) -> str:
         return self.name
@@ -39,7 +49,7 @@ class Quotient:
     by: int
 
     def __str__(self) -> str:
-        return f"{self.of.as_operand()} / {self.by}u"
+        return f"{self.of.as_operand()} / {u32(self.by)}"
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,7 @@ class Remainder:
     by: int
 
     def __str__(self) -> str:
-        return f"{self.of.as_operand()} % {self.by}u"
+        return f"{self.of.as_operand()} % {u32(self.by)}"
 
 
 Atom = Var | Quotient | Remainder
@@ -78,6 +88,8 @@ class Index:
         whole, rest = self._split(divisor)
         if rest.within(divisor):
             return whole
+        if not rest.terms and least(rest.offset) >= 0:
+            return whole + rest.offset // divisor
         if factored := rest._factor(divisor):
             step, steps, _ = factored
             return whole + steps // (divisor // step)
@@ -92,6 +104,8 @@ class Index:
         _, rest = self._split(divisor)
         if rest.within(divisor):
             return rest
+        if not rest.terms and least(rest.offset) >= 0:
+            return Index((), rest.offset % divisor)
         if factored := rest._factor(divisor):
             step, steps, within_step = factored
             return steps % (divisor // step) * step + within_step
@@ -105,8 +119,8 @@ class Index:
         """The least and the greatest value."""
         low = high = self.offset
         for atom, scale in self.terms:
-            ends = [end * scale for end in _atom_bounds(atom)]
-            low, high = low + min(ends), high + max(ends)
+            first, last = (end * scale for end in _atom_bounds(atom))
+            low, high = low + minimum(first, last), high + maximum(first, last)
         return low, high
 
     @cached_property
@@ -121,7 +135,7 @@ class Index:
                 yield from atom.of.atoms()
 
     def within(self, extent: int) -> bool:
-        return self.bounds[0] >= 0 and self.bounds[1] < extent
+        return least(self.bounds[0]) >= 0 and always_le(self.bounds[1] + 1, extent)
 
     def is_multiple_of(self, step: int) -> bool:
         return self._split(step)[1] == Index()
@@ -139,11 +153,11 @@ class Index:
         return total
 
     def __str__(self) -> str:
-        if not self.terms:
-            return f"{self.offset % (1 << 32)}u"  # Below 0 it wraps, as it would at run time.
-        parts = [(_scaled(atom, abs(scale)), scale > 0) for atom, scale in self.terms]
+        if not self.terms:  # Below 0 it wraps, as it would at run time.
+            return u32(self.offset if is_dynamic(self.offset) else self.offset % (1 << 32))
+        parts = [(_scaled(atom, _magnitude(scale)), most(scale) > 0) for atom, scale in self.terms]
         if self.offset:
-            parts.append((f"{abs(self.offset)}u", self.offset > 0))
+            parts.append((u32(_magnitude(self.offset)), most(self.offset) > 0))
         added = " + ".join(text for text, positive in parts if positive) or "0u"
         return " - ".join([added, *(text for text, positive in parts if not positive)])
 
@@ -156,14 +170,20 @@ class Index:
         return None
 
     def _split(self, step: int) -> tuple[Index, Index]:
-        """`(whole, rest)` such that `self == whole * step + rest`."""
+        """`(whole, rest)` such that `self == whole * step + rest`.
+
+        A rest that could be negative would wrap in a u32 before it is divided, so then the index
+        stays in one piece.
+        """
         whole = tuple((atom, scale // step) for atom, scale in self.terms if scale % step == 0)
-        rest = tuple((atom, scale) for atom, scale in self.terms if scale % step)
-        return Index(whole, self.offset // step), Index(rest, self.offset % step)
+        steps, offset = long_division(self.offset, step)
+        rest = Index(tuple((atom, scale) for atom, scale in self.terms if scale % step), offset)
+        return (Index(), self) if least(rest.bounds[0]) < 0 else (Index(whole, steps), rest)
 
     def _factor(self, divisor: int) -> tuple[int, Index, Index] | None:
         """A factor of `divisor` that this index splits on with no carry, and the two parts."""
-        for step in sorted({gcd(scale, divisor) for _, scale in self.terms} - {1}, reverse=True):
+        steps = dict.fromkeys(common_factor(scale, divisor) for _, scale in self.terms)
+        for step in sorted((step for step in steps if step != 1), key=most, reverse=True):
             whole, rest = self._split(step)
             if rest.within(step):
                 return step, whole, rest
@@ -208,7 +228,11 @@ def _atom_bounds(atom: Atom) -> tuple[int, int]:
 def _scaled(atom: Atom, scale: int) -> str:
     if scale == 1:
         return str(atom)
-    return f"{atom} * {scale}u" if isinstance(atom, Var) else f"({atom}) * {scale}u"
+    return f"{atom} * {u32(scale)}" if isinstance(atom, Var) else f"({atom}) * {u32(scale)}"
+
+
+def _magnitude(number: int) -> int:
+    return number if most(number) > 0 else -number
 
 
 def _collect(terms: Iterable[Term], offset: int) -> Index:
@@ -217,7 +241,7 @@ def _collect(terms: Iterable[Term], offset: int) -> Index:
         scales[atom] = scales.get(atom, 0) + scale
     kept = [(atom, scale) for atom, scale in scales.items() if scale]
     if len(kept) > 1:
-        kept.sort(key=lambda term: (-abs(term[1]), str(term[0])))
+        kept.sort(key=lambda term: (-most(_magnitude(term[1])), str(term[0])))
     return Index(tuple(kept), offset)
 
 

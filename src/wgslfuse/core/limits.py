@@ -12,9 +12,9 @@ Need = tuple[Limit, int, str]
 
 
 def required_limits(plan: Plan) -> dict[str, int]:
-    """The limits that `plan` needs raised above WebGPU's defaults."""
+    """The limits that `plan` needs raised above WebGPU's defaults, at any size it serves."""
     raised: dict[str, int] = {}
-    for limit, amount, _ in _plan_needs(plan):
+    for limit, amount, _ in _plan_needs(plan.at_largest()):
         if amount > raised.get(limit, DEFAULT_LIMITS[limit]):
             raised[limit.value] = amount
     return dict(sorted(raised.items()))
@@ -50,7 +50,7 @@ def _plan_needs(plan: Plan) -> Iterator[Need]:
 def _dispatch_needs(dispatch: Dispatch) -> Iterator[Need]:
     x, y, z = dispatch.workgroup_size
     for limit, amount in (
-        (Limit.STORAGE_BUFFERS, len(dispatch.bindings)),
+        (Limit.STORAGE_BUFFERS, sum(b.access != "uniform" for b in dispatch.bindings)),
         (Limit.BINDINGS, len(dispatch.bindings)),
         (Limit.WORKGROUP_X, x),
         (Limit.WORKGROUP_Y, y),

@@ -1,16 +1,21 @@
 """The Plan: buffers, dispatches and WGSL text. All that is built, run or timed is one."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Literal
 
 from wgslfuse.core.dtypes import WORD_BYTES, DType
+from wgslfuse.core.dynamic import is_dynamic, rule_for
+from wgslfuse.core.rules import Rule, evaluate
 from wgslfuse.core.shapes import Shape, round_up
+from wgslfuse.core.uniforms import Field, with_values
 
-Role = Literal["input", "output", "temp"]
-Access = Literal["read", "read_write"]
+Role = Literal["input", "output", "temp", "uniform"]
+Access = Literal["read", "read_write", "uniform"]
 Extent3 = tuple[int, int, int]
+
+UNIFORM_BUFFER = "uniform.0"
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,23 @@ class Buffer:
     role: Role
     dtype: DType
     shape: Shape
+    shape_rule: tuple[Rule, ...] = ()
+    """If the shape varies."""
+    bytes_rule: Rule | None = None
+    fields: tuple[Field, ...] = ()
+    """Of the uniform buffer."""
+
+    @classmethod
+    def of(cls, name: str, role: Role, dtype: DType, shape: Shape) -> "Buffer":
+        """For a shape that may be dynamic."""
+        if not is_dynamic(*shape):
+            return cls(name, role, dtype, shape)
+        bytes_rule = rule_for(_padded_bytes(shape, dtype))
+        return cls(name, role, dtype, tuple(map(int, shape)), rules_for(shape), bytes_rule)
 
     @property
     def bytes(self) -> int:
-        return round_up(prod(self.shape) * self.dtype.itemsize, WORD_BYTES)
+        return _padded_bytes(self.shape, self.dtype)
 
     @property
     def tensor(self) -> str:
@@ -62,6 +80,8 @@ class Dispatch:
     bytes_moved: int
     workgroup_bytes: int = 0
     entry_point: str = "main"
+    workgroups_rule: tuple[Rule, ...] = ()
+    """If the grid varies."""
 
 
 @dataclass(frozen=True)
@@ -78,3 +98,44 @@ class Plan:
 
     def with_role(self, role: Role) -> list[Buffer]:
         return [buffer for buffer in self.buffers if buffer.role == role]
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        return tuple(field for buffer in self.buffers for field in buffer.fields)
+
+    def at(self, values: Mapping[str, object]) -> "Plan":
+        """The same shaders, with these values of dynamic dims and params."""
+        if not values:
+            return self
+        fields = with_values(self.fields, values)
+        dims = {**self.case.dims, **{f.name: int(f.value) for f in fields if f.is_dim}}
+
+        def resized(buffer: Buffer) -> Buffer:
+            shape = tuple(evaluate(rule, dims) for rule in buffer.shape_rule) or buffer.shape
+            return replace(buffer, shape=shape, fields=fields if buffer.fields else ())
+
+        def relaunched(dispatch: Dispatch) -> Dispatch:
+            grid = [evaluate(rule, dims) for rule in dispatch.workgroups_rule]
+            return replace(dispatch, workgroups=(grid[0], grid[1], grid[2])) if grid else dispatch
+
+        return replace(
+            self,
+            case=replace(self.case, dims=dims),
+            buffers=tuple(map(resized, self.buffers)),
+            dispatches=tuple(map(relaunched, self.dispatches)),
+        )
+
+    def at_largest(self) -> "Plan":
+        return self.at({field.name: field.largest for field in self.fields if field.is_dim})
+
+
+def uniform_buffer(fields: Sequence[Field]) -> Buffer:
+    return Buffer(UNIFORM_BUFFER, "uniform", DType.F32, (len(fields),), fields=tuple(fields))
+
+
+def rules_for(extents: Sequence[int]) -> tuple[Rule, ...]:
+    return tuple(map(rule_for, extents)) if is_dynamic(*extents) else ()
+
+
+def _padded_bytes(shape: Shape, dtype: DType) -> int:
+    return round_up(prod(shape) * dtype.itemsize, WORD_BYTES)

@@ -7,7 +7,7 @@ Shape = tuple[int, ...]
 
 
 def ceil_div(count: int, step: int) -> int:
-    return -(-count // step)
+    return (count + step - 1) // step
 
 
 def round_up(count: int, step: int) -> int:
@@ -26,7 +26,7 @@ def broadcast_strides(shape: Sequence[int], rank: int) -> list[int]:
     """Row-major strides along `rank` axes, with 0 where `shape` broadcasts."""
     padded = (1,) * (rank - len(shape)) + tuple(shape)
     strides = zip(padded, row_major_strides(padded), strict=True)
-    return [stride if extent > 1 else 0 for extent, stride in strides]
+    return [0 if extent == 1 else stride for extent, stride in strides]
 
 
 def show_shape(shape: Sequence[object]) -> str:

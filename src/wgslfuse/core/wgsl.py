@@ -3,6 +3,8 @@
 import hashlib
 import re
 
+ENABLE_SUBGROUPS = "enable subgroups;"
+
 _LINE_BREAKS = "\n\v\f\r\x85\u2028\u2029"
 _COMMENT_START = re.compile(f"//[^{_LINE_BREAKS}]*|/\\*")
 _BLOCK_MARK = re.compile(r"/\*|\*/")

@@ -11,7 +11,9 @@ from wgslfuse.core.arrays import Array, to_storage
 from wgslfuse.core.dtypes import F16_MAX, DType
 from wgslfuse.core.errors import InputError, suggest
 from wgslfuse.core.plan import Case
+from wgslfuse.core.uniforms import with_values
 from wgslfuse.frontend.dims import infer_dims
+from wgslfuse.frontend.scope import identifier
 from wgslfuse.frontend.spec import Spec
 from wgslfuse.graph.nodes import Graph, Input
 
@@ -19,24 +21,39 @@ from wgslfuse.graph.nodes import Graph, Input
 @dataclass(frozen=True)
 class Call:
     case: Case
+    """With each dynamic dim at its largest, so that calls at every size share their kernels."""
     graph: Graph
     inputs: dict[str, Array]
+    values: dict[str, float]
+    """Of the dynamic dims and the params, for `Plan.at`."""
 
 
 def bind_arguments(
-    spec: Spec, inputs: Mapping[str, ArrayLike], dtype: str | None, dims: Mapping[str, int]
+    spec: Spec,
+    inputs: Mapping[str, ArrayLike],
+    dtype: str | None,
+    dims: Mapping[str, int],
+    params: Mapping[str, float] | None = None,
 ) -> Call:
     names = [item.name.text for item in spec.inputs]
     for name in inputs:
         if name not in names:
             raise InputError(f"{spec.name} has no input '{name}'", hint=suggest(str(name), names))
+    known = [param.name.text for param in spec.params]
+    for name in params or {}:
+        if name not in known:
+            raise InputError(f"{spec.name} has no param '{name}'", hint=suggest(str(name), known))
     if missing := [name for name in names if name not in inputs]:
         raise InputError(f"{spec.name} needs a value for {', '.join(map(repr, missing))}")
     arrays = {name: _as_numbers(name, inputs[name]) for name in names}
     shapes = {name: array.shape for name, array in arrays.items()}
-    case = Case(spec.name, "run", _choose_dtype(spec, dtype), infer_dims(spec, shapes, dims))
+    found = infer_dims(spec, shapes, dims)
+    dynamic = {name: found.pop(identifier(name)) for name in spec.dynamic}
+    case = Case(spec.name, "run", _choose_dtype(spec, dtype), {**found, **spec.dynamic})
     graph = spec.graph(case)
-    return Call(case, graph, {item.name: _stored(item, arrays[item.name]) for item in graph.inputs})
+    values = {f.name: f.value for f in with_values(graph.uniforms, {**dynamic, **(params or {})})}
+    stored = {item.name: _stored(item, arrays[item.name]) for item in graph.inputs}
+    return Call(case, graph, stored, values)
 
 
 def _choose_dtype(spec: Spec, name: str | None) -> DType:

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from wgslfuse.core.dtypes import F32_MAX, DType
 from wgslfuse.core.errors import SpecError, printable, suggest
+from wgslfuse.core.index import MAX_ELEMENTS
+from wgslfuse.core.uniforms import MAX_FIELDS
 from wgslfuse.frontend.document import (
     Entry,
     Fields,
@@ -23,14 +25,17 @@ from wgslfuse.frontend.document import (
     read_document,
 )
 from wgslfuse.frontend.scope import RESERVED_NAMES, Scope, identifier
-from wgslfuse.frontend.spec import InputDeclaration, OutputDeclaration, Spec
+from wgslfuse.frontend.spec import InputDeclaration, OutputDeclaration, ParamDeclaration, Spec
 from wgslfuse.frontend.syntax import Argument, Expression, parse_argument, parse_list, parse_step
 from wgslfuse.graph.op import MAX_RANK
 
 MAX_SIZES = 1000
 MAX_LABEL_BYTES = 200
 
-_KEYS = ("name", "description", "dtypes", "inputs", "sizes", "ops", "outputs", "tolerance")
+_KEYS = (
+    *("name", "description", "dtypes", "inputs", "sizes", "dynamic", "params"),
+    *("ops", "outputs", "tolerance"),
+)
 _SINGULAR_KEYS = {"dtype": "dtypes", "input": "inputs", "size": "sizes", "output": "outputs"}
 _UNSAFE_IN_A_PATH = re.compile(r'[/\\:*?"<>|]|^\.|\.$')
 
@@ -56,17 +61,22 @@ def _read(root: Entry, stem: str) -> Spec:
     description = as_scalar(fields.get("description", Scalar(root.span, "")), "`description`")
     inputs = as_pairs(fields["inputs"], "`inputs`")
     _refuse_repeats([key for key, _ in inputs])
+    sizes = (_sizes(fields["sizes"]) if "sizes" in fields else None) or {"default": {}}
     spec = Spec(
         name=_folder_name(name, "a spec's name"),
         description=" ".join(printable(description.text).split()),
         dtypes=_dtypes(fields["dtypes"]) if "dtypes" in fields else tuple(DType),
-        sizes=(_sizes(fields["sizes"]) if "sizes" in fields else None) or {"default": {}},
+        sizes=sizes,
         tolerance=_tolerance(fields["tolerance"]) if "tolerance" in fields else None,
         origin=name.span,
         inputs=tuple(_input(key, entry) for key, entry in inputs),
         steps=tuple(map(parse_step, as_list(fields["ops"]))),
         outputs=_outputs(fields["outputs"]) if "outputs" in fields else (),
+        dynamic=_dynamic(fields["dynamic"], sizes) if "dynamic" in fields else {},
+        params=_params(fields["params"], sizes) if "params" in fields else (),
     )
+    if len(spec.dynamic) + len(spec.params) > MAX_FIELDS:
+        raise root.span.error(f"a spec may have at most {MAX_FIELDS:,} params and dynamic dims")
     for position, size in enumerate(spec.sizes):
         try:
             spec.graph(spec.case(size, spec.dtypes[0]))
@@ -189,6 +199,33 @@ def _outputs(entry: Entry) -> tuple[OutputDeclaration, ...]:
         raise entry.span.error("`outputs` is empty", "leave it out to store the last step's value")
     _refuse_repeats([output.name for output in outputs])
     return tuple(outputs)
+
+
+def _dynamic(entry: Entry, sizes: Sizes) -> dict[str, int]:
+    names = [as_scalar(item, "a dynamic dim") for item in as_list(entry)]
+    _refuse_repeats(names)
+    largest = {}
+    for name in names:
+        for label, dims in sizes.items():
+            if name.text not in dims:
+                hint = suggest(name.text, dims) or "give it a value under `sizes`"
+                raise name.span.error(f"the size '{label}' has no dim '{name.text}'", hint)
+        largest[name.text] = max(dims[name.text] for dims in sizes.values())
+        if largest[name.text] > MAX_ELEMENTS:
+            raise name.span.error(f"a dynamic dim may go up to {MAX_ELEMENTS:,}")
+    return largest
+
+
+def _params(entry: Entry, sizes: Sizes) -> tuple[ParamDeclaration, ...]:
+    pairs = as_pairs(entry, "`params`")
+    _refuse_repeats([name for name, _ in pairs])
+    dims = {identifier(dim) for size in sizes.values() for dim in size}
+    for name, default in pairs:
+        if identifier(name.text) in dims:
+            raise name.span.error(f"'{name.text}' is a dim, so it cannot also name a param")
+        if is_blank(default):
+            raise name.span.error(f"the param '{name.text}' needs a default")
+    return tuple(ParamDeclaration(_name(name), parse_argument(value)) for name, value in pairs)
 
 
 def _sizes(entry: Entry) -> Sizes:

@@ -4,16 +4,19 @@ import ast
 import math
 import operator
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
+from wgslfuse.core.dynamic import is_dynamic, least
 from wgslfuse.core.errors import SpecError, suggest
+from wgslfuse.core.uniforms import Field
 from wgslfuse.frontend.syntax import Argument, ChainStep, Expression, ListArgument
-from wgslfuse.graph.nodes import Node, constant
+from wgslfuse.graph.nodes import Node, constant, number
 from wgslfuse.graph.op import Op
 from wgslfuse.graph.ops import OPS, call, find_op, is_op
 from wgslfuse.graph.ops.views import Subscript, subscript
-from wgslfuse.graph.params import Param
+from wgslfuse.graph.params import FIXED_AT_BUILD, Param
 
 RUNNING_VALUE = "_"
 RESERVED_NAMES = (RUNNING_VALUE, "inf")
@@ -42,25 +45,28 @@ def identifier(name: str) -> str:
 
 
 class Scope:
-    """The dims and values that an expression can name."""
+    """The dims, params and values that an expression can name."""
 
-    def __init__(self, dims: Mapping[str, int]) -> None:
-        self._dims = {identifier(name): constant(value) for name, value in dims.items()}
+    def __init__(self, dims: Mapping[str, int], params: Iterable[Field] = ()) -> None:
+        self._dims = {identifier(name): number(value) for name, value in dims.items()}
+        self._params = {identifier(param.name): number(param) for param in params}
         self._values: dict[str, Node] = {}
+        self._names = ChainMap(self._params, self._dims, self._values)
         self._nesting = 0
 
     def bind(self, name: str, node: Node) -> None:
-        if identifier(name) in self._dims:
-            raise SpecError(f"'{name}' is a dim, so it cannot also name a tensor")
+        for kind, names in (("dim", self._dims), ("param", self._params)):
+            if identifier(name) in names:
+                raise SpecError(f"'{name}' is a {kind}, so it cannot also name a tensor")
         self._values[identifier(name)] = node
 
     def lookup(self, name: str) -> Node:
         name = identifier(name)
-        if found := self._values.get(name) or self._dims.get(name):
+        if found := self._names.get(name):
             return found
         if name == "inf":
             return constant(math.inf)
-        known = [known for known in (*self._values, *self._dims) if known != RUNNING_VALUE]
+        known = [known for known in self._names if known != RUNNING_VALUE]
         if self._values and is_op(name):
             raise SpecError(f"'{name}' is an op, not a value", hint=f"call it: {name}(...)")
         if self._values:
@@ -78,7 +84,8 @@ class Scope:
     def number(self, argument: Argument) -> float:
         value = self._evaluate(argument)
         if not isinstance(value, Node) or value.constant is None:
-            raise argument.span.error("expected a number")
+            varies = isinstance(value, Node) and value.is_number
+            raise argument.span.error("expected a number", FIXED_AT_BUILD if varies else None)
         return value.constant
 
     def integer(self, argument: Argument) -> int:
@@ -86,6 +93,17 @@ class Scope:
         if not value.is_integer():
             raise argument.span.error(f"expected a whole number, and this is {value:g}")
         return int(value)
+
+    def extent(self, argument: Argument) -> int:
+        """A whole number, which may be dynamic."""
+        value = self._evaluate(argument)
+        if isinstance(value, Node) and value.whole is not None:
+            return value.whole
+        if isinstance(value, Node) and value.is_number and value.constant is None:
+            raise argument.span.error(
+                "this may not be a whole number", "it takes dims, and + - * // and % of them"
+            )
+        return self.integer(argument)
 
     def chain(self, step: ChainStep) -> Node:
         op = step.op
@@ -112,7 +130,7 @@ class Scope:
         if param.name in arguments:
             raise SpecError(f"'{param.name}' is given twice")
         word = _as_word(argument)
-        is_choice = word and param.takes_word(word, is_a_name=word in self._dims | self._values)
+        is_choice = word and param.takes_word(word, is_a_name=word in self._names)
         value = word if is_choice else self._evaluate(argument)
         arguments[param.name] = value
         with _blaming(argument):
@@ -135,8 +153,8 @@ class Scope:
         match expression.tree:
             case ast.Constant(None):
                 return None
-            case ast.Constant(int(number) | float(number)):
-                return constant(number if abs(number) < 1e308 else math.inf)
+            case ast.Constant(int(literal) | float(literal)):
+                return constant(literal if abs(literal) < 1e308 else math.inf)
             case ast.Name(name):
                 return self.lookup(name)
             case ast.List(items) | ast.Tuple(items):
@@ -174,9 +192,9 @@ class Scope:
             case ast.Constant(bool()):
                 raise expression.span.error("an index cannot be True or False")
             case ast.Slice(start, stop, step):
-                bounds = (start, stop, step)
-                return slice(*(bound and self.integer(expression.at(bound)) for bound in bounds))
-        return self.integer(expression)
+                first, last = (end and self.extent(expression.at(end)) for end in (start, stop))
+                return slice(first, last, step and self.integer(expression.at(step)))
+        return self.extent(expression)
 
     def _arithmetic(self, expression: Expression) -> Node:
         # A long sum nests to the left: walk that side in a loop, so that it counts as one level.
@@ -227,7 +245,12 @@ def _operate(symbol: ast.AST, left: Node, right: Node) -> Node:
     if name := _OPERATORS.get(type(symbol)):
         return call(name, left, right)
     if isinstance(symbol, ast.FloorDiv | ast.Mod):
-        if not all(number is not None and math.isfinite(number) for number in numbers):
+        a, b = left.whole, right.whole
+        if a is not None and b is not None and is_dynamic(a, b):
+            if least(a) < 0 or least(b) < 1:
+                raise SpecError(f"{a} may be negative, or {b} less than 1, as dynamic dims vary")
+            return number(_NUMBER_OPERATORS[type(symbol)](a, b))
+        if not all(value is not None and math.isfinite(value) for value in numbers):
             raise SpecError("// and % take dims and numbers only", hint="use floor(x / y)")
         return constant(_NUMBER_OPERATORS[type(symbol)](*numbers))
     hint = "a power is written **" if isinstance(symbol, ast.BitXor) else None

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from wgslfuse.core.dtypes import DType
+from wgslfuse.core.dynamic import Dynamic, is_dynamic, least
 from wgslfuse.core.plan import Case
 from wgslfuse.core.shapes import Shape
+from wgslfuse.core.uniforms import Field, fits_f32
 from wgslfuse.frontend.document import Scalar, Span
 from wgslfuse.frontend.scope import RESERVED_NAMES, RUNNING_VALUE, Scope
-from wgslfuse.frontend.syntax import ChainStep, Expression, ExpressionStep, Step
+from wgslfuse.frontend.syntax import Argument, ChainStep, Expression, ExpressionStep, Step
 from wgslfuse.graph.nodes import Graph, Input, Node, Output
 
 DEFAULT_OUTPUT = "out"
@@ -23,10 +25,11 @@ class InputDeclaration:
     range: tuple[float, float] | None = None
 
     def shape_at(self, scope: Scope) -> Shape:
-        shape = tuple(map(scope.integer, self.shape))
+        shape = tuple(map(scope.extent, self.shape))
         for extent, argument in zip(shape, self.shape, strict=True):
-            if extent < 1:
-                raise argument.span.error(f"an extent must be at least 1, and this is {extent}")
+            if least(extent) < 1:
+                this = f"can be {least(extent)}" if is_dynamic(extent) else f"is {extent}"
+                raise argument.span.error(f"an extent must be at least 1, and this {this}")
         return shape
 
 
@@ -34,6 +37,17 @@ class InputDeclaration:
 class OutputDeclaration:
     name: Scalar
     dtype: DType | None = None
+
+
+@dataclass(frozen=True)
+class ParamDeclaration:
+    name: Scalar
+    default: Argument
+
+    def field_at(self, slot: int, scope: Scope) -> Field:
+        if not fits_f32(value := scope.number(self.default)):
+            raise self.default.span.error(f"a param is an f32, and {value:g} does not fit one")
+        return Field(self.name.text, slot, value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +63,21 @@ class Spec:
     inputs: tuple[InputDeclaration, ...] = field(repr=False)
     steps: tuple[Step, ...] = field(repr=False)
     outputs: tuple[OutputDeclaration, ...] = field(repr=False)
+    dynamic: Mapping[str, int] = field(default_factory=dict)
+    """Each dim that is set at run time, and its largest value."""
+    params: tuple[ParamDeclaration, ...] = field(default=(), repr=False)
 
     def case(self, size: str, dtype: DType) -> Case:
         return Case(self.name, size, dtype, self.sizes[size])
 
     def graph(self, case: Case) -> Graph:
-        scope = Scope(case.dims)
+        dynamic = [
+            Field(name, slot, case.dims[name], largest)
+            for slot, (name, largest) in enumerate(self.dynamic.items())
+        ]
+        dims = {**case.dims, **{dim.name: Dynamic.of(dim) for dim in dynamic}}
+        params = [p.field_at(slot, Scope(dims)) for slot, p in enumerate(self.params, len(dynamic))]
+        scope = Scope(dims, params)
         inputs = tuple(
             Input(item.name.text, Node(item.shape_at(scope)), item.dtype or case.dtype, item.range)
             for item in self.inputs
@@ -77,7 +100,7 @@ class Spec:
                 node = scope.lookup(output.name.text)
             outputs.append(Output(output.name.text, node, output.dtype or case.dtype))
         default = Output(name or DEFAULT_OUTPUT, value, case.dtype)
-        return Graph(inputs, tuple(outputs or [default]), labels)
+        return Graph(inputs, tuple(outputs or [default]), labels, (*dynamic, *params))
 
 
 def _run_step(step: Step, scope: Scope) -> tuple[Node, str | None]:

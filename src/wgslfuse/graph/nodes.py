@@ -8,7 +8,9 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 from wgslfuse.core.dtypes import DType
+from wgslfuse.core.dynamic import Dynamic
 from wgslfuse.core.shapes import Shape
+from wgslfuse.core.uniforms import Field
 
 if TYPE_CHECKING:
     from wgslfuse.graph.op import Op
@@ -18,13 +20,31 @@ Attrs = Mapping[str, Any]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
-    """One value: an input, a constant, or the result of an op. Nodes compare by identity."""
+    """One value: an input, a number, or the result of an op. Nodes compare by identity."""
 
     shape: Shape
     op: Op | None = None
     operands: tuple[Node, ...] = ()
     attrs: Attrs = field(default_factory=dict)
     constant: float | None = None
+    uniform: Dynamic | Field | None = None
+    """A number that is set at run time: a formula in dynamic dims, or a param."""
+    is_number: bool = field(init=False)
+    """Whether it is computed from constants and uniforms alone, and so needs no buffer."""
+
+    def __post_init__(self) -> None:
+        if self.op and self.op.family == "elementwise":
+            is_number = all(operand.is_number for operand in self.operands)
+        else:
+            is_number = self.constant is not None or self.uniform is not None
+        object.__setattr__(self, "is_number", is_number)
+
+    @property
+    def whole(self) -> int | None:
+        """Its value, if it is a whole number or a formula in dims."""
+        if self.constant is not None and self.constant.is_integer():
+            return int(self.constant)
+        return self.uniform if isinstance(self.uniform, Dynamic) else None
 
     @property
     def size(self) -> int:
@@ -32,7 +52,7 @@ class Node:
 
     @property
     def op_name(self) -> str:
-        return self.op.name if self.op else "input" if self.constant is None else "constant"
+        return self.op.name if self.op else "constant" if self.is_number else "input"
 
     def __repr__(self) -> str:
         return f"<{self.op_name} {self.shape}>"
@@ -40,6 +60,10 @@ class Node:
 
 def constant(value: float) -> Node:
     return Node((), constant=float(value))
+
+
+def number(value: float | Field) -> Node:
+    return Node((), uniform=value) if isinstance(value, Dynamic | Field) else constant(value)
 
 
 @dataclass(frozen=True)
@@ -63,6 +87,7 @@ class Graph:
     outputs: tuple[Output, ...]
     labels: Mapping[Node, str]
     """The names that the user gave to values."""
+    uniforms: tuple[Field, ...] = ()
 
     def nodes(self) -> list[Node]:
         """What the outputs depend on, operands first. Dead code is not among them."""

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from wgslfuse.core.arrays import Array
+from wgslfuse.core.dynamic import is_dynamic, least, most
 from wgslfuse.core.errors import SpecError, suggest
-from wgslfuse.core.index import Index, broadcast_index, restride
+from wgslfuse.core.index import MAX_ELEMENTS, Index, broadcast_index, restride
+from wgslfuse.core.rules import OPERATIONS
 from wgslfuse.core.shapes import Shape, show_shape
-from wgslfuse.graph.nodes import Attrs, Node, constant
+from wgslfuse.graph.nodes import Attrs, Node, constant, number
 from wgslfuse.graph.params import ALL_AXES, REQUIRED, Param
 
 MAX_RANK = 16
@@ -91,6 +93,8 @@ class Elementwise(Op):
 
     def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
         if any(operand.constant is None for operand in operands):
+            if (formula := _formula(self.name, operands)) is not None:
+                return number(formula)
             shape = broadcast_shapes([operand.shape for operand in operands])
             return Node(shape, self, tuple(operands), attrs)
         numbers = [np.array(operand.constant) for operand in operands]
@@ -108,6 +112,22 @@ class Elementwise(Op):
 
     def sliced_operands(self, node: Node) -> Sequence[bool]:
         return [spans_first_axis(operand, node) for operand in node.operands]
+
+
+def _formula(op: str, operands: Sequence[Node]) -> int | None:
+    """Arithmetic on dynamic dims that stays whole, so that it can be an extent too."""
+    match op, [operand.whole for operand in operands]:
+        case "neg", [int(a)]:
+            result = -a
+        case "add" | "sub" | "mul", [int(a), int(b)]:
+            result = OPERATIONS[op](a, b)
+        case "div", [int(a), int(b)] if least(b) > 0 and a % b == 0:
+            result = a // b
+        case "pow", [int(a), 2]:
+            result = a * a
+        case _:
+            return None
+    return result if least(result) >= -MAX_ELEMENTS and most(result) < MAX_ELEMENTS else None
 
 
 def keeps_first_axis(node: Node) -> list[bool]:
@@ -202,7 +222,7 @@ class Concat(Op):
         spans, start, indices = self.spans(node), 0, []
         turn, within = index // sum(spans), index % sum(spans)
         for span in spans:
-            indices.append(turn * span + (within + -start % span) % span)
+            indices.append(turn * span + (within + (span - start % span) % span) % span)
             start += span
         return indices
 
@@ -248,7 +268,8 @@ def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
         if len(extents) > 1:
             raise SpecError(
                 f"shapes {' and '.join(show_shape(s) for s in shapes if s)} do not broadcast",
-                hint="counting from the last axis, extents must be equal or 1",
+                hint="counting from the last axis, extents must be equal or 1"
+                + ", whatever the dynamic dims are" * is_dynamic(*extents),
             )
         result.append(extents.pop() if extents else 1)
     return tuple(result)

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from enum import Enum
 
+from wgslfuse.core.dynamic import is_dynamic
 from wgslfuse.core.errors import SpecError, suggest
-from wgslfuse.graph.nodes import Node, constant
+from wgslfuse.graph.nodes import Node, number
 
 
 class Kind(Enum):
@@ -13,6 +14,7 @@ class Kind(Enum):
     NUMBER = "a number"
     INTEGER = "a whole number"
     INTEGERS = "a list of whole numbers"
+    SHAPE = "a list of extents"
     AXES = "an axis, a list of axes, or all"
     FLAG = "true or false"
     CHOICE = "a word"
@@ -20,6 +22,7 @@ class Kind(Enum):
 
 REQUIRED = object()
 ALL_AXES = "all"
+FIXED_AT_BUILD = "it shapes the code, so it cannot be set at run time"
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,12 @@ class Param:
             value = self.default
         if (result := self._convert(value)) is None:
             kinds = [self.kind.value] * (self.kind is not Kind.CHOICE)
-            raise SpecError(f"'{self.name}' must be {' or '.join([*kinds, *self.choices])}")
+            items = value if isinstance(value, list) else [value]
+            varies = any(isinstance(v, Node) and v.is_number and v.constant is None for v in items)
+            raise SpecError(
+                f"'{self.name}' must be {' or '.join([*kinds, *self.choices])}",
+                hint=FIXED_AT_BUILD if varies else None,
+            )
         return result
 
     def _convert(self, value: object) -> object:
@@ -59,6 +67,8 @@ class Param:
                 return ALL_AXES
             case Kind.INTEGERS | Kind.AXES if None not in map(_integer, items):
                 return tuple(map(_integer, items))
+            case Kind.SHAPE if None not in map(_extent, items):
+                return tuple(map(_extent, items))
             case Kind.FLAG:
                 return {"true": True, "false": False}.get(str(value).lower())
             case _ if self.choices and isinstance(value, str):
@@ -77,7 +87,7 @@ class Param:
 
 def _tensor(value: object) -> Node | None:
     if isinstance(value, int | float):
-        return constant(value)
+        return number(value)
     return value if isinstance(value, Node) else None
 
 
@@ -86,6 +96,11 @@ def _number(value: object) -> float | None:
     return node.constant if node else None
 
 
+def _extent(value: object) -> int | None:
+    node = _tensor(value)
+    return node.whole if node else None
+
+
 def _integer(value: object) -> int | None:
-    number = _number(value)
-    return int(number) if number is not None and number.is_integer() else None
+    extent = _extent(value)
+    return None if extent is None or is_dynamic(extent) else extent

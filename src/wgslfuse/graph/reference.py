@@ -12,6 +12,7 @@ import numpy as np
 
 from wgslfuse.core.arrays import BLOCK, Array, map_blocks, to_storage
 from wgslfuse.core.dtypes import DType
+from wgslfuse.core.uniforms import Field
 from wgslfuse.graph.nodes import Graph, Node, in_order
 from wgslfuse.graph.op import Elementwise
 
@@ -38,7 +39,7 @@ def evaluate(
     evaluator = _Evaluator(rounding or {}, nudge)
     values = {item.node: inputs[item.name] for item in graph.inputs}
     nodes = graph.nodes()
-    values |= {node: np.array(node.constant) for node in nodes if node.constant is not None}
+    values |= {node: _number(node) for node in nodes if node.is_number and not node.op}
     outputs = {output.node for output in graph.outputs}
     needed_whole = outputs | {
         operand
@@ -66,9 +67,9 @@ class _Evaluator:
         def fill(rows: slice) -> None:
             result[rows if any(_sliced(root)) else ...] = self._slice(steps, known, shared, rows)
 
-        count = root.shape[0] if any(_sliced(root)) else 1
+        count = int(root.shape[0]) if any(_sliced(root)) else 1
         widest = max(root.size, *(operand.size if sliced else 0 for operand, sliced in uses))
-        map_blocks(fill, count, max(1, BLOCK * count // widest))
+        map_blocks(fill, count, max(1, BLOCK * count // int(widest)))
         return result
 
     def _slice(
@@ -110,6 +111,12 @@ class _Evaluator:
             reach = self.nudge.slack * (np.abs(x) + _typical(x) + _typical(edge))
             operands[0] = np.where(np.abs(x - edge) <= reach, edge + self.nudge.side * reach, x)
         return np.asarray(node.op.reference(*operands, **node.attrs))
+
+
+def _number(node: Node) -> Array:
+    if isinstance(node.uniform, Field):
+        return np.array(np.float32(node.uniform.value), np.float64)
+    return np.array(node.constant if node.uniform is None else int(node.uniform), np.float64)
 
 
 def _sliced(node: Node) -> list[bool]:

@@ -8,6 +8,7 @@ import numpy as np
 from wgslfuse.core.arrays import Array
 from wgslfuse.core.plan import Buffer
 from wgslfuse.core.shapes import round_up
+from wgslfuse.core.uniforms import packed
 from wgslfuse.runtime.gpu import Gpu
 
 COPY_ALIGNMENT = 256
@@ -36,8 +37,10 @@ class Allocation:
             self._handle = device.create_buffer(
                 label=buffer.name,
                 size=self._stride * (copies - 1) + buffer.bytes,
-                usage="STORAGE|COPY_SRC|COPY_DST",
+                usage="UNIFORM|COPY_DST" if buffer.fields else "STORAGE|COPY_SRC|COPY_DST",
             )
+        if buffer.fields:
+            self._write_piece(0, np.frombuffer(packed(buffer.fields), np.uint8))
 
     def binding(self, copy: int) -> dict[str, Any]:
         offset = copy % self._copies * self._stride

@@ -89,7 +89,7 @@ def write_inputs(memory: Memory, inputs: Mapping[str, Array]) -> None:
 def run_in(device: Device, plan: Plan, memory: Memory, *, poison: bool = False) -> dict[str, Array]:
     """The outputs by name, of one run on the inputs that `memory` holds."""
     for buffer in plan.buffers:
-        if poison and buffer.role != "input":
+        if poison and buffer.role in ("output", "temp"):
             memory[buffer.name].poison()
     BoundPlan(device, plan.dispatches, memory).run()
     return {buffer.tensor: memory[buffer.name].read() for buffer in plan.with_role("output")}

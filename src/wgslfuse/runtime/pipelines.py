@@ -10,14 +10,16 @@ import wgpu
 from wgslfuse.core.errors import CompileError
 from wgslfuse.core.limits import check_dispatch
 from wgslfuse.core.plan import Access, Binding, Dispatch
-from wgslfuse.core.wgsl import code_key
+from wgslfuse.core.uniforms import MAX_FIELDS
+from wgslfuse.core.wgsl import ENABLE_SUBGROUPS, code_key
 from wgslfuse.runtime.gpu import Gpu
 from wgslfuse.runtime.lru import Lru
 
 DEFAULT_CAPACITY = 512
 
-_BINDING_TYPES = {"read": "read-only-storage", "read_write": "storage"}
+_BINDING_TYPES = {"read": "read-only-storage", "read_write": "storage", "uniform": "uniform"}
 _WARMING_BYTES = 256
+_ONE = (1).to_bytes(4, "little")
 _EMPTY = Dispatch(
     file="empty.wgsl",
     source="@compute @workgroup_size(1) fn main() {}",
@@ -126,7 +128,7 @@ class PipelineCache:
             layout=device.create_pipeline_layout(label=dispatch.file, bind_group_layouts=[layout]),
             compute={"module": module.handle, "entry_point": dispatch.entry_point},
         )
-        scratch = _scratch_bindings(device, layout, len(dispatch.bindings))
+        scratch = _scratch_bindings(device, layout, dispatch.bindings)
         with self._gpu.commands() as encoder:
             compute = encoder.begin_compute_pass(label="warm")
             compute.set_pipeline(pipeline)
@@ -138,7 +140,9 @@ class PipelineCache:
 
 
 def _create_module(device: wgpu.GPUDevice, dispatch: Dispatch) -> _Module:
-    handle = device.create_shader_module(label=dispatch.file, code=dispatch.source)
+    # Browsers need this line, and wgpu refuses it. Blanks keep the rest where it was.
+    code = dispatch.source.replace(ENABLE_SUBGROUPS, " " * len(ENABLE_SUBGROUPS))
+    handle = device.create_shader_module(label=dispatch.file, code=code)
     return _Module(handle, len(dispatch.source.encode()))
 
 
@@ -153,12 +157,15 @@ def _create_layout(device: wgpu.GPUDevice, accesses: Sequence[Access]) -> wgpu.G
 
 
 def _scratch_bindings(
-    device: wgpu.GPUDevice, layout: wgpu.GPUBindGroupLayout, count: int
+    device: wgpu.GPUDevice, layout: wgpu.GPUBindGroupLayout, bindings: Sequence[Binding]
 ) -> wgpu.GPUBindGroup:
     """Tiny buffers to warm on. WebGPU keeps accesses past their ends harmless."""
     buffers = (
-        device.create_buffer(label="scratch", size=_WARMING_BYTES, usage="STORAGE")
-        for _ in range(count)
+        # Every dim is 1, since loops are sure to end only on values that a dim may take.
+        device.create_buffer_with_data(data=_ONE * MAX_FIELDS, usage="UNIFORM")
+        if binding.access == "uniform"
+        else device.create_buffer(label="scratch", size=_WARMING_BYTES, usage="STORAGE")
+        for binding in bindings
     )
     entries = [{"binding": i, "resource": {"buffer": buffer}} for i, buffer in enumerate(buffers)]
     return device.create_bind_group(label="scratch", layout=layout, entries=entries)

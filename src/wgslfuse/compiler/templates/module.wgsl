@@ -1,5 +1,5 @@
-#if !packed
-enable f16;
+#if enables
+{{enables}}
 
 #endif
 {{bindings}}

@@ -2,23 +2,23 @@
 @compute @workgroup_size({{threads}})
 fn main(@builtin(global_invocation_id) id: vec3u) {
 #if folded
-#define thread id.y * {{threads_across}}u + id.x
+#define thread id.y * {{threads_across}} + id.x
 #else
 #define thread id.x
 #endif
 #if tiled
-    // An input is transposed: what is adjacent in it lies {{pitch}} words apart here. So threads take
+    // An input is transposed: what is adjacent in it lies {{apart}} words apart here. So threads take
     // words in tiles, {{width}} wide and {{height}} high, and use whole sectors of both.
     let thread = {{thread}};
     let tile = thread / ({{width}}u * {{height}}u);
     let within = thread % ({{width}}u * {{height}}u);
-    let line = tile / {{across}}u * {{height}}u + within / {{width}}u;
-    let column = tile % {{across}}u * {{width}}u + within % {{width}}u;
-    let word = line * {{pitch}}u + column;
-    if (column >= {{pitch}}u || line >= {{lines}}u || word >= {{words}}u) {
+    let line = tile / {{across}} * {{height}}u + within / {{width}}u;
+    let column = tile % {{across}} * {{width}}u + within % {{width}}u;
+    let word = line * {{pitch}} + column;
+    if (column >= {{pitch}} || line >= {{lines}} || word >= {{words}}) {
 #else
     let word = {{thread}};
-    if (word >= {{words}}u) {
+    if (word >= {{words}}) {
 #endif
         return;
     }

@@ -21,7 +21,7 @@ fn main(
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
 #endif
 #if folded
-    let group = id.y * {{workgroups_across}}u + id.x;
+    let group = id.y * {{workgroups_across}} + id.x;
 #else
     let group = id.x;
 #endif

@@ -19,8 +19,8 @@ var<private> sums_{{i}}_{{j}}: mat4x4f;
 @compute @workgroup_size({{threads}})
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
 #if folded
-    let group = id.y * {{workgroups_across}}u + id.x;
-    if (group >= {{workgroups}}u) {
+    let group = id.y * {{workgroups_across}} + id.x;
+    if (group >= {{workgroups}}) {
         return;
     }
 #else
@@ -35,10 +35,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     across = {{across}};
 
     // Each step's operands are fetched into registers while the step before is multiplied.
-    let first = part * {{steps}}u;
+    let first = part * {{steps}};
     a_fetch(first);
     b_fetch(first);
-    for (var step = 1u; step < {{steps}}u; step++) {
+    for (var step = 1u; step < {{steps}}; step++) {
         let buffer = step % {{buffers}}u;
         a_stash(buffer);
         b_stash(buffer);
@@ -50,7 +50,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         workgroupBarrier();
 #endif
     }
-    let buffer = {{steps}}u % {{buffers}}u;
+    let buffer = {{steps}} % {{buffers}}u;
     a_stash(buffer);
     b_stash(buffer);
     workgroupBarrier();

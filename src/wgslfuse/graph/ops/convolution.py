@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 
 from wgslfuse.core.arrays import Array
+from wgslfuse.core.dynamic import is_dynamic
 from wgslfuse.core.errors import SpecError
 from wgslfuse.core.index import MAX_ELEMENTS, Index, restride
 from wgslfuse.core.shapes import Shape, show_shape
@@ -126,6 +127,11 @@ def _conv2d_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]
         raise SpecError(
             f"cannot convolve {show_shape(x)} with {show_shape(weight)}",
             hint="conv2d takes [n, in, h, w] and a weight of [out, in // groups, h, w]",
+        )
+    if is_dynamic(*x[-3:], *weight):
+        raise SpecError(
+            f"cannot convolve {show_shape(x)} with {show_shape(weight)}",
+            hint="of a convolution's axes, only the batch may be dynamic",
         )
     if groups < 1 or x[-3] % groups or weight[0] % groups:
         raise SpecError(

@@ -11,6 +11,7 @@ import numpy as np
 
 from wgslfuse.core.arrays import Array
 from wgslfuse.core.dtypes import F32_MAX
+from wgslfuse.core.dynamic import most
 from wgslfuse.core.errors import SpecError
 from wgslfuse.core.shapes import Shape
 from wgslfuse.graph.nodes import Attrs, Node
@@ -57,14 +58,14 @@ def _moments(op: Build, x: Node, axis: Axes) -> tuple[Node, Node, Node]:
 
 def _lower_var(op: Build, x: Node, axis: Axes, keepdims: bool, correction: float) -> Node:
     count = _count(x, axis)
-    variance = op("mul", _moments(op, x, axis)[2], count / (count - correction))
+    variance = op("mul", _moments(op, x, axis)[2], op("div", count, op("sub", count, correction)))
     return op("reshape", variance, reduced_shape([x], {"axis": axis, "keepdims": keepdims})[0])
 
 
 def _var_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]:
     shape, attrs = reduced_shape(operands, attrs)
     count = _count(operands[0], attrs["axis"])
-    if not -math.inf < attrs["correction"] < count:
+    if not -math.inf < attrs["correction"] < most(count):
         raise SpecError(
             f"the correction must be less than the number of values, which is {count}",
             hint="correction=0 gives the population's variance",

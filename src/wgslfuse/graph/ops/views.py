@@ -1,14 +1,17 @@
 """Ops that only rearrange elements. They cost nothing: they change the addresses of loads."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from math import prod
 from types import EllipsisType
 
 import numpy as np
 
 from wgslfuse.core.arrays import Array
+from wgslfuse.core.dynamic import always_le, is_dynamic, least, most
 from wgslfuse.core.errors import SpecError
-from wgslfuse.core.shapes import Shape, row_major_strides, show_shape
+from wgslfuse.core.shapes import Shape, ceil_div, row_major_strides, show_shape
 from wgslfuse.graph.nodes import Attrs, Node
 from wgslfuse.graph.op import Concat, Layout, View, resolve_axis
 from wgslfuse.graph.params import Kind, Param
@@ -16,11 +19,24 @@ from wgslfuse.graph.params import Kind, Param
 Subscript = int | slice | EllipsisType | None
 
 
+@dataclass(frozen=True)
+class Stretch:
+    """A `range` whose ends may be dynamic."""
+
+    start: int
+    stop: int
+    step: int = 1
+
+
+Pick = int | range | Stretch | None
+
+
 def _reshape(source: Shape, attrs: Attrs) -> Layout:
     wanted, size = attrs["shape"], prod(source)
     known = prod(extent for extent in wanted if extent != -1)
-    shape = tuple(size // max(known, 1) if extent == -1 else extent for extent in wanted)
-    if wanted.count(-1) > 1 or prod(shape) != size or min(shape, default=1) < 1:
+    inferred = size // known if least(known) > 0 else 0
+    shape = tuple(inferred if extent == -1 else extent for extent in wanted)
+    if wanted.count(-1) > 1 or prod(shape) != size or min(map(least, shape), default=1) < 1:
         raise SpecError(f"cannot reshape {show_shape(source)} to {show_shape(wanted)}")
     return Layout(shape, row_major_strides(shape))
 
@@ -50,13 +66,14 @@ def _slice(source: Shape, attrs: Attrs) -> Layout:
             continue
         positions = range(1) if pick is None else pick
         offset += positions.start * stride
-        shape.append(len(positions))
+        shape.append(ceil_div(positions.stop - positions.start, positions.step))
         strides.append(positions.step * stride)
     return Layout(tuple(shape), tuple(strides), offset)
 
 
-def _slice_reference(x: Array, key: Sequence[int | range | None]) -> Array:
-    return x[tuple(slice(p.start, p.stop, p.step) if isinstance(p, range) else p for p in key)]
+def _slice_reference(x: Array, key: Sequence[Pick]) -> Array:
+    picks = [slice(p.start, p.stop, p.step) if isinstance(p, range | Stretch) else p for p in key]
+    return x[tuple(picks)]
 
 
 SLICE = View("slice", (Param("x"),), "x[...]", _slice_reference, _slice)
@@ -71,31 +88,50 @@ def subscript(x: Node, key: Sequence[Subscript]) -> Node:
     if key.count(...) > 1:
         raise SpecError("an index may hold one '...' at most")
     extents = iter(x.shape)
-    resolved: list[int | range | None] = []
+    resolved: list[Pick] = []
     for pick in key if ... in key else [*key, ...]:
         if isinstance(pick, EllipsisType):
-            resolved += [range(next(extents)) for _ in range(unnamed)]
+            resolved += [_resolve(slice(None), next(extents)) for _ in range(unnamed)]
         else:
             resolved.append(None if pick is None else _resolve(pick, next(extents)))
     return SLICE.node([x], {"key": tuple(resolved)})
 
 
-def _resolve(pick: int | slice, extent: int) -> int | range:
+def _resolve(pick: int | slice, extent: int) -> Pick:
     if isinstance(pick, int):
-        if not -extent <= pick < extent:
-            raise SpecError(f"index {pick} is out of range for an axis of {extent}")
-        return pick % extent
+        position = _from_start(pick, extent)
+        if not _ascend(-1, position, extent):
+            may = "may be" if is_dynamic(pick, extent) else "is"
+            raise SpecError(f"index {pick} {may} out of range for an axis of {extent}")
+        return position
     if pick.step is not None and pick.step < 1:
         raise SpecError("a slice's step must be positive")
+    if is_dynamic(extent, pick.start, pick.stop):
+        start = _from_start(pick.start or 0, extent)
+        stop = _from_start(extent if pick.stop is None else pick.stop, extent)
+        if not _ascend(-1, start, stop, extent + 1):
+            raise SpecError(
+                f"the slice {start}:{stop} may be empty, or pass the end of an axis of {extent}",
+                hint="it must hold for every value of the dynamic dims, from 1 up",
+            )
+        return Stretch(start, stop, pick.step or 1)
     if not (positions := range(extent)[pick]):
         raise SpecError(f"this slice of an axis of {extent} is empty")
     return positions
 
 
+def _from_start(position: int, extent: int) -> int:
+    return position + extent if most(position) < 0 else position
+
+
+def _ascend(*positions: int) -> bool:
+    return all(always_le(a + 1, b) for a, b in pairwise(positions))
+
+
 OPS = (
     View(
         "reshape",
-        (Param("x"), Param("shape", Kind.INTEGERS)),
+        (Param("x"), Param("shape", Kind.SHAPE)),
         "x in another shape; one extent may be -1",
         lambda x, shape: x.reshape(shape),
         _reshape,

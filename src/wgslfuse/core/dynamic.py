@@ -1,0 +1,280 @@
+"""Extents that are set at run time, and what can be proved of them.
+
+A `Dynamic` is an `int` that keeps its formula, so shapes and strides are worked out by the same
+code whether or not they are known.
+
+- Arithmetic, `==` and `always_le` go by the formula. They hold for every value that the dims may
+  take, so `n % 4 == 0` is a proof.
+- `<`, `min`, `max`, `range` and `int` see the value at the size that is being built. That is right
+  for choosing what is fastest, and never for what a kernel must get right.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import product
+
+from wgslfuse.core.rules import OPERATIONS, Operation, Rule
+from wgslfuse.core.uniforms import Field
+
+
+@dataclass(frozen=True)
+class _Unsolved:
+    """A `div`, `mod`, `min` or `max` that is no polynomial."""
+
+    op: str
+    a: int
+    b: int
+
+
+_Factor = Field | _Unsolved
+_Monomial = tuple[_Factor, ...]
+_Term = tuple[_Monomial, int]
+
+
+class Dynamic(int):
+    """A polynomial in dims, with its terms of highest degree first."""
+
+    terms: tuple[_Term, ...]
+
+    @staticmethod
+    def of(dim: Field) -> int:
+        return _total([((dim,), 1)])
+
+    def __add__(self, other: int) -> int:
+        return _total(self.terms + _terms(other)) if isinstance(other, int) else NotImplemented
+
+    def __mul__(self, other: int) -> int:
+        if not isinstance(other, int):
+            return NotImplemented
+        return _total((a + b, m * n) for (a, m), (b, n) in product(self.terms, _terms(other)))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> int:
+        return self * -1
+
+    def __sub__(self, other: int) -> int:
+        return self + -other
+
+    def __rsub__(self, other: int) -> int:
+        return -self + other
+
+    def __divmod__(self, other: int) -> tuple[int, int]:
+        return _divide(self, other)
+
+    def __rdivmod__(self, other: int) -> tuple[int, int]:
+        return _divide(other, self)
+
+    def __floordiv__(self, other: int) -> int:
+        return _divide(self, other)[0]
+
+    def __rfloordiv__(self, other: int) -> int:
+        return _divide(other, self)[0]
+
+    def __mod__(self, other: int) -> int:
+        return _divide(self, other)[1]
+
+    def __rmod__(self, other: int) -> int:
+        return _divide(other, self)[1]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Dynamic) and self.terms == other.terms
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.terms)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __str__(self) -> str:
+        return _text(self, str, lambda dim: dim.name).replace("/", "//")
+
+    def __format__(self, _: str) -> str:
+        return str(self)
+
+    def __repr__(self) -> str:
+        return _text(self, str, lambda dim: f"{dim.member}({dim.value} of {dim.largest})")
+
+    @cached_property
+    def bounds(self) -> tuple[int, int]:
+        """Each factor is its least value plus an excess, which shows that `a * b - a >= 0`."""
+        expanded: dict[_Monomial, int] = defaultdict(int)
+        for monomial, scale in self.terms:
+            for picks in product((False, True), repeat=len(monomial)):
+                pairs = list(zip(monomial, picks, strict=True))
+                least = math.prod(_range(factor)[0] for factor, excess in pairs if not excess)
+                expanded[tuple(factor for factor, excess in pairs if excess)] += scale * least
+        low = high = expanded.pop((), 0)
+        for monomial, scale in expanded.items():
+            reach = scale * math.prod(most - least for least, most in map(_range, monomial))
+            low, high = low + min(reach, 0), high + max(reach, 0)
+        return low, high
+
+
+def is_dynamic(*extents: int) -> bool:
+    return Dynamic in map(type, extents)
+
+
+def least(extent: int) -> int:
+    return extent.bounds[0] if isinstance(extent, Dynamic) else extent
+
+
+def most(extent: int) -> int:
+    return extent.bounds[1] if isinstance(extent, Dynamic) else extent
+
+
+def always_le(a: int, b: int) -> bool:
+    return least(b - a) >= 0
+
+
+def minimum(a: int, b: int) -> int:
+    return a if always_le(a, b) else b if always_le(b, a) else _unsolved("min", a, b)
+
+
+def maximum(a: int, b: int) -> int:
+    return b if always_le(a, b) else a if always_le(b, a) else _unsolved("max", a, b)
+
+
+def common_factor(a: int, b: int) -> int:
+    """One that always divides both: the greatest, unless both are sums."""
+    if not is_dynamic(a, b):
+        return math.gcd(a, b)
+    for candidate, other in ((a, b), (b, a)):
+        if least(candidate) > 0 and other % candidate == 0:
+            return candidate
+    terms = _terms(a) + _terms(b)
+    shared = reduce(Counter.__and__, (Counter(monomial) for monomial, _ in terms))
+    factors = tuple(factor for factor in shared.elements() if _range(factor)[0] > 0)
+    return _total([(factors, math.gcd(*(scale for _, scale in terms)))])
+
+
+def long_division(a: int, b: int) -> tuple[int, int]:
+    """`(whole, rest)` with `a == whole * b + rest`: `divmod`, as far as the formulas divide."""
+    whole, rest = 0, a
+    while is_dynamic(rest, b) and (step := _leading_quotient(rest, b)):
+        whole, rest = whole + step, rest - step * b
+    if not is_dynamic(rest, b):
+        return whole + rest // b, rest % b
+    return (whole - 1, rest + b) if _is_remainder(rest + b, b) else (whole, rest)
+
+
+def u32(extent: int) -> str:
+    """Its WGSL, fit to stand beside any operator."""
+    if not isinstance(extent, Dynamic):
+        return f"{extent}u"
+    return _operand(extent, lambda number: f"{number}u", lambda dim: dim.wgsl)
+
+
+def rule_for(extent: int) -> Rule:
+    def of_factor(factor: _Factor) -> Rule:
+        if isinstance(factor, Field):
+            return factor.name
+        return Operation(factor.op, (rule_for(factor.a), rule_for(factor.b)))
+
+    total: Rule = 0
+    for monomial, scale in sorted(_terms(extent), key=lambda term: term[1] < 0):
+        factors = [*map(of_factor, monomial), *[abs(scale)] * (abs(scale) != 1 or not monomial)]
+        term = reduce(lambda a, b: Operation("mul", (a, b)), factors)
+        op = "add" if scale > 0 else "sub"
+        total = term if (total, op) == (0, "add") else Operation(op, (total, term))
+    return total
+
+
+def _terms(extent: int) -> tuple[_Term, ...]:
+    return extent.terms if isinstance(extent, Dynamic) else (((), extent),)
+
+
+def _total(terms: Iterable[_Term]) -> int:
+    scales: dict[_Monomial, int] = defaultdict(int)
+    for monomial, scale in terms:
+        scales[tuple(sorted(monomial, key=repr)) if len(monomial) > 1 else monomial] += scale
+    kept = [(monomial, scale) for monomial, scale in scales.items() if scale]
+    value = sum(scale * math.prod(map(_value, monomial)) for monomial, scale in kept)
+    if not any(monomial for monomial, _ in kept):
+        return value
+    if len(kept) > 1:
+        kept.sort(key=lambda term: (-len(term[0]), list(map(repr, term[0]))))
+    total = Dynamic(value)
+    total.terms = tuple(kept)
+    return total
+
+
+def _unsolved(op: str, a: int, b: int) -> int:
+    low, high = _range(factor := _Unsolved(op, a, b))
+    return low if low == high else _total([((factor,), 1)])
+
+
+def _value(factor: _Factor) -> int:
+    if isinstance(factor, Field):
+        return int(factor.value)
+    return OPERATIONS[factor.op](int(factor.a), int(factor.b))
+
+
+def _range(factor: _Factor) -> tuple[int, int]:
+    if isinstance(factor, Field):
+        assert factor.largest is not None
+        return 1, factor.largest
+    if factor.op == "mod":
+        return 0, most(factor.b) - 1
+    # A divisor is at least 1, even where its bounds cannot show that.
+    floor = 1 if factor.op == "div" else -math.inf
+    ends = [
+        OPERATIONS[factor.op](a, int(max(b, floor)))
+        for a in (least(factor.a), most(factor.a))
+        for b in (least(factor.b), most(factor.b))
+    ]
+    return min(ends), max(ends)
+
+
+def _divide(a: int, b: int) -> tuple[int, int]:
+    whole, rest = long_division(a, b)
+    if _is_remainder(rest, b):
+        return whole, rest
+    if least(rest) < 0:  # As a u32, it would wrap.
+        whole, rest = 0, a
+    return whole + _unsolved("div", rest, b), _unsolved("mod", rest, b)
+
+
+def _is_remainder(rest: int, divisor: int) -> bool:
+    return least(rest) >= 0 and always_le(rest + 1, divisor)
+
+
+def _leading_quotient(a: int, b: int) -> int:
+    """The first term of `a` that the leading term of `b` divides, divided by it. Else 0."""
+    leading, leading_scale = _terms(b)[0]
+    for monomial, scale in _terms(a):
+        if scale % leading_scale == 0 and Counter(leading) <= Counter(monomial):
+            factors = tuple((Counter(monomial) - Counter(leading)).elements())
+            return _total([(factors, scale // leading_scale)])
+    return 0
+
+
+def _text(extent: int, number: Callable[[int], str], dim: Callable[[Field], str]) -> str:
+    def of_factor(factor: _Factor) -> str:
+        if isinstance(factor, Field):
+            return dim(factor)
+        if symbol := {"div": "/", "mod": "%"}.get(factor.op):
+            return f"({_operand(factor.a, number, dim)} {symbol} {_operand(factor.b, number, dim)})"
+        return f"{factor.op}({_text(factor.a, number, dim)}, {_text(factor.b, number, dim)})"
+
+    added: list[str] = []
+    taken: list[str] = []
+    for monomial, scale in _terms(extent):
+        times = [number(abs(scale))] * (abs(scale) != 1 or not monomial)
+        (added if scale >= 0 else taken).append(" * ".join([*map(of_factor, monomial), *times]))
+    return " - ".join([" + ".join(added) or number(0), *taken])
+
+
+def _operand(extent: int, number: Callable[[int], str], dim: Callable[[Field], str]) -> str:
+    [(monomial, scale), *others] = _terms(extent)
+    is_one_factor = not others and (not monomial or (len(monomial), scale) == (1, 1))
+    return _text(extent, number, dim) if is_one_factor else f"({_text(extent, number, dim)})"
