@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
 
@@ -115,7 +115,21 @@ class _Model:
                 axes = list(range(len(node.shape)))
                 axes[attrs["a"]], axes[attrs["b"]] = axes[attrs["b"]], axes[attrs["a"]]
                 return self._add("Transpose", x, perm=axes)
+            case "permute":
+                return self._add("Transpose", x, perm=[a % len(node.shape) for a in attrs["axes"]])
+            case "slice":
+                return self._reshape(
+                    self._slice(x, attrs["key"], node.operands[0].shape), node.shape
+                )
+            case "stack":
+                shape = (*node.shape[: attrs["axis"]], 1, *node.shape[attrs["axis"] + 1 :])
+                return self._add("Concat", *(self._reshape(o, shape) for o in operands), **attrs)
         raise NotComparableError(f"no translation of {name}")
+
+    def _slice(self, x: str, key: Sequence[int | range | None], shape: tuple[int, ...]) -> str:
+        picks = [range(p, p + 1) if isinstance(p, int) else p for p in key if p is not None]
+        cut = [(p.start, p.stop, i, p.step) for i, p in enumerate(picks) if len(p) < shape[i]]
+        return self._add("Slice", x, *map(self._constant, np.array(cut).T)) if cut else x
 
     def _reshape(self, x: str, shape: tuple[int, ...]) -> str:
         return self._add("Reshape", x, self._constant(np.array(shape, np.int64)))

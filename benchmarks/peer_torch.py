@@ -76,6 +76,7 @@ OPS: dict[str, Callable[..., Operand]] = {
     "transpose": lambda x, a, b: x.transpose(a, b),
     "permute": lambda x, axes: x.permute(axes),
     "concat": lambda *tensors, axis: torch.cat(tensors, axis),
+    "stack": lambda *tensors, axis: torch.stack(tensors, axis),
     "slice": _slice,
 }
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -88,15 +88,15 @@ class Field:
         return found
 
     def compare(self, spec: wgslfuse.Spec, case: Case) -> Comparison:
-        result, graph = Comparison(case), spec.graph(case)
+        result, graph, fixed = Comparison(case), spec.graph(case), _fixed_graph(spec, case)
         with result.catching(), ExitStack() as held, ThreadPoolExecutor() as pool:
             inputs = generate_inputs(graph)
             # Side by side, since uploading and compiling take far longer than the race.
             own = pool.submit(self._enter, graph, case, inputs, held)
-            onnx = pool.submit(_entered, self._onnx, graph, inputs, case.dtype)
+            onnx = pool.submit(_entered, self._onnx, fixed, inputs, case.dtype)
             entrants = {
-                EAGER: _entered(self._torch, graph, inputs, False),
-                COMPILED: _entered(self._torch, graph, inputs, True),
+                EAGER: _entered(self._torch, fixed, inputs, False),
+                COMPILED: _entered(self._torch, fixed, inputs, True),
                 ORT: onnx.result(),
             }
             bound = AGREEMENT * (spec.tolerance or TOLERANCES[case.dtype])
@@ -138,6 +138,12 @@ class Field:
             peer = result.peers[name]
             peer.median_us, peer.spread = best.median_us, best.spread
             peer.ratio = best.median_us / ours.median_us if peer.status == "ok" else None
+
+
+def _fixed_graph(spec: wgslfuse.Spec, case: Case) -> Graph:
+    """Peers take dynamic dims and params as constants, which can only help them."""
+    numbers = {field.name: field.value for field in spec.graph(case).uniforms}
+    return replace(spec, dynamic={}, params=()).graph(replace(case, dims={**case.dims, **numbers}))
 
 
 def _entered(module: ModuleType | ImportError, *arguments: object) -> Entrant | PeerResult:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from wgslfuse.bench.accuracy import Reference
 from wgslfuse.bench.checking import check_program
 from wgslfuse.bench.data import generate_inputs
 from wgslfuse.compiler.program import compile_graph
@@ -92,6 +93,17 @@ class Harness:
         for program in programs:
             self.check_program(program)
         return programs[0]
+
+    def check_at(self, spec, program, **values):
+        """Holds one build to the reference, at other values of its dynamic dims."""
+        plan = program.plan.at(values)
+        graph = spec.graph(plan.case)
+        twins = dict(zip(program.fusion.graph.nodes(), graph.nodes(), strict=True))
+        rounding = {twins[node]: dtype for node, dtype in program.fusion.rounding.items()}
+        inputs = generate_inputs(graph)
+        outputs = run_plan(self.device, plan, inputs, poison=True)
+        deviations = Reference(graph, inputs, rounding, plan.case.dtype, None).compare(outputs)
+        assert not [str(d) for d in deviations if d.is_wrong], values
 
     def check_program(self, program):
         deviations = check_program(self.device, program, generate_inputs(program.fusion.graph))

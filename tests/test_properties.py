@@ -1,160 +1,33 @@
 """Random graphs on awkward shapes: fused and unfused must both match the reference."""
 
-import math
-import os
-
+from drawing import EXAMPLES, Drawing, shapes
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import graph_of, spec_of
-
-EXAMPLES = int(os.environ.get("WGSLFUSE_TEST_EXAMPLES", "40"))
-EXTENTS = [1, 2, 3, 4, 8, 12, 16, 33, 64, 255, 257, 4097]
-MOST_ELEMENTS = 150_000
-
-# Smooth and well conditioned, so that any error past the tolerance is a fault and not rounding.
-UNARY = ["tanh({})", "sigmoid({})", "gelu({})", "sin({})", "-{}", "{} * 0.5 + 1", "abs({})"]
-BINARY = ["{} + {}", "{} * tanh({})", "maximum({}, {})", "{} - 0.25 * sigmoid({})"]
-REDUCTIONS = ["mean(abs({}), {})", "max({}, {})", "min({}, {})", "logsumexp({}, {})"]
-
-
-@st.composite
-def shapes(draw):
-    shape = []
-    for _ in range(draw(st.integers(1, 4))):
-        fitting = [extent for extent in EXTENTS if extent * math.prod(shape) <= MOST_ELEMENTS]
-        shape.append(draw(st.sampled_from(fitting)))
-    return draw(st.permutations(shape))
-
-
-class Drawing:
-    """A spec under construction. Each method draws one step on the value `name`."""
-
-    def __init__(self, draw):
-        self.draw = draw
-        self.inputs = {"x": draw(shapes())}
-        self.shapes = dict(self.inputs)
-        self.steps = []
-
-    def pick(self, choices):
-        return self.draw(st.sampled_from(list(choices)))
-
-    def new_input(self, shape):
-        name = f"in{len(self.inputs)}"
-        self.inputs[name] = list(shape)
-        return name
-
-    def axes(self, shape):
-        return self.draw(st.lists(st.integers(0, len(shape) - 1), min_size=1, unique=True))
-
-    def unary(self, name, shape):
-        return self.pick(UNARY).format(name)
-
-    def with_an_input(self, name, shape):
-        tail = shape[self.draw(st.integers(0, len(shape))) :]
-        other = self.new_input(self.pick([extent, extent, 1]) for extent in tail)
-        return self.pick(BINARY).format(name, other)
-
-    def with_a_value(self, name, shape):
-        def fits(other):
-            pairs = zip(shape[::-1], other[::-1], strict=False)
-            return len(other) <= len(shape) and all(b in (1, a) for a, b in pairs)
-
-        return self.pick(BINARY).format(
-            name, self.pick(k for k, s in self.shapes.items() if fits(s))
-        )
-
-    def reduction(self, name, shape):
-        return self.pick(REDUCTIONS).format(name, f"{self.axes(shape)}, {self.pick([True, False])}")
-
-    def statistic(self, name, shape):
-        axes = self.axes(shape)
-        statistic = self.pick([f"var({name}, {axes}, true, 0)", f"sum(abs({name}), {axes}, true)"])
-        return f"{name} * rsqrt(1 + {statistic})"
-
-    def row_op(self, name, shape):
-        axis, weight = self.pick(range(len(shape))), self.new_input(shape[-1:])
-        return self.pick(
-            [
-                f"softmax(tanh({name}), {axis})",
-                f"log_softmax({name}, {axis})",
-                f"layer_norm({name}, {weight}, 1, eps=0.1)",
-                f"rms_norm({name}, {weight}, eps=0.1)",
-            ]
-        )
-
-    def matvec(self, name, shape):
-        matrix = self.new_input([self.pick([1, 3, 8]), shape[-1]])
-        return f"matvec(abs({matrix}), sigmoid({name})) / {shape[-1]}"
-
-    def matmul(self, name, shape):
-        extent = self.pick(e for e in EXTENTS if e * math.prod(shape) <= 8 * MOST_ELEMENTS)
-        if self.pick([True, False]):
-            batch = [self.pick([n, 1]) for n in shape[self.pick([0, 1, 9]) : -2]]
-            other = self.new_input([*batch, shape[-1], extent])
-            return f"sigmoid({name}) @ abs({other}) / {shape[-1]}"
-        depth = shape[-2:][0]
-        return f"abs({self.new_input([extent, depth])}) @ sigmoid({name}) / {depth}"
-
-    def linear(self, name, shape):
-        out = self.pick(e for e in EXTENTS if e * math.prod(shape) <= 8 * MOST_ELEMENTS)
-        weight, bias = self.new_input([out, shape[-1]]), self.new_input([out])
-        return f"linear(abs({name}), abs({weight}), abs({bias})) / {shape[-1]}"
-
-    def conv2d(self, name, shape):
-        *_, channels, height, width = (1, 1, *shape)
-        groups = self.pick([1, channels])
-        taps, dilation = [self.pick([1, 2, 3]) for _ in "hw"], self.pick([1, 1, 2])
-        padding = [
-            max(self.pick([0, 1, 2]), (count - 1) * dilation + 1 - extent)
-            for count, extent in zip(taps, (height, width), strict=True)
-        ]
-        out = groups * self.pick([1, 2, 9])
-        weight = self.new_input([out, channels // groups, *taps])
-        images = f"reshape(abs({name}), [-1, {channels}, {height}, {width}])"
-        options = f"{self.pick([1, 1, 2, [1, 3]])}, {padding}, {dilation}, {groups}"
-        return f"conv2d({images}, abs({weight}), 1, {options}) / {channels // groups * 9}"
-
-    def permute(self, name, shape):
-        return f"permute({name}, {self.draw(st.permutations(range(len(shape))))})"
-
-    def reshape(self, name, shape):
-        return f"reshape({name}, {self.pick([[-1], list(shape[::-1]), [-1, shape[0]]])})"
-
-    def slice(self, name, shape):
-        def part(extent):
-            start = self.pick([0, 1, extent // 2]) % extent
-            return self.pick(
-                [":", f"{start}:", f"{start}::{self.pick([2, 3])}", f":{start + 1}", start]
-            )
-
-        return f"{name}[{', '.join(str(part(extent)) for extent in shape)}, None]"
-
-    def concat(self, name, shape):
-        axis = self.pick(range(len(shape)))
-        other = self.new_input([*shape[:axis], self.pick([1, 3, 8]), *shape[axis + 1 :]])
-        return f"concat([{self.pick([f'{name}, {other}', f'{other}, {name}, {other}'])}], {axis})"
-
-    def add_step(self):
-        name = self.pick([list(self.shapes)[-1]] * 4 + list(self.shapes))
-        shape = self.shapes[name]
-        kinds = [self.unary, self.with_an_input, self.with_a_value]
-        if 0 < len(shape) < 6 and math.prod(shape) <= MOST_ELEMENTS:
-            kinds += [self.reduction, self.statistic, self.row_op] * 2
-            kinds += [self.matmul, self.linear, self.conv2d]
-            kinds += [self.matvec, self.permute, self.reshape, self.slice, self.concat]
-        result = f"v{len(self.steps)}"
-        self.steps.append(f"{result} = {self.pick(kinds)(name, shape)}")
-        self.shapes[result] = graph_of(spec_of(self.inputs, *self.steps)).outputs[0].node.shape
+from support import program_of, spec_of
 
 
 @st.composite
 def specs(draw):
-    drawing = Drawing(draw)
-    for _ in range(draw(st.integers(1, 6))):
-        drawing.add_step()
-    *earlier, last = drawing.shapes
-    extra = draw(st.lists(st.sampled_from(earlier), max_size=2, unique=True))
-    return drawing.inputs, drawing.steps, [last, *extra]
+    return Drawing(draw, draw(shapes())).with_steps().spec()
+
+
+@st.composite
+def dynamic_specs(draw):
+    """Some of the first input's extents vary, up to the drawn shape. Also gives values to try."""
+    shape = draw(shapes())
+    axes = draw(st.lists(st.integers(0, len(shape) - 1), min_size=1, max_size=2, unique=True))
+    largest = {}
+    for name, axis in zip("nm", axes, strict=False):
+        times = draw(st.sampled_from([k for k in (1, 1, 2, 4, 8) if k <= shape[axis]]))
+        largest[name] = max(2, shape[axis] // times)
+        shape[axis] = f"{times} * {name}"
+
+    def values():
+        return {name: draw(st.integers(1, top) | st.just(top)) for name, top in largest.items()}
+
+    sizes = {"built": values(), "largest": largest}
+    drawing = Drawing(draw, shape, sizes=sizes, dynamic=list(largest))
+    return drawing.with_steps().spec(), [dict.fromkeys(largest, 1), values(), largest]
 
 
 @st.composite
@@ -199,6 +72,14 @@ def test_random_contractions_match_the_reference_under_any_settings(form, drawn,
 
 @settings(max_examples=EXAMPLES)
 @given(specs())
-def test_random_graphs_match_the_reference(form, drawn):
-    inputs, steps, outputs = drawn
-    form.check(spec_of(inputs, *steps, outputs=outputs))
+def test_random_graphs_match_the_reference(form, spec):
+    form.check(spec)
+
+
+@settings(max_examples=EXAMPLES // 3)
+@given(dynamic_specs(), st.booleans())
+def test_one_build_of_a_random_graph_serves_every_size(form, drawn, unfused):
+    spec, tried = drawn
+    program = program_of(spec, form.dtype, form.target, not unfused)
+    for values in tried:
+        form.check_at(spec, program, **values)

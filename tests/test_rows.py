@@ -148,3 +148,7 @@ def test_packed_rows_that_share_words(device, shape, dispatches):
     program = Harness(device, "packed").check(spec_of({"x": shape}, "layer_norm"), [True])
     assert len(program.plan.dispatches) == dispatches
     assert ("atomicOr" in program.plan.dispatches[-1].source) == (dispatches == 1)
+
+
+def test_a_row_read_backwards_beside_a_broadcast_whose_period_is_no_step(form):
+    form.check(spec_of({"x": [2, 12, 3000], "bias": [3000]}, "softmax(x + bias, [1, 2])"), [True])

@@ -9,6 +9,7 @@ import wgslfuse
 
 DISPATCHES = {
     "adam_step": (1, 12),
+    "adamw": (1, 15),
     "add_layer_norm": (1, 2),
     "add_rms_norm": (1, 2),
     "attention_scores": (1, 2),
@@ -16,6 +17,7 @@ DISPATCHES = {
     "bias_gelu": (1, 2),
     "chain8": (1, 8),
     "conv_relu": (1, 2),
+    "decode_attention": (4, 6),
     "depthwise_hardswish": (1, 2),
     "image_normalize": (1, 3),
     "masked_softmax": (1, 3),
@@ -23,7 +25,10 @@ DISPATCHES = {
     "matvec_relu": (1, 3),
     "mlp": (3, 9),
     "mse_loss": (2, 4),
+    "rope_half": (1, 7),
+    "rope_interleaved": (1, 8),
     "swiglu": (1, 2),
+    "swiglu_mlp": (3, 5),
     "vocab_log_softmax": (3, 4),
 }
 

@@ -86,3 +86,10 @@ def test_more_pieces_than_bindings(form):
 def test_a_tall_stack_of_views_does_not_blow_up(f32, step):
     plan = f32.check(spec_of({"x": [6, 10]}, *[step] * 24), [True]).plan
     assert sum(len(dispatch.source) for dispatch in plan.dispatches) < 200_000
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_stack(form, axis):
+    x = np.arange(24.0).reshape(4, 6)
+    result = form.run({"x": x}, f"stack([x, -x, x + 1], {axis})")
+    np.testing.assert_array_equal(result, np.stack([x, -x, x + 1], axis))

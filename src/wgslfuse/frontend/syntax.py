@@ -123,7 +123,8 @@ def _chain_step(entry: Fields) -> ChainStep:
     if isinstance(value, Fields):
         keywords = tuple((name, parse_argument(item)) for name, item in value.pairs)
         return ChainStep(op, key.span, keywords=keywords)
-    if op.params[-1].kind is Kind.INTEGERS:  # For `reshape` and `permute`, a list is one argument.
+    # For `reshape` and `permute`, a list is one argument.
+    if op.params[-1].kind in (Kind.SHAPE, Kind.INTEGERS):
         return ChainStep(op, key.span, (parse_argument(value),))
     return ChainStep(op, key.span, parse_list(value) if as_list(value) else ())
 

@@ -13,7 +13,7 @@ from wgslfuse.core.dynamic import always_le, is_dynamic, least, most
 from wgslfuse.core.errors import SpecError
 from wgslfuse.core.shapes import Shape, ceil_div, row_major_strides, show_shape
 from wgslfuse.graph.nodes import Attrs, Node
-from wgslfuse.graph.op import Concat, Layout, View, resolve_axis
+from wgslfuse.graph.op import MAX_RANK, Build, Composite, Concat, Layout, View, resolve_axis
 from wgslfuse.graph.params import Kind, Param
 
 Subscript = int | slice | EllipsisType | None
@@ -128,6 +128,26 @@ def _ascend(*positions: int) -> bool:
     return all(always_le(a + 1, b) for a, b in pairwise(positions))
 
 
+def _stack_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]:
+    first = operands[0].shape
+    for other in (operand.shape for operand in operands):
+        if other != first:
+            raise SpecError(f"cannot stack {show_shape(first)} and {show_shape(other)}")
+    if len(first) >= MAX_RANK:
+        raise SpecError(f"a tensor may have at most {MAX_RANK} axes")
+    axis = resolve_axis(attrs["axis"], (*first, len(operands)))
+    return (*first[:axis], len(operands), *first[axis:]), {"axis": axis}
+
+
+def _lower_stack(op: Build, *tensors: Node, axis: int) -> Node:
+    shape = tensors[0].shape
+    return op(
+        "concat", [op("reshape", x, (*shape[:axis], 1, *shape[axis:])) for x in tensors], axis
+    )
+
+
+JOINS = (Param("tensors", Kind.TENSORS), Param("axis", Kind.INTEGER, 0))
+
 OPS = (
     View(
         "reshape",
@@ -152,8 +172,18 @@ OPS = (
     ),
     Concat(
         "concat",
-        (Param("tensors", Kind.TENSORS), Param("axis", Kind.INTEGER, 0)),
+        JOINS,
         "the tensors, joined along an axis",
         lambda *tensors, axis: np.concatenate(tensors, axis),
+    ),
+    Composite(
+        "stack",
+        JOINS,
+        "the tensors, side by side along a new axis",
+        lambda *tensors, axis: np.stack(tensors, axis),
+        "view",
+        _stack_shape,
+        _lower_stack,
+        lambda node: [node.attrs["axis"] > 0] * len(node.operands),
     ),
 )
