@@ -1,0 +1,47 @@
+"""Checks a user's arrays, and gives them the form in which they are stored."""
+
+import warnings
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wgslfuse.core.arrays import Array, to_storage
+from wgslfuse.core.device_array import DeviceArray
+from wgslfuse.core.dtypes import F16_MAX, DType
+from wgslfuse.core.errors import InputError
+from wgslfuse.core.shapes import Shape, show_shape
+from wgslfuse.graph.op import MAX_RANK
+
+
+def as_numbers(what: str, values: ArrayLike) -> Array:
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} is not an array: {error}") from None
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"{what} must hold real numbers, and its dtype is {array.dtype}")
+    return array
+
+
+def check_shape(what: str, shape: Shape) -> None:
+    if min(shape, default=1) < 1:
+        raise InputError(f"{what} is empty: its shape is {show_shape(shape)}")
+    if len(shape) > MAX_RANK:
+        raise InputError(f"{what} has {len(shape)} axes, and a tensor may have at most {MAX_RANK}")
+
+
+def storage_for(array: Array | DeviceArray, wanted: DType | None = None) -> DType:
+    """A device array stays as it is. Unless one is `wanted`, only float16 is stored as f16."""
+    if isinstance(array, DeviceArray):
+        return array.dtype
+    return wanted or (DType.F16 if array.dtype.char == "e" else DType.F32)
+
+
+def stored(what: str, array: Array, dtype: DType) -> Array:
+    result = to_storage(array, dtype)
+    if dtype is DType.F16 and result is not array:
+        sizes = np.abs(array, dtype=np.float64)
+        if count := np.count_nonzero((sizes > F16_MAX) & np.isfinite(sizes)):
+            message = f"{what}: {count:,} values do not fit f16, and become ±65504"
+            warnings.warn(message, stacklevel=2)
+    return result

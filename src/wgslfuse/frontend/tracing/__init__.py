@@ -1,0 +1,1 @@
+"""Python functions into Graphs."""

@@ -1,0 +1,8 @@
+"""The ops, for use in a function under `wgslfuse.fuse`."""
+
+from wgslfuse.frontend.tracing.functions import op_function as _op_function
+from wgslfuse.graph.ops import OPS as _OPS
+
+__all__ = sorted(_OPS)
+
+globals().update({name: _op_function(op) for name, op in _OPS.items()})

@@ -1,0 +1,322 @@
+"""The ops, for use in a function under `wgslfuse.fuse`."""
+
+# Generated from the op table by `python -m wgslfuse.frontend.tracing.stub`.
+
+from collections.abc import Sequence
+from math import inf
+from typing import Literal
+
+from wgslfuse.frontend.tracing.traced import Operand, Traced
+
+__all__ = [
+    "abs",
+    "add",
+    "ceil",
+    "clamp",
+    "concat",
+    "conv2d",
+    "cos",
+    "div",
+    "elu",
+    "eq",
+    "erf",
+    "exp",
+    "floor",
+    "ge",
+    "gelu",
+    "gt",
+    "hardsigmoid",
+    "hardswish",
+    "layer_norm",
+    "le",
+    "leaky_relu",
+    "linear",
+    "log",
+    "log1p",
+    "log_softmax",
+    "logsumexp",
+    "lt",
+    "matmul",
+    "matvec",
+    "max",
+    "maximum",
+    "mean",
+    "min",
+    "minimum",
+    "mish",
+    "mul",
+    "ne",
+    "neg",
+    "permute",
+    "pow",
+    "reciprocal",
+    "relu",
+    "reshape",
+    "rms_norm",
+    "round",
+    "rsqrt",
+    "scale",
+    "sigmoid",
+    "sign",
+    "silu",
+    "sin",
+    "softmax",
+    "softplus",
+    "sqrt",
+    "square",
+    "sub",
+    "sum",
+    "tanh",
+    "transpose",
+    "var",
+    "where",
+]
+
+def add(x: Operand, y: Operand) -> Traced:
+    """Gives x + y."""
+
+def sub(x: Operand, y: Operand) -> Traced:
+    """Gives x - y."""
+
+def mul(x: Operand, y: Operand) -> Traced:
+    """Gives x * y."""
+
+def div(x: Operand, y: Operand) -> Traced:
+    """Gives x / y."""
+
+def pow(x: Operand, y: Operand) -> Traced:
+    """Gives x ** y, also for a negative or zero x."""
+
+def minimum(x: Operand, y: Operand) -> Traced:
+    """Gives the lesser of x and y."""
+
+def maximum(x: Operand, y: Operand) -> Traced:
+    """Gives the greater of x and y."""
+
+def scale(x: Operand, factor: Operand) -> Traced:
+    """Gives x * factor."""
+
+def neg(x: Operand) -> Traced:
+    """Gives -x."""
+
+def abs(x: Operand) -> Traced:
+    """Gives the magnitude of x."""
+
+def sign(x: Operand) -> Traced:
+    """Gives -1, 0 or 1."""
+
+def floor(x: Operand) -> Traced:
+    """Gives x rounded down."""
+
+def ceil(x: Operand) -> Traced:
+    """Gives x rounded up."""
+
+def round(x: Operand) -> Traced:
+    """Gives the nearest integer; ties go to the even one."""
+
+def square(x: Operand) -> Traced:
+    """Gives x * x."""
+
+def sqrt(x: Operand) -> Traced:
+    """Gives the square root."""
+
+def rsqrt(x: Operand) -> Traced:
+    """Gives 1 / sqrt(x)."""
+
+def reciprocal(x: Operand) -> Traced:
+    """Gives 1 / x."""
+
+def exp(x: Operand) -> Traced:
+    """Gives e ** x."""
+
+def log(x: Operand) -> Traced:
+    """Gives the natural logarithm."""
+
+def log1p(x: Operand) -> Traced:
+    """Gives log(1 + x), accurate near 0."""
+
+def sin(x: Operand) -> Traced:
+    """Gives the sine, in radians."""
+
+def cos(x: Operand) -> Traced:
+    """Gives the cosine, in radians."""
+
+def erf(x: Operand) -> Traced:
+    """Gives the error function."""
+
+def tanh(x: Operand) -> Traced:
+    """Gives the hyperbolic tangent."""
+
+def sigmoid(x: Operand) -> Traced:
+    """Gives 1 / (1 + exp(-x))."""
+
+def relu(x: Operand) -> Traced:
+    """Gives maximum(x, 0)."""
+
+def silu(x: Operand) -> Traced:
+    """Gives x * sigmoid(x)."""
+
+def softplus(x: Operand) -> Traced:
+    """Gives log(1 + exp(x))."""
+
+def mish(x: Operand) -> Traced:
+    """Gives x * tanh(softplus(x))."""
+
+def hardsigmoid(x: Operand) -> Traced:
+    """Gives clamp(x / 6 + 0.5, 0, 1)."""
+
+def hardswish(x: Operand) -> Traced:
+    """Gives x * hardsigmoid(x)."""
+
+def leaky_relu(x: Operand, alpha: Operand | None = 0.01) -> Traced:
+    """Gives x where x > 0, else alpha * x."""
+
+def elu(x: Operand, alpha: Operand | None = 1.0) -> Traced:
+    """Gives x where x > 0, else alpha * (exp(x) - 1)."""
+
+def gelu(x: Operand, approximate: Literal["none", "tanh"] = "none") -> Traced:
+    """Gives x times the normal distribution's CDF at x.
+
+    `approximate` is "none" or "tanh".
+    """
+
+def clamp(x: Operand, min: Operand | None = -inf, max: Operand | None = inf) -> Traced:
+    """Gives x held between min and max."""
+
+def where(cond: Operand, a: Operand, b: Operand) -> Traced:
+    """Gives a where cond is not 0, else b."""
+
+def lt(x: Operand, y: Operand) -> Traced:
+    """Gives 1 where x < y, else 0."""
+
+def le(x: Operand, y: Operand) -> Traced:
+    """Gives 1 where x <= y, else 0."""
+
+def gt(x: Operand, y: Operand) -> Traced:
+    """Gives 1 where x > y, else 0."""
+
+def ge(x: Operand, y: Operand) -> Traced:
+    """Gives 1 where x >= y, else 0."""
+
+def eq(x: Operand, y: Operand) -> Traced:
+    """Gives 1 where x == y, else 0."""
+
+def ne(x: Operand, y: Operand) -> Traced:
+    """Gives 1 where x != y, else 0."""
+
+def sum(x: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Traced:
+    """Gives the sum.
+
+    `axis` is an axis, or a list of axes; None is all of them. `keepdims` is True or False.
+    """
+
+def max(x: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Traced:
+    """Gives the greatest value.
+
+    `axis` is an axis, or a list of axes; None is all of them. `keepdims` is True or False.
+    """
+
+def min(x: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Traced:
+    """Gives the least value.
+
+    `axis` is an axis, or a list of axes; None is all of them. `keepdims` is True or False.
+    """
+
+def mean(x: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Traced:
+    """Gives the mean.
+
+    `axis` is an axis, or a list of axes; None is all of them. `keepdims` is True or False.
+    """
+
+def var(
+    x: Operand,
+    axis: int | Sequence[int] | None = None,
+    keepdims: bool = False,
+    correction: float = 1.0,
+) -> Traced:
+    """Gives squared deviations over count - correction.
+
+    `axis` is an axis, or a list of axes; None is all of them. `keepdims` is True or False.
+    `correction` is a number.
+    """
+
+def logsumexp(
+    x: Operand,
+    axis: int | Sequence[int] | None = None,
+    keepdims: bool = False,
+) -> Traced:
+    """Gives log(sum(exp(x))), with no overflow.
+
+    `axis` is an axis, or a list of axes; None is all of them. `keepdims` is True or False.
+    """
+
+def softmax(x: Operand, axis: int | Sequence[int] = -1) -> Traced:
+    """Gives exp(x) / sum(exp(x)); 0 where masked by -inf.
+
+    `axis` is an axis, or a list of axes.
+    """
+
+def log_softmax(x: Operand, axis: int | Sequence[int] = -1) -> Traced:
+    """Gives x - logsumexp(x).
+
+    `axis` is an axis, or a list of axes.
+    """
+
+def layer_norm(
+    x: Operand,
+    weight: Operand | None = 1.0,
+    bias: Operand | None = 0.0,
+    eps: Operand | None = 1e-05,
+) -> Traced:
+    """Gives x at mean 0 and variance 1 on its last axis."""
+
+def rms_norm(x: Operand, weight: Operand | None = 1.0, eps: Operand | None = 1e-06) -> Traced:
+    """Gives x at root mean square 1 on its last axis."""
+
+def matmul(a: Operand, b: Operand) -> Traced:
+    """Gives a @ b, with NumPy's batch rules."""
+
+def matvec(m: Operand, v: Operand) -> Traced:
+    """Gives [..., n, k] times [..., k]."""
+
+def linear(x: Operand, weight: Operand, bias: Operand | None = 0.0) -> Traced:
+    """Gives x @ transpose(weight) + bias."""
+
+def conv2d(
+    x: Operand,
+    weight: Operand,
+    bias: Operand | None = 0.0,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] | Literal["same", "valid"] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> Traced:
+    """Gives x convolved, in NCHW.
+
+    `stride` is a list of whole numbers. `padding` is a list of whole numbers or "same" or
+    "valid". `dilation` is a list of whole numbers. `groups` is a whole number.
+    """
+
+def reshape(x: Operand, shape: int | Sequence[int]) -> Traced:
+    """Gives x in another shape; one extent may be -1.
+
+    `shape` is a list of whole numbers.
+    """
+
+def transpose(x: Operand, a: int = -2, b: int = -1) -> Traced:
+    """Gives x with two axes swapped.
+
+    `a` is a whole number. `b` is a whole number.
+    """
+
+def permute(x: Operand, axes: int | Sequence[int]) -> Traced:
+    """Gives x with its axes in this order.
+
+    `axes` is a list of whole numbers.
+    """
+
+def concat(tensors: Sequence[Operand], axis: int = 0) -> Traced:
+    """Gives the tensors, joined along an axis.
+
+    `tensors` is a list of tensors, as in [a, b]. `axis` is a whole number.
+    """
