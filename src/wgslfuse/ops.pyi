@@ -175,10 +175,7 @@ def elu(x: Operand, alpha: Operand | None = 1.0) -> Traced:
     """Gives x where x > 0, else alpha * (exp(x) - 1)."""
 
 def gelu(x: Operand, approximate: Literal["none", "tanh"] = "none") -> Traced:
-    """Gives x times the normal distribution's CDF at x.
-
-    `approximate` is "none" or "tanh".
-    """
+    """Gives x times the normal distribution's CDF at x."""
 
 def clamp(x: Operand, min: Operand | None = -inf, max: Operand | None = inf) -> Traced:
     """Gives x held between min and max."""
@@ -205,28 +202,16 @@ def ne(x: Operand, y: Operand) -> Traced:
     """Gives 1 where x != y, else 0."""
 
 def sum(x: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Traced:
-    """Gives the sum.
-
-    `axis` is an axis, or a list of axes; None is all of them. `keepdims` is True or False.
-    """
+    """Gives the sum. With no `axis`, it takes them all."""
 
 def max(x: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Traced:
-    """Gives the greatest value.
-
-    `axis` is an axis, or a list of axes; None is all of them. `keepdims` is True or False.
-    """
+    """Gives the greatest value. With no `axis`, it takes them all."""
 
 def min(x: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Traced:
-    """Gives the least value.
-
-    `axis` is an axis, or a list of axes; None is all of them. `keepdims` is True or False.
-    """
+    """Gives the least value. With no `axis`, it takes them all."""
 
 def mean(x: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Traced:
-    """Gives the mean.
-
-    `axis` is an axis, or a list of axes; None is all of them. `keepdims` is True or False.
-    """
+    """Gives the mean. With no `axis`, it takes them all."""
 
 def var(
     x: Operand,
@@ -234,33 +219,20 @@ def var(
     keepdims: bool = False,
     correction: float = 1.0,
 ) -> Traced:
-    """Gives squared deviations over count - correction.
-
-    `axis` is an axis, or a list of axes; None is all of them. `keepdims` is True or False.
-    `correction` is a number.
-    """
+    """Gives squared deviations over count - correction. With no `axis`, it takes them all."""
 
 def logsumexp(
     x: Operand,
     axis: int | Sequence[int] | None = None,
     keepdims: bool = False,
 ) -> Traced:
-    """Gives log(sum(exp(x))), with no overflow.
-
-    `axis` is an axis, or a list of axes; None is all of them. `keepdims` is True or False.
-    """
+    """Gives log(sum(exp(x))), with no overflow. With no `axis`, it takes them all."""
 
 def softmax(x: Operand, axis: int | Sequence[int] = -1) -> Traced:
-    """Gives exp(x) / sum(exp(x)); 0 where masked by -inf.
-
-    `axis` is an axis, or a list of axes.
-    """
+    """Gives exp(x) / sum(exp(x)); 0 where masked by -inf."""
 
 def log_softmax(x: Operand, axis: int | Sequence[int] = -1) -> Traced:
-    """Gives x - logsumexp(x).
-
-    `axis` is an axis, or a list of axes.
-    """
+    """Gives x - logsumexp(x)."""
 
 def layer_norm(
     x: Operand,
@@ -291,32 +263,16 @@ def conv2d(
     dilation: int | Sequence[int] = 1,
     groups: int = 1,
 ) -> Traced:
-    """Gives x convolved, in NCHW.
-
-    `stride` is a list of whole numbers. `padding` is a list of whole numbers or "same" or
-    "valid". `dilation` is a list of whole numbers. `groups` is a whole number.
-    """
+    """Gives x convolved, in NCHW."""
 
 def reshape(x: Operand, shape: int | Sequence[int]) -> Traced:
-    """Gives x in another shape; one extent may be -1.
-
-    `shape` is a list of whole numbers.
-    """
+    """Gives x in another shape; one extent may be -1."""
 
 def transpose(x: Operand, a: int = -2, b: int = -1) -> Traced:
-    """Gives x with two axes swapped.
-
-    `a` is a whole number. `b` is a whole number.
-    """
+    """Gives x with two axes swapped."""
 
 def permute(x: Operand, axes: int | Sequence[int]) -> Traced:
-    """Gives x with its axes in this order.
-
-    `axes` is a list of whole numbers.
-    """
+    """Gives x with its axes in this order."""
 
 def concat(tensors: Sequence[Operand], axis: int = 0) -> Traced:
-    """Gives the tensors, joined along an axis.
-
-    `tensors` is a list of tensors, as in [a, b]. `axis` is a whole number.
-    """
+    """Gives the tensors, joined along an axis."""

@@ -30,6 +30,13 @@ def check_shape(what: str, shape: Shape) -> None:
         raise InputError(f"{what} has {len(shape)} axes, and a tensor may have at most {MAX_RANK}")
 
 
+def parse_dtype(name: object) -> DType | None:
+    """From a word such as "f16", or from NumPy's float16 or float32."""
+    if isinstance(name, type | np.dtype):
+        name = np.dtype(name).name
+    return None if name is None else DType.parse(str(name))
+
+
 def storage_for(array: Array | DeviceArray, wanted: DType | None = None) -> DType:
     """A device array stays as it is. Unless one is `wanted`, only float16 is stored as f16."""
     if isinstance(array, DeviceArray):

@@ -76,15 +76,17 @@ def _enumerate() -> list[Adapter]:
     if not (os.environ.get("DISPLAY") or os.environ.get("XDG_RUNTIME_DIR")):
         # With no display, Mesa's device-select layer only prints errors.
         os.environ.setdefault("NODEVICE_SELECT", "1")
-    adapters = map(_describe, wgpu.gpu.enumerate_adapters_sync())
+    adapters = map(describe, wgpu.gpu.enumerate_adapters_sync())
     rank = {name: position for position, name in enumerate(_TYPES_BY_PREFERENCE)}
     return sorted(
         adapters, key=lambda a: (rank.get(a.type, rank["Unknown"]), a.backend == "OpenGL")
     )
 
 
-def _describe(handle: wgpu.GPUAdapter) -> Adapter:
-    limits = {name.replace("-", ""): value for name, value in handle.limits.items()}
+def describe(handle: wgpu.GPUAdapter, device: wgpu.GPUDevice | None = None) -> Adapter:
+    """With a `device`, only what that was opened with counts."""
+    features = (device or handle).features
+    limits = {name.replace("-", ""): value for name, value in (device or handle).limits.items()}
     return Adapter(
         device=handle.info["device"],
         backend=handle.info["backend_type"],
@@ -92,9 +94,9 @@ def _describe(handle: wgpu.GPUAdapter) -> Adapter:
         driver=handle.info["description"],
         target=Target(
             "native",
-            frozenset(name for name, native in WGPU_FEATURES.items() if native in handle.features),
+            frozenset(name for name, native in WGPU_FEATURES.items() if native in features),
             {limit: limits[limit.lower()] for limit in Limit},
         ),
-        has_timestamps=TIMESTAMP_QUERY in handle.features,
+        has_timestamps=TIMESTAMP_QUERY in features,
         handle=handle,
     )

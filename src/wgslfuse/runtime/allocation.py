@@ -1,6 +1,5 @@
 """Device memory for one of a Plan's buffers."""
 
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,10 @@ from wgslfuse.core.plan import Buffer
 from wgslfuse.core.shapes import round_up
 from wgslfuse.core.uniforms import packed
 from wgslfuse.runtime.gpu import Gpu
+from wgslfuse.runtime.transfers import PIECE_BYTES, read_array, write_array
 
 COPY_ALIGNMENT = 256
 """The strictest alignment that an adapter may ask of a binding's offset."""
-
-_TRANSFER_BYTES = 32 << 20
-"""Transfers go in pieces, so that staging never doubles a large tensor."""
 
 _POISON = 0xFF
 """All ones is a NaN in f32 and in f16."""
@@ -40,7 +37,7 @@ class Allocation:
                 usage="UNIFORM|COPY_DST" if buffer.fields else "STORAGE|COPY_SRC|COPY_DST",
             )
         if buffer.fields:
-            self._write_piece(0, np.frombuffer(packed(buffer.fields), np.uint8))
+            self._write(0, np.frombuffer(packed(buffer.fields), np.uint8))
 
     def binding(self, copy: int) -> dict[str, Any]:
         offset = copy % self._copies * self._stride
@@ -49,38 +46,22 @@ class Allocation:
     def write(self, array: Array) -> None:
         """Fills every copy with `array`, which has the buffer's dtype and shape."""
         assert array.dtype == self._buffer.dtype.numpy and array.shape == self._buffer.shape
-        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        for start in range(0, data.size, _TRANSFER_BYTES):
-            piece = data[start : start + _TRANSFER_BYTES]
-            self._write_piece(
-                start, np.pad(piece, (0, -piece.size % 4)) if piece.size % 4 else piece
-            )
+        self._write(0, array)
 
     def poison(self) -> None:
         """Fills it with NaN, so that an element that no kernel writes cannot pass for right."""
-        piece = np.full(min(self._buffer.bytes, _TRANSFER_BYTES), _POISON, np.uint8)
-        for start in range(0, self._buffer.bytes, _TRANSFER_BYTES):
-            self._write_piece(start, piece[: self._buffer.bytes - start])
+        piece = np.full(min(self._buffer.bytes, PIECE_BYTES), _POISON, np.uint8)
+        for start in range(0, self._buffer.bytes, PIECE_BYTES):
+            self._write(start, piece[: self._buffer.bytes - start])
 
     def read(self, copy: int = 0) -> Array:
-        data = np.empty(self._buffer.bytes, np.uint8)
-        for start in range(0, data.size, _TRANSFER_BYTES):
-            piece = data[start : start + _TRANSFER_BYTES]
-            with self._gpu.using() as device:
-                piece[:] = device.queue.read_buffer(
-                    self._handle, copy * self._stride + start, piece.size
-                )
-        shape = self._buffer.shape
-        return data.view(self._buffer.dtype.numpy)[: prod(shape)].reshape(shape)
+        buffer = self._buffer
+        return read_array(self._gpu, self._handle, copy * self._stride, buffer.shape, buffer.dtype)
 
     def release(self) -> None:
         with self._gpu.using():
             self._handle.destroy()
 
-    def _write_piece(self, start: int, piece: Array) -> None:
-        with self._gpu.using() as device:
-            for copy in range(self._copies):
-                device.queue.write_buffer(self._handle, copy * self._stride + start, piece)
-            if self._buffer.bytes * self._copies > _TRANSFER_BYTES:
-                device.queue.submit([])  # Staging memory is only freed once it is submitted.
-                self._gpu.wait()
+    def _write(self, start: int, array: Array) -> None:
+        offsets = [copy * self._stride + start for copy in range(self._copies)]
+        write_array(self._gpu, self._handle, offsets, array)

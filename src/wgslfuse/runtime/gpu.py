@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 
 import wgpu
 
@@ -14,20 +14,16 @@ _OPENGL_LOCK = threading.RLock()
 
 
 class Gpu:
-    def __init__(self, adapter: Adapter) -> None:
+    def __init__(self, adapter: Adapter, device: wgpu.GPUDevice | None = None) -> None:
+        """Opens a device with all that `adapter` has, unless one is given."""
         self.adapter = adapter
-        self._lock: AbstractContextManager[object] = (
-            _OPENGL_LOCK if adapter.backend == "OpenGL" else nullcontext()
-        )
-        features = [WGPU_FEATURES[name] for name in adapter.target.features]
-        features += [TIMESTAMP_QUERY] if adapter.has_timestamps else []
-        try:
-            with self._lock:
-                self._device = adapter.handle.request_device_sync(
-                    label="wgslfuse", required_features=features
-                )
-        except RuntimeError as error:
-            raise AdapterError(f"cannot open {adapter}: {error}") from None
+        self._lock = _OPENGL_LOCK if adapter.backend == "OpenGL" else nullcontext()
+        self._device = device or self._request_device()
+
+    @property
+    def handle(self) -> wgpu.GPUDevice:
+        """For a caller's own code. Ours goes through `using`."""
+        return self._device
 
     @contextmanager
     def using(self) -> Iterator[wgpu.GPUDevice]:
@@ -41,6 +37,19 @@ class Gpu:
             raise AdapterError(f"{self.adapter} failed: {error.message}") from None
 
     @contextmanager
+    def if_free(self) -> Iterator[bool]:
+        """Whether the device can be used in the block. It never waits, so a finalizer may ask."""
+        if self._lock is not _OPENGL_LOCK:
+            yield True
+        elif not _OPENGL_LOCK.acquire(blocking=False):
+            yield False
+        else:
+            try:
+                yield True
+            finally:
+                _OPENGL_LOCK.release()
+
+    @contextmanager
     def commands(self) -> Iterator[wgpu.GPUCommandEncoder]:
         """An encoder, submitted at the end of the block."""
         with self.using() as device:
@@ -51,3 +60,15 @@ class Gpu:
     def wait(self) -> None:
         with self.using() as device:
             device.queue.on_submitted_work_done_sync()
+
+    def _request_device(self) -> wgpu.GPUDevice:
+        adapter = self.adapter
+        features = [WGPU_FEATURES[name] for name in adapter.target.features]
+        features += [TIMESTAMP_QUERY] if adapter.has_timestamps else []
+        try:
+            with self._lock:
+                return adapter.handle.request_device_sync(
+                    label="wgslfuse", required_features=features
+                )
+        except RuntimeError as error:
+            raise AdapterError(f"cannot open {adapter}: {error}") from None

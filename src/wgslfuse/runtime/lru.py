@@ -36,6 +36,22 @@ class Lru(Generic[K, V]):
                 self._pending[key] = Future()
         return (waiting.result(), True) if waiting else (self._create(key, create), False)
 
+    def find(self, key: K) -> V | None:
+        """The value if it is ready, which counts as a hit. It never waits for a creation."""
+        with self._lock:
+            if (value := self._ready.get(key)) is not None:
+                self.hits += 1
+                self._ready.move_to_end(key)
+            return value
+
+    def reset_counts(self) -> None:
+        with self._lock:
+            self.hits = self.misses = self.evictions = 0
+
+    def clear(self) -> None:
+        with self._lock:
+            self._ready.clear()
+
     def values(self) -> list[V]:
         with self._lock:
             return list(self._ready.values())

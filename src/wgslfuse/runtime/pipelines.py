@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import wgpu
 
@@ -30,6 +31,17 @@ _EMPTY = Dispatch(
 )
 
 
+PipelineKey = tuple[str, str, tuple[Access, ...]]
+"""The code's hash, the entry point, and each binding's access."""
+
+_code_key = lru_cache(DEFAULT_CAPACITY)(code_key)
+
+
+def pipeline_key(dispatch: Dispatch) -> PipelineKey:
+    accesses = tuple(binding.access for binding in dispatch.bindings)
+    return _code_key(dispatch.source), dispatch.entry_point, accesses
+
+
 @dataclass(frozen=True)
 class Pipeline:
     label: str
@@ -40,6 +52,8 @@ class Pipeline:
 
 @dataclass(frozen=True)
 class CacheStats:
+    """A device's pipeline cache. A request is one kernel, so a call may make several."""
+
     requests: int = 0
     hits: int = 0
     misses: int = 0
@@ -62,7 +76,7 @@ class PipelineCache:
         self._gpu = gpu
         self._modules: Lru[str, _Module] = Lru(capacity)
         self._layouts: Lru[tuple[Access, ...], wgpu.GPUBindGroupLayout] = Lru(capacity)
-        self._pipelines: Lru[tuple[str, str, tuple[Access, ...]], Pipeline] = Lru(capacity)
+        self._pipelines: Lru[PipelineKey, Pipeline] = Lru(capacity)
         self._totals_lock = threading.Lock()
         self._compiled = 0
         self._compile_ms = 0.0
@@ -75,14 +89,19 @@ class PipelineCache:
     def get(self, dispatch: Dispatch) -> tuple[Pipeline, bool]:
         """The pipeline, compiled and warm, and whether it was held already."""
         check_dispatch(dispatch, self._gpu.adapter.target)
-        code = code_key(dispatch.source)
-        accesses = tuple(binding.access for binding in dispatch.bindings)
+        key = pipeline_key(dispatch)
         # The device first, then the key: the other order could deadlock where the device locks.
         with self._gpu.using() as device:
-            return self._pipelines.get(
-                (code, dispatch.entry_point, accesses),
-                lambda: self._compile(device, dispatch, code, accesses),
-            )
+            return self._pipelines.get(key, lambda: self._compile(device, dispatch, key))
+
+    def find(self, key: PipelineKey) -> Pipeline | None:
+        """The quick way to a pipeline that is held, for a dispatch that has been checked."""
+        return self._pipelines.find(key)
+
+    def layout(
+        self, device: wgpu.GPUDevice, accesses: tuple[Access, ...]
+    ) -> wgpu.GPUBindGroupLayout:
+        return self._layouts.get(accesses, lambda: _create_layout(device, accesses))[0]
 
     def stats(self) -> CacheStats:
         hits, misses = self._pipelines.hits, self._pipelines.misses
@@ -98,13 +117,24 @@ class PipelineCache:
             source_bytes=sum(module.source_bytes for module in self._modules.values()),
         )
 
-    def _compile(
-        self, device: wgpu.GPUDevice, dispatch: Dispatch, code: str, accesses: tuple[Access, ...]
-    ) -> Pipeline:
+    def reset_stats(self) -> None:
+        """Starts counting anew, and keeps what is held."""
+        self._pipelines.reset_counts()
+        with self._totals_lock:
+            self._compiled, self._compile_ms = 0, 0.0
+
+    def clear(self) -> None:
+        with self._gpu.using():
+            for table in (self._pipelines, self._modules, self._layouts):
+                table.clear()
+        self.reset_stats()
+
+    def _compile(self, device: wgpu.GPUDevice, dispatch: Dispatch, key: PipelineKey) -> Pipeline:
+        code, _, accesses = key
         label = dispatch.file
         started = time.perf_counter()
         try:
-            layout, _ = self._layouts.get(accesses, lambda: _create_layout(device, accesses))
+            layout = self.layout(device, accesses)
             module, _ = self._modules.get(code, lambda: _create_module(device, dispatch))
             handle = self._create(device, dispatch, module, layout)
         except wgpu.GPUError as error:

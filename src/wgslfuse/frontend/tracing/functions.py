@@ -1,6 +1,5 @@
 """A Python function for each op in the table."""
 
-import textwrap
 from collections.abc import Callable
 from inspect import Parameter, Signature
 
@@ -17,7 +16,6 @@ _TYPES = {
     Kind.FLAG: "bool",
 }
 _WHOLE_NUMBERS = "int | Sequence[int]"
-_WIDTH = 92
 
 
 class _Source(str):
@@ -30,7 +28,8 @@ class _Source(str):
 def op_function(op: Op) -> Callable[..., Traced]:
     def function(*positional: object, **keywords: object) -> Traced:
         arguments: dict[str, object] = {}
-        for key, value in (*enumerate(positional), *keywords.items()):
+        given: list[tuple[int | str, object]] = [*enumerate(positional), *keywords.items()]
+        for key, value in given:
             if (name := op.param(key).name) in arguments:
                 raise SpecError(f"'{name}' is given twice")
             arguments[name] = value
@@ -57,12 +56,8 @@ def signature(op: Op) -> Signature:
 
 
 def docstring(op: Op) -> str:
-    """The summary, then what each parameter takes that is not a tensor."""
-    notes = [
-        f"`{param.name}` is {_meaning(param)}." for param in op.params if param.kind != Kind.TENSOR
-    ]
-    paragraphs = [f"Gives {op.summary}.", " ".join(notes)]
-    return "\n\n".join(textwrap.fill(text, _WIDTH) for text in paragraphs if text)
+    takes_all = any(param.default == ALL_AXES for param in op.params)
+    return f"Gives {op.summary}." + " With no `axis`, it takes them all." * takes_all
 
 
 def _default(param: Param) -> object:
@@ -72,18 +67,7 @@ def _default(param: Param) -> object:
 def _annotation(param: Param) -> str:
     types = [] if param.kind is Kind.CHOICE else [_TYPES.get(param.kind, _WHOLE_NUMBERS)]
     if param.choices:
-        types.append(f"Literal[{', '.join(map(_quoted, param.choices))}]")
+        types.append(f"Literal[{', '.join(map(repr, param.choices))}]")
     if param.default == ALL_AXES or (param.kind is Kind.TENSOR and param.default is not REQUIRED):
         types.append("None")
     return " | ".join(types)
-
-
-def _meaning(param: Param) -> str:
-    if param.kind is Kind.AXES:
-        return "an axis, or a list of axes" + "; None is all of them" * (param.default == ALL_AXES)
-    kinds = {Kind.CHOICE: [], Kind.FLAG: ["True or False"]}.get(param.kind, [param.kind.value])
-    return " or ".join([*kinds, *map(_quoted, param.choices)])
-
-
-def _quoted(word: str) -> str:
-    return f'"{word}"'

@@ -69,7 +69,7 @@ class Recorder:
         """An array that is no argument. A host array is copied, as it is at this moment."""
         array = value if isinstance(value, DeviceArray) else as_numbers("an operand", value)
         if isinstance(array, np.ndarray) and not array.ndim:
-            return number(array.item())
+            return constant_of(array.item())
         if id(value) in self._seen:
             _, kept, node = self._seen[id(value)]
             if kept is array or np.array_equal(np.asarray(kept), np.asarray(array)):
@@ -91,7 +91,7 @@ class Recorder:
         return node
 
 
-def number(value: float) -> Node:
+def constant_of(value: float) -> Node:
     try:
         node = constant(value)
     except OverflowError:

@@ -1,6 +1,5 @@
 """Writes `ops.pyi`, from which editors learn the ops. Run it with `python -m`."""
 
-import textwrap
 from pathlib import Path
 
 from wgslfuse.frontend.tracing.functions import docstring, signature
@@ -34,9 +33,7 @@ def _declaration(op: Op) -> str:
     if len(head) > _WIDTH:
         lines = "".join(f"    {parameter},\n" for parameter in parameters)
         head = f"def {op.name}(\n{lines}) -> Traced:"
-    text = docstring(op)
-    quoted = f'"""{text}\n"""' if "\n" in text else f'"""{text}"""'
-    return f"{head}\n{textwrap.indent(quoted, '    ')}\n"
+    return f'{head}\n    """{docstring(op)}"""\n'
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import numpy as np
 from wgslfuse.core.arrays import Array
 from wgslfuse.core.device_array import DeviceArray
 from wgslfuse.core.shapes import Shape, show_shape
-from wgslfuse.frontend.tracing.recorder import Recorder, TraceError, current_recorder, number
+from wgslfuse.frontend.tracing.recorder import Recorder, TraceError, constant_of, current_recorder
 from wgslfuse.frontend.tracing.trees import is_array
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op import Op
@@ -184,7 +184,7 @@ def node_of(value: object) -> Node:
     """`value` must be a traced value, an array or a number."""
     if isinstance(value, Traced):
         return value._checked()
-    return number(_plain(value)) if isinstance(value, _NUMBERS) else _recorder().capture(value)
+    return constant_of(_plain(value)) if isinstance(value, _NUMBERS) else _recorder().capture(value)
 
 
 def _call(name: str, *positional: object) -> Traced:
@@ -219,7 +219,7 @@ def _plain(value: Any) -> Any:
 
 def _pick(pick: Any) -> Subscript:
     if pick is None or pick is ...:
-        return pick  # type: ignore[no-any-return]
+        return pick
     if isinstance(pick, slice):
         return slice(*(b if b is None else _whole(b) for b in (pick.start, pick.stop, pick.step)))
     return _whole(pick)

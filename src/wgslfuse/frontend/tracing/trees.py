@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ class Arguments:
     def position(self, array: object) -> int:
         return self._positions[id(array)]
 
-    def _key(self, value: Any, name: str) -> Hashable:
+    def _key(self, value: Any, name: str) -> tuple[object, ...]:
         if is_array(value):
             position = self._positions.setdefault(id(value), len(self.arrays))
             if position == len(self.arrays):

@@ -1,0 +1,36 @@
+"""The plans of specs that have been run, so that their code is written once."""
+
+from collections.abc import Hashable
+from contextlib import suppress
+from pathlib import Path
+
+from wgslfuse.api.placement import target_for
+from wgslfuse.compiler.program import compile_graph
+from wgslfuse.core.plan import Case, Plan
+from wgslfuse.frontend.scope import identifier
+from wgslfuse.frontend.spec import Spec
+from wgslfuse.runtime.device import Device
+from wgslfuse.runtime.lru import Lru
+
+MOST_PLANS = 256
+
+_plans: Lru[Hashable, Plan] = Lru(MOST_PLANS)
+
+
+def plan_for(spec: Spec, case: Case, device: Device, tuning: Path | None, fused: bool) -> Plan:
+    def generate() -> Plan:
+        return compile_graph(spec.graph(case), case, target_for(device, tuning), fused=fused).plan
+
+    # The device is not in the key, which would keep a caller's device open.
+    target = device.adapter.target
+    machine = str(device.adapter), target.features, tuple(target.limits.values())
+    dims = frozenset((identifier(name), value) for name, value in case.dims.items())
+    return _plans.get((spec, case.dtype, dims, fused, machine, _version(tuning)), generate)[0]
+
+
+def _version(file: Path | None) -> Hashable:
+    if file:
+        with suppress(OSError):
+            status = file.stat()
+            return file, status.st_ino, status.st_mtime_ns, status.st_size
+    return file

@@ -1,0 +1,128 @@
+"""Device memory that is used again, and its bind groups: both are slow to make from Python.
+
+A queue runs its work in order, so a block is free as soon as its last reader is submitted.
+"""
+
+import threading
+from collections import OrderedDict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import wgpu
+
+from wgslfuse.runtime.gpu import Gpu
+
+MOST_IDLE_BYTES = 512 << 20
+MOST_IDLE_BLOCKS = 256
+MOST_BIND_GROUPS = 2048
+
+_USAGE = "STORAGE|UNIFORM|COPY_SRC|COPY_DST"
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    buffer: wgpu.GPUBuffer
+    offset: int
+    size: int
+    is_shared: bool = False
+    """A caller holds the buffer too, so it is never used for anything else."""
+
+
+class Pool:
+    """Methods that take a wgpu device are for use inside `Gpu.using`."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self.idle_bytes = 0
+        self._gpu = gpu
+        self._lock = threading.Lock()
+        # Held, or the cycle collector could finalize a buffer together with its tensor.
+        self._lent: set[Block] = set()
+        self._returned: deque[Block] = deque()
+        self._idle: dict[Block, None] = {}
+        """The oldest first, here and for each size."""
+        self._idle_by_size: dict[int, list[Block]] = {}
+        self._bind_groups: OrderedDict[tuple[object, ...], wgpu.GPUBindGroup] = OrderedDict()
+
+    def take(self, device: wgpu.GPUDevice, size: int) -> Block:
+        """It holds whatever its last user left."""
+        with self._lock:
+            self._settle()
+            if size in self._idle_by_size:
+                block = self._remove_idle(size, -1)
+            else:
+                block = Block(
+                    device.create_buffer(label="tensor", size=size, usage=_USAGE), 0, size
+                )
+            self._lent.add(block)
+            return block
+
+    def give_back(self, block: Block) -> None:
+        """Never waits: a finalizer calls it, maybe while its own thread holds a lock."""
+        self._returned.append(block)
+        with self._gpu.if_free() as is_free:
+            if is_free and self._lock.acquire(blocking=False):
+                try:
+                    self._settle()
+                finally:
+                    self._lock.release()
+
+    def bind_group(
+        self, device: wgpu.GPUDevice, layout: wgpu.GPUBindGroupLayout, blocks: Sequence[Block]
+    ) -> wgpu.GPUBindGroup:
+        # A caller may have destroyed a shared buffer. wgpu refuses to bind one, but with an old
+        # bind group it would abort the process.
+        if any(block.is_shared for block in blocks):
+            return _create_bind_group(device, layout, blocks)
+        key = layout, *blocks
+        with self._lock:
+            if (group := self._bind_groups.get(key)) is None:
+                group = self._bind_groups[key] = _create_bind_group(device, layout, blocks)
+                if len(self._bind_groups) > MOST_BIND_GROUPS:
+                    self._bind_groups.popitem(last=False)
+            self._bind_groups.move_to_end(key)
+            return group
+
+    def clear(self) -> None:
+        """Frees all that no tensor holds."""
+        with self._gpu.using(), self._lock:
+            self._settle()
+            self._bind_groups.clear()
+            self._idle.clear()
+            self._idle_by_size.clear()
+            self.idle_bytes = 0
+
+    def _settle(self) -> None:
+        while self._returned:
+            block = self._returned.popleft()
+            self._lent.discard(block)
+            if block.is_shared or block.size > MOST_IDLE_BYTES:
+                self._unbind(block)
+                continue
+            self._idle[block] = None
+            self._idle_by_size.setdefault(block.size, []).append(block)
+            self.idle_bytes += block.size
+            while self.idle_bytes > MOST_IDLE_BYTES or len(self._idle) > MOST_IDLE_BLOCKS:
+                self._unbind(self._remove_idle(next(iter(self._idle)).size, 0))
+
+    def _remove_idle(self, size: int, position: int) -> Block:
+        block = self._idle_by_size[size].pop(position)
+        if not self._idle_by_size[size]:
+            del self._idle_by_size[size]
+        del self._idle[block]
+        self.idle_bytes -= size
+        return block
+
+    def _unbind(self, block: Block) -> None:
+        """wgpu frees a buffer once nothing refers to it, and the work that uses it is done."""
+        for key in [key for key in self._bind_groups if block in key]:
+            del self._bind_groups[key]
+
+
+def _create_bind_group(
+    device: wgpu.GPUDevice, layout: wgpu.GPUBindGroupLayout, blocks: Sequence[Block]
+) -> wgpu.GPUBindGroup:
+    entries = [
+        {"binding": slot, "resource": {"buffer": b.buffer, "offset": b.offset, "size": b.size}}
+        for slot, b in enumerate(blocks)
+    ]
+    return device.create_bind_group(layout=layout, entries=entries)
