@@ -18,12 +18,13 @@ from wgslfuse.core.plan import Case
 from wgslfuse.core.target import WEB
 from wgslfuse.core.wgsl import code_key
 from wgslfuse.frontend.reader import parse_spec
+from wgslfuse.frontend.tracing.functions import op_function
 from wgslfuse.frontend.tracing.stub import STUB, stub_text
 from wgslfuse.frontend.tracing.trace import trace
 from wgslfuse.frontend.tracing.trees import Arguments
 from wgslfuse.graph.op import Elementwise
 from wgslfuse.graph.ops import OPS
-from wgslfuse.graph.params import REQUIRED
+from wgslfuse.graph.params import REQUIRED, Kind
 
 pytestmark = pytest.mark.any_back_end
 
@@ -63,10 +64,15 @@ def test_every_op_traces_with_its_signature(name):
     op, function = OPS[name], getattr(ops, name)
     assert list(inspect.signature(function).parameters) == [param.name for param in op.params]
     assert (function.__name__, op.summary in function.__doc__) == (name, True)
-    special = {"reshape": "x, [-1, 4]", "permute": "x, [1, 0]", "concat": "[x, x]"}
-    required = ", ".join("x" for param in op.params if param.default is REQUIRED)
+    samples = {
+        Kind.TENSOR: "x",
+        Kind.TENSORS: "[x, x]",
+        Kind.SHAPE: "[-1]",
+        Kind.INTEGERS: "[1, 0]",
+    }
+    required = ", ".join(samples[param.kind] for param in op.params if param.default is REQUIRED)
     x = np.ones((2, 2, 2, 2) if name == "conv2d" else (2, 2), np.float32)
-    call = f"{name}({special.get(name, required)})"
+    call = f"{name}({required})"
     assert_like_a_spec(call, x=x)
     shown = inspect.signature(function).parameters.values()
     defaults = "".join(f", {p.name}={p.default!r}" for p in shown if p.default is not p.empty)
@@ -79,8 +85,6 @@ def test_the_stub_is_the_tables():
 
 
 def test_a_new_record_needs_nothing_else_to_trace():
-    from wgslfuse.frontend.tracing.functions import op_function
-
     cube = Elementwise("cube", OPS["neg"].params, "x ** 3", lambda x: x**3, "{x} * {x} * {x}")
     assert np.array_equal(wgslfuse.fuse(op_function(cube))(X), X**3)
 
@@ -109,10 +113,8 @@ def test_operators(symbol):
         ("sum(x, 1, keepdims=true)", "sum(x, dim=1, keepdim=np.True_)"),
         ("var(x, [0, 1], correction=0)", "var(x, range(2), correction=0)"),
         ("gelu(x, approximate=tanh)", "gelu(x, 'tanh')"),
-        (
-            "clamp(x, max=y) + layer_norm(x, eps=1e-7)",
-            "clamp(x, None, y) + layer_norm(x, eps=1e-7)",
-        ),
+        ("clamp(x, max=y)", "clamp(x, None, y)"),
+        ("layer_norm(x, eps=1e-7)", None),
         ("where(x, -inf, -0.0) * sqrt(2)", "where(x, -math.inf, -0.0) * sqrt(2)"),
         ("div(x, 0) * inf", "x / 0 * 10**400"),
         ("exp(x)", "np.exp(x)"),
@@ -312,6 +314,12 @@ def test_nested_calls_are_inlined():
     assert structure(traced(lambda x: power(x + 1, 3), x=X).graph) == structure_of(
         spec_for({"x": X}, "h = x + 1", "h * (h * h)")
     )
+
+
+@pytest.mark.parametrize("function", [np.negative, operator.neg, wgslfuse.fuse(ops.neg)])
+def test_any_callable_can_be_fused(function):
+    [step] = parse_spec(wgslfuse.fuse(function).to_yaml(X)).steps
+    assert step.value.tree.func.id == "neg"
 
 
 def test_trees_of_arguments_and_results():

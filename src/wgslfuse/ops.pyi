@@ -64,6 +64,7 @@ __all__ = [
     "softplus",
     "sqrt",
     "square",
+    "stack",
     "sub",
     "sum",
     "tanh",
@@ -276,3 +277,6 @@ def permute(x: Operand, axes: int | Sequence[int]) -> Traced:
 
 def concat(tensors: Sequence[Operand], axis: int = 0) -> Traced:
     """Gives the tensors, joined along an axis."""
+
+def stack(tensors: Sequence[Operand], axis: int = 0) -> Traced:
+    """Gives the tensors, side by side along a new axis."""

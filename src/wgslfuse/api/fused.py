@@ -58,7 +58,7 @@ class Fused:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._name = getattr(function, "__name__", "traced")
-        self._signature = inspect.signature(function, follow_wrapped=False)
+        self.__signature__ = self._signature = _signature_of(function)
         self._is_positional = all(
             parameter.kind in _POSITIONAL for parameter in self._signature.parameters.values()
         )
@@ -129,6 +129,14 @@ class Fused:
         inputs, count = plan.with_role("input"), len(arguments.arrays)
         captured = [_on(device, *p) for p in zip(traced.captured, inputs[count:], strict=True)]
         return _Compiled(launcher, inputs[:count], captured, traced.results)
+
+
+def _signature_of(function: Callable[..., object]) -> inspect.Signature:
+    try:
+        # A wrapper need not take the arguments of what it wraps.
+        return inspect.signature(function, follow_wrapped=False)
+    except ValueError:  # Some built-in functions do not tell theirs.
+        return inspect.signature(lambda *args, **kwargs: None)
 
 
 def _on(device: Device, array: Array | DeviceArray, buffer: Buffer) -> Tensor:

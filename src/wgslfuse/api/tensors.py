@@ -30,7 +30,9 @@ def to_device(
     numbers = as_numbers("the input", array)
     check_shape("the input", numbers.shape)
     storage = storage_for(numbers, wanted)
-    return upload(home, stored("the input", numbers, storage), storage)
+    tensor = upload(home, stored("the input", numbers, storage), storage)
+    home.gpu.flush()
+    return tensor
 
 
 def from_buffer(

@@ -57,6 +57,11 @@ class Gpu:
             yield encoder
             device.queue.submit([encoder.finish()])
 
+    def flush(self) -> None:
+        """Submits the writes so far. Their staging memory is not freed before that."""
+        with self.using() as device:
+            device.queue.submit([])
+
     def wait(self) -> None:
         with self.using() as device:
             device.queue.on_submitted_work_done_sync()

@@ -28,7 +28,7 @@ def write_array(gpu: Gpu, buffer: wgpu.GPUBuffer, offsets: Sequence[int], array:
             for offset in offsets:
                 device.queue.write_buffer(buffer, offset + start, piece)
             if buffer.size > PIECE_BYTES:
-                device.queue.submit([])  # Staging memory is only freed once it is submitted.
+                gpu.flush()
                 gpu.wait()
 
 
