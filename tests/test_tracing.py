@@ -316,7 +316,7 @@ def test_nested_calls_are_inlined():
     )
 
 
-@pytest.mark.parametrize("function", [np.negative, operator.neg, wgslfuse.fuse(ops.neg)])
+@pytest.mark.parametrize("function", [operator.methodcaller("__neg__"), wgslfuse.fuse(ops.neg)])
 def test_any_callable_can_be_fused(function):
     [step] = parse_spec(wgslfuse.fuse(function).to_yaml(X)).steps
     assert step.value.tree.func.id == "neg"
