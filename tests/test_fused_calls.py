@@ -154,21 +154,28 @@ def test_a_loop_on_the_device_copies_and_makes_nothing(device, monkeypatch):
     np.testing.assert_allclose(np.asarray(x), expected, rtol=1e-4)
 
 
-def test_live_results_are_never_written(device):
+def test_live_results_are_never_written():
     results = [to_device(X)]
     for _ in range(6):
         step(step(results[-1]))
         results.append(copy.copy(copy.deepcopy(step(results[-1]))))
     buffer = step(results[-1]).buffer
-    cycle = [step(results[0])]
-    cycle.append(cycle)
-    del cycle
-    gc.collect(1)
     others = [step(results[0]) for _ in range(8)]
     wgslfuse.clear_cache()
     assert [tensor.numpy()[0, 0] for tensor in results + others] == [*range(7), *[1] * 8]
     assert np.array_equal(from_buffer(buffer, X.shape), X + 7)
     assert np.array_equal(step(results[2]), X + 3)
+
+
+@pytest.mark.any_back_end
+def test_memory_from_a_collected_cycle_is_used_again(device):
+    device.pool.clear()
+    cycle = [to_device(X)]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert device.pool.idle_bytes >= X.nbytes
+    assert np.array_equal(to_device(Y), Y)
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16"])
