@@ -120,6 +120,42 @@ def test_check_writes_nothing_and_fails_on_any_difference(cli, bias_gelu):
     assert (FOLDER / "add_gelu.wgsl").read_text() == "edited"
 
 
+@pytest.mark.any_back_end
+@pytest.mark.parametrize("name", ["wgslfuse.js", "wgslfuse.d.ts"])
+def test_a_web_build_writes_the_module_and_check_sees_it(cli, bias_gelu, name):
+    cli("build", bias_gelu, "--size", "small", "--no-compile")
+    assert not list(Path("kernels").rglob(name))
+    cli("build", bias_gelu, *SMALL_WEB)
+    file = Path("kernels/web", name)
+    written = file.read_text("utf-8")
+    file.unlink()
+    assert name in cli("build", bias_gelu, *SMALL_WEB, "--check", code=1).stdout
+    file.write_text("edited")
+    checked = cli("build", bias_gelu, *SMALL_WEB, "--check", "--json", code=1)
+    assert (json.loads(checked.stdout)["stale"], file.read_text()) == ([name], "edited")
+    cli("build", bias_gelu, *SMALL_WEB)
+    assert file.read_text("utf-8") == written
+
+
+def test_a_web_build_may_opt_into_features_that_this_adapter_lacks(cli, device):
+    Path("s.yaml").write_text("inputs: {x: [4, 1024]}\nops: [softmax]\ndtype: f16")
+    features = "--feature", "shader-f16", "--feature", "subgroups"
+    result = cli("build", "s.yaml", "--target", "web", *features, "--json")
+    folder = Path("kernels/web/s/default-f16")
+    manifest = json.loads((folder / "manifest.json").read_text())
+    assert (manifest["target"], manifest["required_limits"]) == ("web", {})
+    assert manifest["required_features"] == ["shader-f16", "subgroups"]
+    source = (folder / "softmax.wgsl").read_text()
+    assert "enable f16;" in source and "enable subgroups;" in source
+
+    has_both = device.adapter.target.features >= set(manifest["required_features"])
+    [kernel] = json.loads(result.stdout)["cases"][0]["kernels"]
+    assert (kernel["compile_ms"] is not None) == has_both
+    assert ("nothing is compiled" in result.stderr) != has_both
+    checked = cli("check", "s.yaml", "--target", "web", *features, code=0 if has_both else 1)
+    assert ("lacks the feature" in checked.stdout) != has_both
+
+
 def test_a_rebuild_removes_its_own_old_files_and_nothing_else(cli, bias_gelu):
     cli("build", bias_gelu, *SMALL_WEB, "--unfused")
     (FOLDER / "mine.wgsl").write_text("mine")

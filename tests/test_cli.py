@@ -106,6 +106,8 @@ def test_with_no_path_it_takes_specs_or_else_the_examples(cli):
         (["small.yaml", "--dtype", "f64"], "unknown dtype"),
         (["x" * 300], "too long"),
         (["small.yaml", "-k", "nothing"], "no case matches"),
+        (["small.yaml", "--feature", "subgroups"], "--feature needs --target web"),
+        (["small.yaml", "--target", "web", "--feature", "f64"], "'f64' is not one of"),
     ],
 )
 def test_bad_usage(cli, small, arguments, cause):

@@ -1,6 +1,7 @@
 """The folder that holds one case's built files."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from wgslfuse.core.errors import InputError
@@ -14,10 +15,12 @@ def case_folder(out: Path, plan: Plan) -> Path:
 
 
 def stale_files(folder: Path, plan: Plan) -> list[str]:
-    """The plan's files that are missing from `folder`, or differ."""
-    return [
-        name for name, text in plan_files(plan).items() if _read(folder / name) != text.encode()
-    ]
+    return differing_files(folder, plan_files(plan))
+
+
+def differing_files(folder: Path, files: Mapping[str, str]) -> list[str]:
+    """Those of `files`, name to text, that are missing from `folder` or differ."""
+    return [name for name, text in files.items() if _read(folder / name) != text.encode()]
 
 
 def write_plan(folder: Path, plan: Plan) -> None:

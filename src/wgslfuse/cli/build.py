@@ -1,7 +1,11 @@
 """`build` and `explain`."""
 
+from __future__ import annotations
+
+import warnings
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -16,6 +20,10 @@ from wgslfuse.cli.options import (
     unfused_option,
 )
 from wgslfuse.core.outcome import Outcome, succeeded
+from wgslfuse.core.target import WEB, Target
+
+if TYPE_CHECKING:
+    from wgslfuse.runtime.pipelines import PipelineCache
 
 
 @click.command()
@@ -37,25 +45,47 @@ def build(
 ) -> None:
     """Write WGSL and manifests, compile them, and warm the cache."""
     from wgslfuse.builder.building import Builder
+    from wgslfuse.builder.web_module import stale_module_files, write_module
     from wgslfuse.report.builds import print_build
     from wgslfuse.report.style import counted, make_console, with_progress
     from wgslfuse.runtime.pipelines import CacheStats
 
     cases, target = selection.cases(), machine.target()
-    pipelines = None if check or no_compile else machine.device().pipelines
+    pipelines = None if check or no_compile else _pipelines_for(target, machine)
     builder = Builder(target, out, pipelines, fused=not unfused, check_only=check)
     built = [builder.build(*pair) for pair in with_progress(cases, (case for _, case in cases))]
     cache = pipelines.stats() if pipelines else CacheStats()
 
+    folder, stale = out / target.name, []
+    if target.name == WEB.name and check:
+        stale = stale_module_files(folder)
+    elif target.name == WEB.name:
+        write_module(folder)
+
     console = make_console(stderr=as_json)
     print_build(console, built, cache)
     done = counted(sum(case.status == "ok" for case in built), "case")
-    console.print(f"{done} {'up to date' if check else 'built'} in {out / target.name}")
+    console.print(f"{done} {'up to date' if check else 'built'} in {folder}")
+    if stale:
+        console.print(f"stale or missing in {folder}: {', '.join(stale)}")
     if as_json:
         entries = [case.to_json() for case in built]
-        print_json({"target": target.name, "cache": asdict(cache), "cases": entries})
-    if not succeeded(built):
+        document = {"target": target.name, "cache": asdict(cache), "cases": entries}
+        print_json({**document, **({"stale": stale} if stale else {})})
+    if stale or not succeeded(built):
         raise SystemExit(1)
+
+
+def _pipelines_for(target: Target, machine: Machine) -> PipelineCache | None:
+    """None where the adapter lacks a feature: a web build is for other machines, so it goes on."""
+    device = machine.device()
+    if lacking := target.features - device.adapter.target.features:
+        warnings.warn(
+            f"{device.adapter} lacks {' and '.join(sorted(lacking))}, so nothing is compiled",
+            stacklevel=2,
+        )
+        return None
+    return device.pipelines
 
 
 @click.command()

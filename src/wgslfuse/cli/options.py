@@ -16,7 +16,7 @@ import click
 from wgslfuse.core.dtypes import DType
 from wgslfuse.core.errors import InputError, suggest
 from wgslfuse.core.settings import ADAPTER_VARIABLE, CACHE_DIR_VARIABLE
-from wgslfuse.core.target import WEB, Target
+from wgslfuse.core.target import FEATURES, WEB, Target
 from wgslfuse.core.tuning import find_tuning
 
 if TYPE_CHECKING:
@@ -73,6 +73,7 @@ class Machine:
     """What to generate code for, and where to run it."""
 
     target_name: str
+    features: tuple[str, ...]
     adapter: str | None
     cache_dir: Path | None
     tuning: Path | None
@@ -83,6 +84,10 @@ class Machine:
             raise InputError("--tuning and --no-tuning contradict each other")
         if self.tuning and self.target_name == WEB.name:
             raise InputError("--target web is the same on every machine, so it takes no --tuning")
+        if self.features and self.target_name != WEB.name:
+            raise InputError(
+                "--feature needs --target web", hint="native code uses all that the adapter has"
+            )
 
     def device(self) -> Device:
         from wgslfuse.runtime.device import open_device
@@ -91,7 +96,7 @@ class Machine:
 
     def target(self) -> Target:
         if self.target_name == WEB.name:
-            return WEB
+            return replace(WEB, features=frozenset(self.features))
         from wgslfuse.runtime.adapters import choose_adapter
 
         adapter = choose_adapter(self.adapter, self.cache_dir)
@@ -188,6 +193,13 @@ machine_options = _bundle(
         type=click.Choice(["native", WEB.name]),
         default="native",
         help="Code for this adapter (the default), or for any WebGPU device.",
+    ),
+    click.option(
+        "--feature",
+        "features",
+        type=click.Choice(FEATURES),
+        multiple=True,
+        help="With --target web, a feature that the code may require. Repeatable.",
     ),
     adapter_option,
     cache_dir_option,

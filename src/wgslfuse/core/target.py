@@ -8,6 +8,7 @@ from wgslfuse.core.tuning import Tuning
 
 SHADER_F16 = "shader-f16"
 SUBGROUPS = "subgroups"
+FEATURES = (SHADER_F16, SUBGROUPS)
 
 
 class Limit(StrEnum):

@@ -1,0 +1,117 @@
+// Types for wgslfuse.js. WebGPU's own come from TypeScript's DOM library or from @webgpu/types.
+// Written by wgslfuse: the next build replaces any edit.
+
+/**
+ * Fetches a built case and compiles its shaders.
+ *
+ * @param url The case's folder, or its `manifest.json`.
+ * @param options Without a `device`, the kernel opens one with the features and limits it needs.
+ */
+export function load(url: string | URL, options?: { device?: GPUDevice }): Promise<Kernel>;
+
+/** Opens one device with the features and limits that all of these cases need. */
+export function requestDevice(
+  urls: readonly (string | URL)[],
+  options?: GPURequestAdapterOptions,
+): Promise<GPUDevice>;
+
+export interface Kernel {
+  readonly manifest: Manifest;
+  readonly device: GPUDevice;
+
+  /**
+   * Uploads the inputs, runs, and reads the outputs back. Arrays are dense and row-major.
+   *
+   * An f16 input is a `Float16Array`, a `Uint16Array` of bits, or a `Float32Array`, which is
+   * rounded. An f16 output is a `Float16Array`, or a `Float32Array` where there is no such type.
+   */
+  run(
+    inputs: Named<Float32Array | Float16 | Uint16Array>,
+    values?: Values,
+  ): Promise<Record<string, Float32Array | Float16>>;
+
+  /** The inputs and outputs by buffer name, with their shapes and bytes at these values. */
+  tensors(values?: Values): Record<string, Tensor>;
+
+  /** Prepares a run on your own buffers: one for each of `tensors(values)`, with STORAGE usage. */
+  bind(buffers: Named<GPUBuffer | GPUBufferBinding>, values?: Values): Call;
+
+  /** Destroys the calls that are left, and the device if `load` opened it. */
+  destroy(): void;
+}
+
+/** A kernel with its buffers and values. */
+export interface Call {
+  /** Records the dispatches, as often as you like. Nothing is submitted or read back. */
+  encode(encoder: GPUCommandEncoder | GPUComputePassEncoder): void;
+
+  /** Frees its temporaries and its uniform buffer. Submit what you encoded first. */
+  destroy(): void;
+}
+
+export type Named<T> = Readonly<Record<string, T>> | ReadonlyMap<string, T>;
+
+/** Dynamic dims and params. One that is left out keeps the manifest's value. */
+export type Values = Named<number>;
+
+/** `Float16Array`, if your TypeScript library has it. */
+export type Float16 = typeof globalThis extends { Float16Array: { prototype: infer T } }
+  ? T
+  : never;
+
+export type DType = "f32" | "f16";
+
+/** A whole number, a dynamic dim's name, or an operation. `div` rounds down. */
+export type Rule =
+  | number
+  | string
+  | { op: "add" | "sub" | "mul" | "div" | "mod" | "min" | "max"; args: [Rule, Rule] };
+
+export interface Manifest {
+  format: number;
+  spec: string;
+  size: string;
+  dtype: DType;
+  target: string;
+  dims: Record<string, number>;
+  required_features: string[];
+  required_limits: Record<string, number>;
+  buffers: (Tensor | Uniform)[];
+  dispatches: Dispatch[];
+}
+
+export interface Tensor {
+  name: string;
+  /** The name in the spec, where it differs: the output `p` of `p = p - g` is the buffer `p.out`. */
+  tensor?: string;
+  role: "input" | "output" | "temp";
+  dtype: DType;
+  shape: number[];
+  /** Padded to a multiple of 16. */
+  bytes: number;
+  shape_rule?: Rule[];
+  bytes_rule?: Rule;
+}
+
+export interface Uniform {
+  name: string;
+  role: "uniform";
+  bytes: number;
+  fields: Field[];
+}
+
+/** A dynamic dim, or a param. */
+export type Field =
+  | { name: string; type: "u32"; offset: number; value: number; min: number; max: number }
+  | { name: string; type: "f32"; offset: number; value: number | "Infinity" | "-Infinity" };
+
+export interface Dispatch {
+  file: string;
+  entry_point: string;
+  workgroups: [number, number, number];
+  workgroups_rule?: [Rule, Rule, Rule];
+  workgroup_size: [number, number, number];
+  workgroup_bytes: number;
+  bytes_moved: number;
+  bindings: { buffer: string; access: "read" | "read_write" | "uniform" }[];
+}
