@@ -62,7 +62,7 @@ async function download(buffer) {
 }
 
 const floats = (...values) => Float32Array.from(values);
-const device = await defaultDevice();
+globalThis.device = await defaultDevice();
 
-Object.assign(globalThis, wgslfuse, { wgslfuse, device, defaultDevice, uncaptured, alive });
+Object.assign(globalThis, wgslfuse, { wgslfuse, uncaptured, alive });
 Object.assign(globalThis, { fetchArray, base64, refusal, upload, download, floats });

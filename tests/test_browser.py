@@ -7,12 +7,15 @@ import base64
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from chromium import open_page
-from support import ROOT, SPECS, first_case
+from support import SPECS, first_case
+from test_elementwise import CALLS
+from test_shipping import PAGE, build_the_example, example
 
 import wgslfuse
 from wgslfuse.bench.checking import reference_for
@@ -20,7 +23,7 @@ from wgslfuse.bench.data import generate_inputs
 from wgslfuse.compiler.program import compile_graph
 from wgslfuse.core.arrays import to_storage
 from wgslfuse.core.dtypes import DType
-from wgslfuse.core.target import WEB
+from wgslfuse.core.target import SUBGROUPS, WEB
 
 pytestmark = [pytest.mark.browser, pytest.mark.any_back_end]
 
@@ -35,6 +38,7 @@ def check(function):
 
 
 def test_in_chromium(cli, tmp_path, subtests):
+    assert any(spec.dynamic for spec in SUITE) and any(spec.params for spec in SUITE)
     cli("build", SPECS, "--target", "web", "--no-compile")
     shutil.copy(Path(__file__).with_name("browser_helpers.js"), "helpers.js")
     Path("blank.html").write_text("<!doctype html>")
@@ -67,10 +71,13 @@ class Site:
         self.cli("build", "s.yaml", "--target", "web", "--no-compile", *options)
         return folder_of(first_case(wgslfuse.load("s.yaml"), dtype))
 
-    def check_case(self, spec, case, target=WEB, out="kernels"):
-        """Loads the case as `kernel`, and holds it to the reference."""
-        self.run("self.kernel = await load(url, { device })", url=folder_of(case, out))
-        self.check_kernel(spec, case, target)
+    def check_case(self, spec, case):
+        """Holds one build to the reference, at its own size and at others that it serves."""
+        self.run("self.kernel = await load(url, { device })", url=folder_of(case))
+        self.check_kernel(spec, case)
+        for extent in (1, 7, 64, 1031) if spec.dynamic else ():
+            dims = {name: min(extent, largest) for name, largest in spec.dynamic.items()}
+            self.check_kernel(spec, replace(case, dims={**case.dims, **dims}), values=dims)
 
     def check_kernel(self, spec, case, target=WEB, values=None):
         graph = spec.graph(case)
@@ -106,8 +113,8 @@ class Site:
             assert cause in message, script
 
 
-def folder_of(case, out="kernels"):
-    return f"{out}/web/{case.spec}/{case.size}-{case.dtype}"
+def folder_of(case):
+    return f"kernels/web/{case.spec}/{case.size}-{case.dtype}"
 
 
 def decode(text, dtype):
@@ -133,6 +140,103 @@ def every_large_shader_compiles(site):
         urls=list(map(folder_of, cases)),
     )
     assert failures == []
+
+
+@check
+def every_elementwise_op_compiles(site):
+    """Chromium's compiler refuses some code that wgpu's takes, such as an infinite constant."""
+    calls = [call.values for call in CALLS]
+    names = sorted({name for _, tensors in calls for name in tensors})
+    steps = [f"{name} = x[{number}]" for number, name in enumerate(names[::-1]) if name != "x"]
+    steps += ["x = x[0]", *(f"_ + {call}" for call, _ in calls)]
+    steps += ["where(x > 0, -inf, clamp(_, -3.4028234663852886e38, inf))"]
+    url = site.build(json.dumps({"inputs": {"x": [len(names), 8]}, "ops": steps}), dtype="f16")
+    site.run("await load(url, { device })", url=url)
+
+
+@check
+def subgroups_are_opted_into(site):
+    text = "inputs: {x: [9, n]}\nsizes: {n: [16, 64, 1024]}\nops: [softmax]\ndtype: f32"
+    url = site.build(text, "--feature", SUBGROUPS)
+    site.refusals("", {"load(url, { device })": "needs the feature subgroups"}, url=url)
+    spec, target = wgslfuse.load("s.yaml"), replace(WEB, features=frozenset([SUBGROUPS]))
+    for size in spec.sizes:  # The short rows shuffle even in SwiftShader's subgroups of 4.
+        case = spec.case(size, DType.F32)
+        assert "subgroupShuffleXor" in Path(folder_of(case), "softmax.wgsl").read_text()
+        site.run("self.kernel = await load(url)", url=folder_of(case))
+        site.check_kernel(spec, case, target)
+
+
+SCALED = """
+    inputs: {x: [n]}
+    sizes: {n: [4, 1000000000]}
+    dynamic: [n]
+    params: {__proto__: 2, floor: -inf}
+    ops: ["maximum(x * __proto__ + n, floor)"]
+"""
+
+
+@check
+def every_call_has_its_own_values(site):
+    ran, encoded = site.run(
+        """
+        const kernel = await load(url, { device });
+        const calls = [{}, { n: 3, ["__proto__"]: 10 }, { n: 1, floor: 50 }];
+        const runs = calls.map((c) => kernel.run({ x: floats(-9, 2, 3, 4).slice(0, c.n) }, c));
+        const ran = (await Promise.all(runs)).map(({ out }) => [...out]);
+
+        const x = upload([-9, 2, 3, 4], 64), outs = calls.map(() => upload([]));
+        const encoder = device.createCommandEncoder();
+        calls.forEach((values, i) => kernel.bind({ x, out: outs[i] }, values).encode(encoder));
+        device.queue.submit([encoder.finish()]);
+        kernel.destroy();
+        const encoded = await Promise.all(outs.map(download));
+        return [ran, encoded.map((out, i) => out.slice(0, calls[i].n))];
+        """,
+        url=site.build(SCALED),
+    )
+    assert ran == encoded == [[-14, 8, 10, 12], [-87, 23, 33], [50]]
+
+
+@check
+def bad_values_and_sizes_that_do_not_fit_are_refused(site):
+    in_range = "RangeError: 'n' must be a whole number from 1 to 1000000000, not"
+    site.refusals(
+        "const kernel = await load(url, { device }), x = floats(1); self.own = await load(url)",
+        {
+            "kernel.run({ x }, { n: 0 })": f"{in_range} 0",
+            "kernel.run({ x }, { n: 1.5 })": f"{in_range} 1.5",
+            "kernel.bind({}, { n: 1e9 + 1 })": f"{in_range} 1000000001",
+            "kernel.run({ x }, { n: '1' })": "TypeError: 'n' must be a number",
+            "kernel.run({ x }, { n: 1, floor: 1e39 })": "'floor' must be within the range of f32",
+            "kernel.run({ x }, { n: 1, floor: NaN })": "'floor' must be within the range of f32",
+            "kernel.run({ x }, { m: 1 })": "param 'm': there is n, __proto__, floor",
+            "kernel.run({ x }, { n: 2 })": "'x' at [2] needs 2 values, and has 1",
+            "kernel.bind({ x: upload([]), out: upload([]) }, { n: 5 })": "'x' needs 32 bytes",
+            "kernel.tensors({ n: 4e7 })": "'x' at [40000000] needs maxStorageBufferBindingSize",
+            "own.tensors({ n: 1e9 })": "'x' at [1000000000] needs maxStorageBufferBindingSize",
+        },
+        url=site.build(SCALED),
+    )
+    fitting = "const { shape, bytes } = own.tensors({ n: 4e7 + 1 }).out; return [shape, bytes]"
+    assert site.run(fitting) == [[40_000_001], 160_000_016]
+
+
+@check
+def the_manuals_examples_work(site):
+    build_the_example(site.cli)
+    Path("example.html").write_text(example("html"), "utf-8")
+    site.open("example.html")
+    shown = site.run("""
+        const output = document.querySelector("output");
+        while (!output.value) await new Promise((resolve) => setTimeout(resolve, 10));
+        return output.value;
+    """)
+    assert f"It shows `{shown}`." in PAGE
+
+    site.reset()
+    ending = "self.device = device; const found = await download(out); alive.clear(); return found"
+    assert site.run(example("js") + ending) == pytest.approx([30, 36, 42, 48])
 
 
 @check
@@ -204,7 +308,8 @@ def f16_is_converted_as_numpy_converts_it(site):
         const kernel = await load(url, { device });
         const copy = async (x) => base64((await kernel.run({ x })).out);
         const bits = await fetchArray("halves.bin", "Uint16Array");
-        const found = [await copy(await fetchArray("floats.bin", "Float32Array")), await copy(bits)];
+        const wide = await fetchArray("floats.bin", "Float32Array");
+        const found = [await copy(wide), await copy(bits)];
         delete globalThis.Float16Array;
         return [...found, await copy(bits)];
         """,

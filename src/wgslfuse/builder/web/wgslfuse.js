@@ -274,7 +274,7 @@ function planAt(manifest, values) {
     values,
     buffers: manifest.buffers.map((buffer) => ({
       ...buffer,
-      shape: (buffer.shape_rule ?? buffer.shape)?.map(evaluate),
+      shape: (buffer.shape_rule ?? buffer.shape).map(evaluate),
       bytes: evaluate(buffer.bytes_rule ?? buffer.bytes),
     })),
     dispatches: manifest.dispatches.map((dispatch) => ({
