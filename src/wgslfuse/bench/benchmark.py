@@ -1,8 +1,8 @@
-"""Times the plans of a case against each other, once both have been checked."""
+"""Times the plans of a case against each other, once they have been checked."""
 
 from collections.abc import Mapping
 
-from wgslfuse.bench.checking import check_trial, prepare
+from wgslfuse.bench.checking import blank_result, check_trial, prepare
 from wgslfuse.bench.results import CaseResult, Measurement
 from wgslfuse.bench.rig import Loaded, Rig, rotation_copies
 from wgslfuse.core.arrays import Array
@@ -15,18 +15,24 @@ from wgslfuse.runtime.executor import BoundPlan, allocate, write_inputs
 def bench_case(
     rig: Rig, target: Target, spec: Spec, case: Case, *, each_kernel: bool = False
 ) -> CaseResult:
-    result = CaseResult(case, description=spec.description)
+    result = blank_result(spec, case)
     with result.catching():
         trial = prepare(rig.device, target, spec, case)
         check_trial(rig.device, trial, result)
         if result.status != "ok":
             return result
+        entries = list(result.plans.values())
         plans = [program.plan for program in trial.programs.values()]
+        for shader in result.shaders.values():
+            if shader.status == "ok" and shader.figures and shader.plan:
+                entries.append(shader.figures)
+                plans.append(shader.plan)
         with rig.load(plans, trial.inputs) as loaded:
             timings = rig.race(list(map(Loaded.bind, loaded, plans)))
-        for entry, plan, timing in zip(result.plans.values(), plans, timings, strict=True):
+        for entry, plan, timing in zip(entries, plans, timings, strict=True):
             entry.measured = Measurement(plan.bytes_moved, timing)
-            entry.kernels = _each_kernel(rig, plan, trial.inputs) if each_kernel else {}
+        for name, program in trial.programs.items() if each_kernel else ():
+            result.plans[name].kernels = _each_kernel(rig, program.plan, trial.inputs)
     return result
 
 

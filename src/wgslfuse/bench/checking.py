@@ -2,27 +2,43 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from wgslfuse.bench.accuracy import Deviation, Reference
 from wgslfuse.bench.data import generate_inputs
-from wgslfuse.bench.results import CaseResult, PlanResult
+from wgslfuse.bench.results import CaseResult, PlanResult, ShaderResult
+from wgslfuse.compiler.handwritten.features import check_features
+from wgslfuse.compiler.handwritten.planning import plan_handwritten
 from wgslfuse.compiler.program import Program, compile_graph
 from wgslfuse.core.arrays import Array
+from wgslfuse.core.handwritten import HandwrittenShader
 from wgslfuse.core.limits import check_plan
 from wgslfuse.core.plan import Case
 from wgslfuse.core.target import Target
 from wgslfuse.frontend.spec import Spec
+from wgslfuse.graph.nodes import Graph
 from wgslfuse.runtime.device import Device
 from wgslfuse.runtime.executor import check_memory, run_plan
+
+_UNTRIED = "its case's generated plans did not pass"
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A case's two programs, and the data that both run on."""
+    """A case's two programs and its hand-written shaders, and the data that all run on."""
 
+    case: Case
+    graph: Graph
+    target: Target
     programs: dict[str, Program]
     inputs: dict[str, Array]
     tolerance: float | None
+    shaders: list[HandwrittenShader]
+
+    @cached_property
+    def unrounded_reference(self) -> Reference:
+        """For a single kernel, which stores nothing but its outputs."""
+        return Reference(self.graph, self.inputs, {}, self.case.dtype, self.tolerance)
 
 
 def prepare(device: Device, target: Target, spec: Spec, case: Case) -> Trial:
@@ -34,11 +50,20 @@ def prepare(device: Device, target: Target, spec: Spec, case: Case) -> Trial:
     for program in programs.values():
         check_plan(program.plan, device.adapter.target)
         check_memory(device, sum(buffer.bytes for buffer in program.plan.buffers))
-    return Trial(programs, generate_inputs(graph), spec.tolerance)
+    shaders = [shader.at(graph, case.dims) for shader in spec.shaders]
+    return Trial(case, graph, target, programs, generate_inputs(graph), spec.tolerance, shaders)
+
+
+def blank_result(spec: Spec, case: Case) -> CaseResult:
+    untried = {
+        shader.name: ShaderResult(case, "skipped", _UNTRIED, shader=shader.name)
+        for shader in spec.shaders
+    }
+    return CaseResult(case, description=spec.description, shaders=untried)
 
 
 def check_case(device: Device, target: Target, spec: Spec, case: Case) -> CaseResult:
-    result = CaseResult(case, description=spec.description)
+    result = blank_result(spec, case)
     with result.catching():
         check_trial(device, prepare(device, target, spec, case), result)
     return result
@@ -56,6 +81,26 @@ def check_trial(device: Device, trial: Trial, result: CaseResult) -> None:
         faults += [f"{name}: {deviation}" for deviation in deviations if deviation.is_wrong]
     if faults:
         result.status, result.reason = "wrong", "; ".join(faults)
+    else:
+        result.shaders = {s.name: _check_shader(device, trial, s) for s in trial.shaders}
+
+
+def _check_shader(device: Device, trial: Trial, shader: HandwrittenShader) -> ShaderResult:
+    result = ShaderResult(trial.case, shader=shader.name)
+    with result.catching():
+        program = plan_handwritten(shader, trial.graph, trial.case, trial.target)
+        check_features(program.plan.required_features, device.adapter.target)
+        with program.blamed():
+            device.pipelines.get(program.dispatch)
+        outputs = run_plan(device, program.plan, trial.inputs, poison=True)
+        deviations = trial.unrounded_reference.compare(outputs)
+        worst = max(deviation.error for deviation in deviations)
+        flops = trial.programs["fused"].tile_flops
+        result.plan = program.plan
+        result.figures = PlanResult(1, program.plan.bytes_moved, worst, 0, flops)
+        if faults := [str(deviation) for deviation in deviations if deviation.is_wrong]:
+            result.status, result.reason = "wrong", "; ".join(faults)
+    return result
 
 
 def check_program(

@@ -64,12 +64,29 @@ class PlanResult:
 
 
 @dataclass
+class ShaderResult(Outcome):
+    """Of a hand-written shader."""
+
+    figures: PlanResult | None = None
+    plan: Plan | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {**super().to_json(), **(self.figures.to_json() if self.figures else {})}
+
+
+@dataclass
 class CaseResult(Outcome):
     plans: dict[str, PlanResult] = field(default_factory=dict)
     """Under `fused` and `unfused`."""
     description: str = ""
     plan: Plan | None = None
     """The fused one."""
+    shaders: dict[str, ShaderResult] = field(default_factory=dict, kw_only=True)
+
+    @property
+    def gated(self) -> "list[CaseResult | ShaderResult]":
+        """What a saved run keeps the plan of."""
+        return [self, *self.shaders.values()]
 
     @property
     def speedup(self) -> float | None:
@@ -99,8 +116,10 @@ class Results:
         shaders: dict[str, str] = {}
         cases = [case.to_json() for case in self.cases]
         for entry, case in zip(cases, self.cases, strict=True):
-            if self.origin and case.plan:
-                entry["plan"] = stored_plan(case.plan, shaders)
+            for part in case.gated:
+                if self.origin and part.plan:
+                    holder = entry["shaders"][part.shader] if part.shader else entry
+                    holder["plan"] = stored_plan(part.plan, shaders)
         return {
             "format": FORMAT,
             "version": __version__,

@@ -27,6 +27,7 @@ ROTATION_BYTES = 256 << 20
 MOST_COPIES = 256
 _MOST_DISPATCHES_IN_A_BLOCK = 1024
 _COPIES_IN_A_LOAD = 50
+_SHARED = ("input", "output")
 
 
 def rotation_copies(buffers: Iterable[Buffer], adapter: Adapter) -> int:
@@ -74,20 +75,18 @@ class Rig:
 
     @contextmanager
     def load(self, plans: Sequence[Plan], inputs: Mapping[str, Array]) -> Iterator[list[Loaded]]:
-        """The plans share inputs and outputs.
+        """The plans share inputs and outputs, by name.
 
         Temporaries are not rotated: in real use they would stay in cache too.
         """
-        shared = dict.fromkeys(b for plan in plans for b in plan.buffers if b.role != "temp")
+        shared = {b.name: b for plan in plans for b in plan.buffers if b.role in _SHARED}.values()
         copies = rotation_copies(shared, self.device.adapter)
         with ExitStack() as stack:
             common = stack.enter_context(allocate(self.device, dict.fromkeys(shared, copies)))
             write_inputs(common, inputs)
-            temps = [
-                stack.enter_context(allocate(self.device, dict.fromkeys(plan.with_role("temp"), 1)))
-                for plan in plans
-            ]
-            yield [Loaded(self.device, {**common, **own}, copies) for own in temps]
+            private = [{b: 1 for b in plan.buffers if b.role not in _SHARED} for plan in plans]
+            memories = [stack.enter_context(allocate(self.device, own)) for own in private]
+            yield [Loaded(self.device, {**common, **own}, copies) for own in memories]
 
     def race(self, plans: Sequence[BoundPlan], rules: Rules = IN_TURNS) -> list[Timing]:
         contenders = [

@@ -1,13 +1,14 @@
 """A results document, read back."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import get_args
 
-from wgslfuse.core.errors import InputError
+from wgslfuse.core.errors import InputError, printable
 from wgslfuse.core.manifest import read_case, read_plan
-from wgslfuse.core.outcome import Status
+from wgslfuse.core.outcome import Status, name_of
 from wgslfuse.core.plan import Case, Plan
 from wgslfuse.core.shard import Shard
 from wgslfuse.core.stored_json import Stored
@@ -32,6 +33,8 @@ class SavedVerdict:
 
 @dataclass(frozen=True)
 class SavedCase:
+    """A case's generated plans, or, with a `shader`, that hand-written one beside them."""
+
     case: Case
     status: str
     reason: str
@@ -42,17 +45,28 @@ class SavedCase:
     """Of the process that timed it. Each shard has its own."""
     plan: Plan | None
     gate: SavedVerdict | None
+    shader: str = ""
+    handwritten: SavedTime | None = None
+
+    @property
+    def name(self) -> str:
+        return name_of(self.case, self.shader)
+
+    @property
+    def time(self) -> SavedTime | None:
+        """Of `plan`."""
+        return self.handwritten if self.shader else self.fused
 
     @property
     def speedup(self) -> float | None:
-        if self.fused and self.unfused:
-            return self.unfused.median_us / self.fused.median_us
+        if self.time and self.unfused:
+            return self.unfused.median_us / self.time.median_us
         return None
 
     @property
     def of_copy(self) -> float | None:
-        if self.fused and self.copy_gbps:
-            return self.fused.bytes / self.fused.median_us / 1e3 / self.copy_gbps
+        if self.time and self.copy_gbps:
+            return self.time.bytes / self.time.median_us / 1e3 / self.copy_gbps
         return None
 
 
@@ -69,7 +83,7 @@ class SavedRun:
     shard: Shard
     partial: bool
     cases: dict[str, SavedCase]
-    """By name."""
+    """By name. Each hand-written shader has an entry of its own, after its case's."""
 
 
 def read_run(path: Path) -> SavedRun:
@@ -85,9 +99,10 @@ def read_run(path: Path) -> SavedRun:
     cases: dict[str, SavedCase] = {}
     verdicts = document.optional("gate", _verdicts) or {}
     for entry in document["cases"].items():
-        saved = _case(entry, document, verdicts)
-        if cases.setdefault(str(saved.case), saved) is not saved:
-            raise entry.damaged(f"repeats the case {saved.case}")
+        generated = _case(entry, document, verdicts)
+        for saved in (generated, *_shaders(entry, document, verdicts, generated)):
+            if cases.setdefault(saved.name, saved) is not saved:
+                raise entry.damaged(f"repeats the case {saved.name}")
     return SavedRun(
         path=path,
         adapter=f"{adapter['device'].text()} on {adapter['backend'].text()}",
@@ -105,20 +120,48 @@ def read_run(path: Path) -> SavedRun:
 
 def _case(entry: Stored, document: Stored, verdicts: dict[str, SavedVerdict]) -> SavedCase:
     case, status = read_case(entry), entry["status"].one_of(get_args(Status))
+    reason = entry.optional("reason", Stored.text) or ""
+    if entry.optional("failed_shaders", Stored.items):  # Their own entries carry the blame.
+        status, reason = "ok", ""
     fused, unfused = (
         _time(entry[name]) if status == "ok" else None for name in ("fused", "unfused")
     )
     return SavedCase(
         case=case,
         status=status,
-        reason=entry.optional("reason", Stored.text) or "",
+        reason=reason,
         description=entry.optional("description", Stored.text) or "",
         fused=fused,
         unfused=unfused,
         copy_gbps=document.optional("copy_gbps", Stored.positive),
-        plan=entry.optional("plan", lambda plan: read_plan(plan, document["shaders"])),
+        plan=_plan(entry, document),
         gate=verdicts.get(str(case)),
     )
+
+
+def _shaders(
+    case: Stored, document: Stored, verdicts: dict[str, SavedVerdict], generated: SavedCase
+) -> Iterator[SavedCase]:
+    for name, entry in _by_shader(case):
+        status = entry["status"].one_of(get_args(Status))
+        yield replace(
+            generated,
+            status=status,
+            reason=entry.optional("reason", Stored.text) or "",
+            plan=_plan(entry, document),
+            gate=verdicts.get(name_of(generated.case, name)),
+            shader=name,
+            handwritten=_time(entry) if status == "ok" else None,
+        )
+
+
+def _by_shader(case: Stored) -> list[tuple[str, Stored]]:
+    shaders = case.optional("shaders", lambda found: found.fields) or {}
+    return [(printable(name), entry) for name, entry in shaders.items()]
+
+
+def _plan(entry: Stored, document: Stored) -> Plan | None:
+    return entry.optional("plan", lambda plan: read_plan(plan, document["shaders"]))
 
 
 def _time(entry: Stored) -> SavedTime | None:
@@ -130,12 +173,13 @@ def _time(entry: Stored) -> SavedTime | None:
 
 def _verdicts(gate: Stored) -> dict[str, SavedVerdict]:
     return {
-        str(read_case(entry)): SavedVerdict(
+        name_of(read_case(case), shader): SavedVerdict(
             entry["verdict"].text(),
             entry["fails"].value is True,
             entry.optional("reason", Stored.text) or "",
         )
-        for entry in gate["cases"].items()
+        for case in gate["cases"].items()
+        for shader, entry in (("", case), *_by_shader(case))
     }
 
 

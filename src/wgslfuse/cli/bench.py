@@ -26,7 +26,7 @@ from wgslfuse.cli.options import (
 from wgslfuse.core import settings
 from wgslfuse.core.errors import InputError
 from wgslfuse.core.files import user_path, write_text
-from wgslfuse.core.outcome import succeeded
+from wgslfuse.core.outcome import succeeded, with_shaders
 from wgslfuse.core.shard import Shard
 
 if TYPE_CHECKING:
@@ -182,7 +182,7 @@ def _judge(gate: Gate, machine: Machine, specs: list[Spec], found: list[CaseResu
 def _show(results: Results, gate: GateResult | None, specs: dict[str, Spec], as_json: bool) -> None:
     from wgslfuse.report.gate import gate_sheet
     from wgslfuse.report.github import annotation, append_summary
-    from wgslfuse.report.results import bench_sheet, print_bench, print_heading
+    from wgslfuse.report.results import bench_sheets, print_bench, print_heading
     from wgslfuse.report.sheets import print_sheet
     from wgslfuse.report.style import make_console
 
@@ -193,7 +193,12 @@ def _show(results: Results, gate: GateResult | None, specs: dict[str, Spec], as_
         print_sheet(console, gate_sheet(gate))
     if not summary:
         return
-    append_summary(summary, gate_sheet(gate) if gate else bench_sheet(results))
+    for sheet in [gate_sheet(gate)] if gate else bench_sheets(results):
+        append_summary(summary, sheet)
+    places = {outcome.name: outcome.location for outcome in with_shaders(results.cases)}
     for finding in filter(gate.exit_code_of, gate.findings) if gate else ():
-        file, title = specs[str(finding.case)].origin.file, f"{finding.case}: {finding.verdict}"
-        click.echo(annotation(file, title, finding.reason), err=as_json)
+        spec, place = specs[str(finding.case)], places[finding.name]
+        files = {"": spec.origin.file, **{s.name: str(s.file) for s in spec.shaders}}
+        file, line = (place.file, place.line) if place else (files[finding.shader], 1)
+        title = f"{finding.name}: {finding.verdict}"
+        click.echo(annotation(file, title, finding.reason, line), err=as_json)

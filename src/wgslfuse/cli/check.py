@@ -19,7 +19,7 @@ from wgslfuse.core.outcome import succeeded
 @machine_options
 @json_option
 def check(selection: Selection, machine: Machine, as_json: bool) -> None:
-    """Run fused and unfused plans against the reference, with no timing."""
+    """Run fused, unfused and hand-written plans against the reference, with no timing."""
     from wgslfuse.bench.checking import check_case
     from wgslfuse.bench.results import Results
     from wgslfuse.report.results import print_check

@@ -12,7 +12,7 @@ A value is inserted as it is and never expanded again, so a user's text cannot a
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -33,7 +33,44 @@ def render(template: str, **values: object) -> str:
 
 
 def preprocess(path: Path, values: Mapping[str, object]) -> str:
-    return "\n".join(_Expansion(dict(values)).file(path, 0))
+    expansion = _Expansion(dict(values))
+    return "\n".join(expansion.substitute(line.text, line) for line in expansion.file(path, 0))
+
+
+@dataclass(frozen=True)
+class TracedLine:
+    text: str
+    origin: Location
+    value_widths: tuple[int, ...] = ()
+    """Of what took the place of each placeholder."""
+
+    def locate(self, start: int, end: int) -> Location:
+        """Where `text[start:end]` was written. A value leads back to its placeholder."""
+        first, last = self._as_written(start)[0], self._as_written(max(start, end - 1))[1]
+        return replace(self.origin, column=first + 1, width=last - first)
+
+    def _as_written(self, at: int) -> tuple[int, int]:
+        placeholders = _PLACEHOLDER.finditer(self.origin.text)
+        for placeholder, width in zip(placeholders, self.value_widths, strict=False):
+            if at < placeholder.start():
+                break
+            if at < placeholder.start() + width:
+                return placeholder.span()
+            at += len(placeholder[0]) - width
+        return at, at + 1
+
+
+def trace(path: Path, values: Mapping[str, object]) -> list[TracedLine]:
+    """The lines that `preprocess` gives, each with where it came from. Values must be one line."""
+    expansion = _Expansion(dict(values))
+    return [
+        TracedLine(
+            expansion.substitute(line.text, line),
+            line,
+            tuple(len(expansion.substitute(p[0], line)) for p in _PLACEHOLDER.finditer(line.text)),
+        )
+        for line in expansion.file(path, 0)
+    ]
 
 
 @cache
@@ -64,19 +101,22 @@ class _Branch:
 class _Expansion:
     values: dict[str, object]
 
-    def file(self, path: Path, depth: int, included_at: Location | None = None) -> Iterator[str]:
+    def file(
+        self, path: Path, depth: int, included_at: Location | None = None
+    ) -> Iterator[Location]:
+        """The lines that are kept. Substitute each before taking the next, as values change."""
         if depth > MAX_INCLUDE_DEPTH:
             raise CompileError("#include nests too deep", included_at, "does it include itself?")
         return self._expand(_lines(path, included_at), path, depth)
 
-    def _expand(self, lines: Iterator[Location], path: Path, depth: int) -> Iterator[str]:
+    def _expand(self, lines: Iterator[Location], path: Path, depth: int) -> Iterator[Location]:
         branches: list[_Branch] = []
         for line in lines:
             active = not branches or branches[-1].active
             directive = _DIRECTIVE.fullmatch(line.text)
             if not directive:
                 if active:
-                    yield self._substitute(line.text, line)
+                    yield line
                 continue
             name, rest = directive.groups()
             if name not in _DIRECTIVES:
@@ -134,9 +174,9 @@ class _Expansion:
     def _define(self, text: str, line: Location) -> None:
         if not (definition := re.fullmatch(r"(\w+)(?:\s+(.*))?", text)):
             raise CompileError("expected #define name value", line)
-        self.values[definition[1]] = self._substitute(definition[2] or "true", line)
+        self.values[definition[1]] = self.substitute(definition[2] or "true", line)
 
-    def _substitute(self, text: str, line: Location) -> str:
+    def substitute(self, text: str, line: Location) -> str:
         indent = text[: len(text) - len(text.lstrip())]
 
         def value(placeholder: re.Match[str]) -> str:
@@ -147,7 +187,9 @@ class _Expansion:
 
     def _lookup(self, name: str, line: Location) -> object:
         if name not in self.values:
-            at = Location(line.file, line.line, line.text.find(name) + 1, line.text, len(name))
+            found = re.search(rf"\{{\{{\s*({name})\s*\}}\}}", line.text)
+            found = found or re.search(rf"#\s*\w+.*?\b({name})\b", line.text)
+            at = replace(line, column=found.start(1) + 1, width=len(name)) if found else line
             raise CompileError(f"'{name}' is not defined", at, suggest(name, self.values))
         return self.values[name]
 

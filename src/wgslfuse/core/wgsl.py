@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 
 ENABLE_SUBGROUPS = "enable subgroups;"
 
@@ -17,13 +18,19 @@ def code_key(source: str) -> str:
 
 def strip_comments(source: str) -> str:
     """`source` with a space for each comment. Block comments nest."""
-    kept, position = [], 0
+    return " ".join(source[start:end] for start, end in code_spans(source))
+
+
+def code_spans(source: str) -> Iterator[tuple[int, int]]:
+    """The start and end of each stretch between comments."""
+    position = 0
     while comment := _COMMENT_START.search(source, position):
-        kept.append(source[position : comment.start()])
+        yield position, comment.start()
         position, depth = comment.end(), int(comment.group() == "/*")
         while depth:
             mark = _BLOCK_MARK.search(source, position)
             if not mark:  # Left in, for the compiler to refuse.
-                return " ".join([*kept, source[comment.start() :]])
+                yield comment.start(), len(source)
+                return
             position, depth = mark.end(), depth + (1 if mark.group() == "/*" else -1)
-    return " ".join([*kept, source[position:]])
+    yield position, len(source)

@@ -3,8 +3,7 @@
 import itertools
 import keyword
 import math
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,34 +23,34 @@ from wgslfuse.frontend.document import (
     parse_document,
     read_document,
 )
+from wgslfuse.frontend.fields import folder_name, known_fields
 from wgslfuse.frontend.scope import RESERVED_NAMES, Scope, identifier
+from wgslfuse.frontend.shaders import read_shaders
 from wgslfuse.frontend.spec import InputDeclaration, OutputDeclaration, ParamDeclaration, Spec
 from wgslfuse.frontend.syntax import Argument, Expression, parse_argument, parse_list, parse_step
 from wgslfuse.graph.op import MAX_RANK
 
 MAX_SIZES = 1000
-MAX_LABEL_BYTES = 200
 
 _KEYS = (
     *("name", "description", "dtypes", "inputs", "sizes", "dynamic", "params"),
-    *("ops", "outputs", "tolerance"),
+    *("ops", "outputs", "tolerance", "shaders"),
 )
 _SINGULAR_KEYS = {"dtype": "dtypes", "input": "inputs", "size": "sizes", "output": "outputs"}
-_UNSAFE_IN_A_PATH = re.compile(r'[/\\:*?"<>|]|^\.|\.$')
 
 Sizes = dict[str, dict[str, int]]
 
 
 def load_spec(path: Path) -> Spec:
-    return _read(read_document(path), path.stem)
+    return _read(read_document(path), path.stem, path.parent)
 
 
 def parse_spec(text: str, name: str = "spec") -> Spec:
-    return _read(parse_document(text, f"{name}.yaml"), name)
+    return _read(parse_document(text, f"{name}.yaml"), name, Path())
 
 
-def _read(root: Entry, stem: str) -> Spec:
-    fields = _known_fields(root, "a spec", _KEYS, _SINGULAR_KEYS)
+def _read(root: Entry, stem: str, folder: Path) -> Spec:
+    fields = known_fields(root, "a spec", _KEYS, _SINGULAR_KEYS)
     for key in ("inputs", "ops"):
         if key not in fields or not _has_content(fields[key]):
             raise fields.get(key, root).span.error(f"a spec needs at least one entry under `{key}`")
@@ -63,7 +62,7 @@ def _read(root: Entry, stem: str) -> Spec:
     _refuse_repeats([key for key, _ in inputs])
     sizes = (_sizes(fields["sizes"]) if "sizes" in fields else None) or {"default": {}}
     spec = Spec(
-        name=_folder_name(name, "a spec's name"),
+        name=folder_name(name, "a spec's name"),
         description=" ".join(printable(description.text).split()),
         dtypes=_dtypes(fields["dtypes"]) if "dtypes" in fields else tuple(DType),
         sizes=sizes,
@@ -74,12 +73,15 @@ def _read(root: Entry, stem: str) -> Spec:
         outputs=_outputs(fields["outputs"]) if "outputs" in fields else (),
         dynamic=_dynamic(fields["dynamic"], sizes) if "dynamic" in fields else {},
         params=_params(fields["params"], sizes) if "params" in fields else (),
+        shaders=tuple(read_shaders(fields["shaders"], folder)) if "shaders" in fields else (),
     )
     if len(spec.dynamic) + len(spec.params) > MAX_FIELDS:
         raise root.span.error(f"a spec may have at most {MAX_FIELDS:,} params and dynamic dims")
     for position, size in enumerate(spec.sizes):
         try:
-            spec.graph(spec.case(size, spec.dtypes[0]))
+            graph = spec.graph(spec.case(size, spec.dtypes[0]))
+            for shader in spec.shaders:
+                shader.at(graph, spec.sizes[size])
         except SpecError as error:
             if position:
                 error.message += f" (at size '{size}')"
@@ -89,20 +91,6 @@ def _read(root: Entry, stem: str) -> Spec:
 
 def _has_content(entry: Entry) -> bool:
     return bool(entry.pairs if isinstance(entry, Fields) else as_list(entry))
-
-
-def _known_fields(
-    entry: Entry, what: str, keys: Sequence[str], synonyms: Mapping[str, str]
-) -> dict[str, Entry]:
-    fields: dict[str, Entry] = {}
-    for key, value in as_pairs(entry, what):
-        name = synonyms.get(key.text, key.text)
-        if name not in keys:
-            raise key.span.error(f"unknown key '{key.text}' in {what}", suggest(key.text, keys))
-        if name in fields:
-            raise key.span.error(f"`{name}` is given twice")
-        fields[name] = value
-    return fields
 
 
 def _refuse_repeats(names: Sequence[Scalar]) -> None:
@@ -122,20 +110,6 @@ def _name(scalar: Scalar) -> Scalar:
     if keyword.iskeyword(scalar.text) or scalar.text in RESERVED_NAMES:
         raise scalar.span.error(f"'{scalar.text}' is reserved", f"try '{scalar.text}_'")
     return scalar
-
-
-def _folder_name(scalar: Scalar, what: str) -> str:
-    text = scalar.text
-    if (
-        not text.isprintable()
-        or not 0 < len(text.encode()) <= MAX_LABEL_BYTES
-        or _UNSAFE_IN_A_PATH.search(text)
-    ):
-        raise scalar.span.error(
-            f"{what} becomes a folder's name, and '{printable(text[:60])}' cannot be one",
-            f"use up to {MAX_LABEL_BYTES} letters, digits, '_' and '-'",
-        )
-    return text
 
 
 def _dtype(entry: Entry) -> DType:
@@ -159,7 +133,7 @@ def _tolerance(entry: Entry) -> float:
 def _input(key: Scalar, entry: Entry) -> InputDeclaration:
     fields = {"shape": entry}
     if isinstance(entry, Fields):
-        fields = _known_fields(entry, f"input '{key.text}'", ("shape", "dtype", "range"), {})
+        fields = known_fields(entry, f"input '{key.text}'", ("shape", "dtype", "range"), {})
     if "shape" not in fields or is_blank(fields["shape"]):
         raise key.span.error(f"input '{key.text}' has no shape", "a scalar's shape is []")
     shape = tuple(map(_as_extent, parse_list(fields["shape"])))
@@ -237,7 +211,7 @@ def _sizes(entry: Entry) -> Sizes:
     for key, value in pairs:
         if not isinstance(value, Fields):
             raise key.span.error("`sizes` holds either labels with their dims, or a sweep of dims")
-        label = _folder_name(key, "a size's label")
+        label = folder_name(key, "a size's label")
         if label == "all":
             raise key.span.error("'all' is reserved, for `--size all`")
         if label.casefold() in map(str.casefold, sizes):
@@ -253,7 +227,7 @@ def _sweep(span: Span, pairs: Sequence[tuple[Scalar, Entry]]) -> Sizes:
             raise dim.span.error(f"'{dim.text}' has no value")
     _check_count(span, math.prod(map(len, choices.values())))
     return {
-        _folder_name(Scalar(span, "x".join(map(str, extents))), "a size's label"): dict(
+        folder_name(Scalar(span, "x".join(map(str, extents))), "a size's label"): dict(
             zip(choices, extents, strict=True)
         )
         for extents in itertools.product(*choices.values())

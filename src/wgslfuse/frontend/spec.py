@@ -11,6 +11,7 @@ from wgslfuse.core.shapes import Shape
 from wgslfuse.core.uniforms import Field, fits_f32
 from wgslfuse.frontend.document import Scalar, Span
 from wgslfuse.frontend.scope import RESERVED_NAMES, RUNNING_VALUE, Scope
+from wgslfuse.frontend.shaders import ShaderDeclaration
 from wgslfuse.frontend.syntax import Argument, ChainStep, Expression, ExpressionStep, Step
 from wgslfuse.graph.nodes import Graph, Input, Node, Output
 
@@ -66,6 +67,7 @@ class Spec:
     dynamic: Mapping[str, int] = field(default_factory=dict)
     """Each dim that is set at run time, and its largest value."""
     params: tuple[ParamDeclaration, ...] = field(default=(), repr=False)
+    shaders: tuple[ShaderDeclaration, ...] = field(default=(), repr=False)
 
     def case(self, size: str, dtype: DType) -> Case:
         return Case(self.name, size, dtype, self.sizes[size])

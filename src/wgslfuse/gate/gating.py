@@ -1,7 +1,7 @@
 """The gate: today's cases against a saved run."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from wgslfuse.bench.results import CaseResult
 from wgslfuse.bench.saved import SavedRun
@@ -28,19 +28,23 @@ class Gate:
         self, checked: Sequence[tuple[Spec, CaseResult]], adapter: Adapter, observe: Observer
     ) -> GateResult:
         findings: dict[str, Finding | None] = {}
-        pairs = []
-        for spec, result in checked:
-            saved = self.baseline.cases.get(str(result.case))
+        raced, pairs = [], []
+        for spec, result in ((spec, part) for spec, case in checked for part in case.gated):
+            saved = self.baseline.cases.get(result.name)
             untimed = judge_untimed(result, saved, adapter)
-            findings[str(result.case)] = untimed and Finding(result.case, *untimed)
+            findings[result.name] = untimed and Finding(result.case, *untimed, shader=result.shader)
             if not untimed:
                 assert saved and saved.plan and result.plan
                 ranges = {item.name.text: item.range for item in spec.inputs}
+                raced.append(result)
                 pairs.append(Pair(saved.plan, result.plan, ranges))
-        for finding in race_pairs(pairs, observe, self.threshold, self.budget_seconds):
-            findings[str(finding.case)] = finding
+        timed = race_pairs(pairs, observe, self.threshold, self.budget_seconds)
+        for result, finding in zip(raced, timed, strict=True):
+            findings[result.name] = replace(finding, shader=result.shader)
+        ran = {str(result.case) for _, result in checked}
         for name, saved in self.baseline.cases.items():
-            verdict = Verdict.REMOVED if self.is_removed(saved.case) else Verdict.NOT_SELECTED
-            findings.setdefault(name, Finding(saved.case, verdict))
+            is_gone = str(saved.case) in ran or self.is_removed(saved.case)
+            verdict = Verdict.REMOVED if is_gone else Verdict.NOT_SELECTED
+            findings.setdefault(name, Finding(saved.case, verdict, shader=saved.shader))
         found = list(filter(None, findings.values()))
         return GateResult(self.baseline.path, self.threshold, self.strict, found, self.is_a_shard)

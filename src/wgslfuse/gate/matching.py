@@ -1,6 +1,6 @@
 """What can be said of a case and its baseline with no timing."""
 
-from wgslfuse.bench.results import CaseResult
+from wgslfuse.bench.results import CaseResult, ShaderResult
 from wgslfuse.bench.saved import SavedCase
 from wgslfuse.core.errors import LimitError
 from wgslfuse.core.limits import check_plan
@@ -14,7 +14,7 @@ MOST_MORE_BYTES = 0.05
 
 
 def judge_untimed(
-    result: CaseResult, saved: SavedCase | None, adapter: Adapter
+    result: CaseResult | ShaderResult, saved: SavedCase | None, adapter: Adapter
 ) -> tuple[Verdict, str] | None:
     """None if only a race can tell."""
     if result.status == "skipped" and saved and saved.status == "ok":
@@ -59,13 +59,13 @@ def _work(plan: Plan) -> list[object]:
 
 
 def _reshaping(old: Plan, new: Plan) -> str | None:
-    """Renaming or adding a tensor is no reshaping: the case still does the same job."""
+    """Renaming or adding a tensor, or making a dim dynamic, leaves the case's job the same."""
     for name, was in old.case.dims.items():
         if (now := new.case.dims.get(name, was)) != was:
             return f"{name} was {was:,}, and is {now:,}"
-    tensors = {buffer.name: buffer for buffer in new.buffers if buffer.role != "temp"}
+    tensors = {b.name: b for b in new.buffers if b.role in ("input", "output")}
     for buffer in old.buffers:
-        if (current := tensors.get(buffer.name, buffer)) != buffer:
+        if _describe(current := tensors.get(buffer.name, buffer)) != _describe(buffer):
             return f"'{buffer.name}' was {_describe(buffer)}, and is {_describe(current)}"
     return None
 

@@ -6,6 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from wgslfuse.core.outcome import name_of
 from wgslfuse.core.plan import Case
 
 FAILED, REGRESSED = 1, 3
@@ -45,6 +46,12 @@ class Finding:
     reason: str = ""
     ratios: list[float] = field(default_factory=list)
     """The new time over the old, from each worker process."""
+    shader: str = ""
+    """The hand-written one that it is about, or none for the fused plan."""
+
+    @property
+    def name(self) -> str:
+        return name_of(self.case, self.shader)
 
     @property
     def ratio(self) -> float | None:
@@ -81,19 +88,21 @@ class GateResult:
         return FAILED if FAILED in codes or self.is_vacuous else max(codes, default=0)
 
     def to_json(self) -> dict[str, Any]:
+        cases: dict[str, dict[str, Any]] = {}
+        for finding in self.findings:
+            entry = cases.setdefault(str(finding.case), finding.case.to_json())
+            if finding.shader:
+                entry = entry.setdefault("shaders", {}).setdefault(finding.shader, {})
+            entry |= {
+                "verdict": finding.verdict,
+                "fails": bool(self.exit_code_of(finding)),
+                "reason": finding.reason or None,
+                "ratio": finding.ratio,
+                "ratios": finding.ratios,
+            }
         return {
             "baseline": str(self.baseline),
             "threshold": self.threshold,
             "exit_code": self.exit_code,
-            "cases": [
-                {
-                    **finding.case.to_json(),
-                    "verdict": finding.verdict,
-                    "fails": bool(self.exit_code_of(finding)),
-                    "reason": finding.reason or None,
-                    "ratio": finding.ratio,
-                    "ratios": finding.ratios,
-                }
-                for finding in self.findings
-            ],
+            "cases": list(cases.values()),
         }

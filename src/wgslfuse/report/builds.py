@@ -21,9 +21,9 @@ from wgslfuse.runtime.pipelines import CacheStats
 
 def print_build(console: Console, cases: Sequence[BuiltCase], cache: CacheStats) -> None:
     table = make_table(["case", "status", "kernel"], ["source", "compile"])
-    for built in cases:
+    for built in (part for case in cases for part in (case, *case.shaders.values())):
         rows = [(k.file, show_bytes(k.source_bytes), _compile_time(k)) for k in built.kernels]
-        table.add_row(str(built.case), status_text(built), *(rows[0] if rows else ()))
+        table.add_row(built.name, status_text(built), *(rows[0] if rows else ()))
         for row in rows[1:]:
             table.add_row("", "", *row)
     console.print(table)

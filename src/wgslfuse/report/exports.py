@@ -13,6 +13,7 @@ from wgslfuse.report.sheets import as_markdown
 _RUN_COLUMNS = ["adapter", "driver", "target", "date", "commit", "partial"]
 _CASE_COLUMNS = ["spec", "size", "dtype", "description", "status", "verdict"]
 _FIGURES = ["fused_us", "spread", "unfused_us", "speedup", "dispatches", "bytes", "of_copy"]
+_SHADER_COLUMNS = ["shader", "shader_us"]
 
 
 def markdown(history: Sequence[Series]) -> str:
@@ -20,31 +21,37 @@ def markdown(history: Sequence[Series]) -> str:
 
 
 def as_csv(history: Sequence[Series]) -> str:
-    """A row for each case of each run."""
+    """A row for each case of each run, and one for each hand-written shader."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*_RUN_COLUMNS, *_CASE_COLUMNS, *_FIGURES])
+    writer.writerow([*_RUN_COLUMNS, *_CASE_COLUMNS, *_FIGURES, *_SHADER_COLUMNS])
     for run in (run for series in history for run in series.runs):
         writer.writerows(_csv_row(run, saved) for saved in run.cases.values())
     return text.getvalue()
 
 
 def _csv_row(run: SavedRun, saved: SavedCase) -> list[object]:
-    case, fused = saved.case, saved.fused
+    case, time = saved.case, saved.time
     texts = [run.adapter, run.driver, run.target, run.date.isoformat() if run.date else ""]
     texts += [run.commit, str(run.partial).lower(), case.spec, case.size, case.dtype]
     texts += [saved.description, saved.status, saved.gate.verdict if saved.gate else ""]
     return [
-        # A spreadsheet would run a cell that starts like a formula.
-        *("'" * text.lstrip().startswith(("=", "+", "-", "@")) + text for text in texts),
-        fused and fused.median_us,
-        fused and fused.spread,
+        *map(_as_text, texts),
+        saved.fused and saved.fused.median_us,
+        time and time.spread,
         saved.unfused and saved.unfused.median_us,
         saved.speedup,
-        fused and fused.dispatches,
-        fused and fused.bytes,
+        time and time.dispatches,
+        time and time.bytes,
         saved.of_copy,
+        _as_text(saved.shader),
+        saved.handwritten and saved.handwritten.median_us,
     ]
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + cell
 
 
 def junit(history: Sequence[Series]) -> str:
@@ -53,7 +60,7 @@ def junit(history: Sequence[Series]) -> str:
     for series in history:
         suite = ElementTree.SubElement(root, "testsuite", name=series.name)
         for name, saved in series.runs[-1].cases.items():
-            seconds = f"{saved.fused.median_us / 1e6 if saved.fused else 0:.9f}"
+            seconds = f"{saved.time.median_us / 1e6 if saved.time else 0:.9f}"
             test = ElementTree.SubElement(
                 suite, "testcase", classname=saved.case.spec, name=name, time=seconds
             )
@@ -78,12 +85,12 @@ def github_benchmark(history: Sequence[Series]) -> str:
         {
             "name": f"{name} ({series.name})",
             "unit": "us",
-            "value": saved.fused.median_us,
-            "range": f"± {saved.fused.median_us * saved.fused.spread:.3g}",
+            "value": saved.time.median_us,
+            "range": f"± {saved.time.median_us * saved.time.spread:.3g}",
         }
         for series in history
         for name, saved in series.runs[-1].cases.items()
-        if saved.fused
+        if saved.time
     ]
     return json.dumps(entries, indent=2) + "\n"
 

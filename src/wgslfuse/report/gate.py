@@ -11,14 +11,14 @@ def gate_sheet(gate: GateResult) -> Sheet:
     listed = [finding for finding in gate.findings if finding.verdict is not Verdict.NOT_SELECTED]
     rows = [
         [
-            str(finding.case),
+            finding.name,
             str(finding.verdict),
             f"{finding.ratio - 1:+.1%}" if finding.ratio else "",
             str(len(finding.ratios) or ""),
         ]
         for finding in listed
     ]
-    notes = [f"{f.case} {f.verdict}: {f.reason}" for f in listed if f.reason]
+    notes = [f"{f.name} {f.verdict}: {f.reason}" for f in listed if f.reason]
     counts = Counter(finding.verdict for finding in gate.findings)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     outcome = "fails" if gate.exit_code else "passes"

@@ -20,8 +20,8 @@ def append_summary(summary: Path, sheet: Sheet) -> None:
         warnings.warn(f"cannot write the summary {summary}: {error.strerror}", stacklevel=2)
 
 
-def annotation(spec_file: str, title: str, message: str) -> str:
-    path, root = Path(os.path.abspath(spec_file)), settings.github_workspace()  # noqa: PTH100
+def annotation(source: str, title: str, message: str, line: int = 1) -> str:
+    path, root = Path(os.path.abspath(source)), settings.github_workspace()  # noqa: PTH100
     file = (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
     file, title = file.translate(_IN_A_PROPERTY), title.translate(_IN_A_PROPERTY)
-    return f"::error file={file},line=1,title={title}::{message.translate(_IN_A_MESSAGE)}"
+    return f"::error file={file},line={line},title={title}::{message.translate(_IN_A_MESSAGE)}"

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from wgslfuse.bench.saved import SavedCase, SavedRun
 from wgslfuse.bench.saving import SHORT_COMMIT
 from wgslfuse.report.sheets import Sheet
-from wgslfuse.report.style import show_time
+from wgslfuse.report.style import show_speedup, show_time
 
 SIDE_BY_SIDE = 4
 """The latest runs that get a column each."""
@@ -30,7 +30,7 @@ class Series:
 
     def times(self, case: str) -> list[float | None]:
         found = (run.cases.get(case) for run in self.runs)
-        return [saved.fused.median_us if saved and saved.fused else None for saved in found]
+        return [saved.time.median_us if saved and saved.time else None for saved in found]
 
 
 def into_series(files: Iterable[SavedRun]) -> list[Series]:
@@ -83,25 +83,54 @@ def describe_run(run: SavedRun) -> str:
 
 def sheets(series: Series) -> list[Sheet]:
     """The latest run in full, then the runs side by side."""
-    latest = run_sheet(series.name, series.runs[-1])
-    return [latest, history_sheet(series)] if len(series.runs) > 1 else [latest]
+    latest = run_sheets(series.name, series.runs[-1])
+    return [*latest, history_sheet(series)] if len(series.runs) > 1 else latest
 
 
-def run_sheet(title: str, run: SavedRun) -> Sheet:
+def run_sheets(title: str, run: SavedRun) -> list[Sheet]:
+    """The cases, then any hand-written shaders."""
+    cases = [saved for saved in run.cases.values() if not saved.shader]
+    shaders = [saved for saved in run.cases.values() if saved.shader]
+    first = _case_sheet(title, run, cases)
+    return [first, _shader_sheet(f"{title}: hand-written shaders", shaders)] if shaders else [first]
+
+
+def _case_sheet(title: str, run: SavedRun, cases: list[SavedCase]) -> Sheet:
     rows = [
         [
-            name,
+            saved.name,
             saved.gate.verdict if saved.gate else saved.status,
             show_time(saved.fused.median_us) if saved.fused else "",
             show_time(saved.unfused.median_us) if saved.unfused else "",
             f"{saved.speedup:.2f}x" if saved.speedup else "",
             f"{saved.of_copy:.0%}" if saved.of_copy else "",
         ]
-        for name, saved in run.cases.items()
+        for saved in cases
     ]
-    reasons = {name: (saved.gate or saved).reason for name, saved in run.cases.items()}
-    notes = [describe_run(run), *(f"{name}: {why}" for name, why in reasons.items() if why)]
+    notes = [describe_run(run), *_reasons(cases)]
     return Sheet(title, ["case", "status"], ["fused", "unfused", "speedup", "of copy"], rows, notes)
+
+
+def _shader_sheet(title: str, shaders: list[SavedCase]) -> Sheet:
+    rows = [
+        [
+            saved.name,
+            saved.gate.verdict if saved.gate else saved.status,
+            show_time(saved.time.median_us) if saved.time else "",
+            *(
+                show_speedup(rival.median_us / saved.time.median_us) if rival and saved.time else ""
+                for rival in (saved.fused, saved.unfused)
+            ),
+            f"{saved.of_copy:.0%}" if saved.of_copy else "",
+        ]
+        for saved in shaders
+    ]
+    figures = ["time", "over fused", "over unfused", "of copy"]
+    return Sheet(title, ["shader", "status"], figures, rows, _reasons(shaders))
+
+
+def _reasons(cases: list[SavedCase]) -> list[str]:
+    return [f"{saved.name}: {why}" for saved in cases if (why := (saved.gate or saved).reason)]
 
 
 def history_sheet(series: Series) -> Sheet:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wgslfuse.bench.saved import SavedRun
 from wgslfuse.report import charts
-from wgslfuse.report.history import Series, history_sheet, run_label, run_sheet
+from wgslfuse.report.history import Series, history_sheet, run_label, run_sheets
 from wgslfuse.report.sheets import Sheet
 from wgslfuse.report.style import show_bytes
 
@@ -25,7 +25,7 @@ def as_html(history: Sequence[Series]) -> str:
 def _section(series: Series) -> Iterator[str]:
     latest = series.runs[-1]
     yield f"<section><h2>{escape(series.name)}</h2>"
-    yield _table(run_sheet(series.name, latest))
+    yield from map(_table, run_sheets(series.name, latest))
     speedups = {name: saved.speedup for name, saved in latest.cases.items() if saved.speedup}
     shares = {name: saved.of_copy for name, saved in latest.cases.items() if saved.of_copy}
     if speedups and shares:
@@ -61,7 +61,8 @@ def _against_size(run: SavedRun) -> Iterator[str]:
     by_spec: dict[str, _Curves] = defaultdict(lambda: defaultdict(list))
     for saved in run.cases.values():
         case = saved.case
-        for plan, time in (("fused", saved.fused), ("unfused", saved.unfused)):
+        generated = {"fused": saved.fused, "unfused": saved.unfused}
+        for plan, time in ({saved.shader: saved.time} if saved.shader else generated).items():
             if time and saved.fused:
                 point = saved.fused.bytes, time.median_us, case.size
                 by_spec[case.spec][f"{case.dtype} {plan}"].append(point)
@@ -82,8 +83,9 @@ def _over_time(series: Series) -> Iterator[str]:
     for number, run in enumerate(series.runs):
         place = number / (len(series.runs) - 1)
         for saved in run.cases.values():
-            if saved.fused:
-                point = place, saved.fused.median_us, run_label(run)
-                by_spec[saved.case.spec][f"{saved.case.size}/{saved.case.dtype}"].append(point)
+            if saved.time:
+                spec = saved.case.spec
+                point = place, saved.time.median_us, run_label(run)
+                by_spec[spec][saved.name.removeprefix(f"{spec}/")].append(point)
     ticks = {0.0: run_label(series.runs[0])[:8], 1.0: run_label(series.runs[-1])[:8]}
     return (charts.lines(spec, curves, ticks) for spec, curves in sorted(by_spec.items()))

@@ -4,19 +4,22 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from wgslfuse.bench.results import CaseResult, Measurement, Results
+from wgslfuse.bench.results import CaseResult, Measurement, Results, ShaderResult
+from wgslfuse.core.outcome import with_shaders
 from wgslfuse.report.sheets import Sheet
 from wgslfuse.report.style import (
     counted,
     make_table,
     print_reasons,
     show_bytes,
+    show_speedup,
     show_time,
     status_text,
     three_figures,
 )
 
 _BENCH_COLUMNS = ["fused", "unfused", "speedup", "dispatches", "GB/s", "of copy"]
+_SHADER_COLUMNS = ["time", "over fused", "over unfused", "GB/s", "of copy"]
 _CLOCKS = {"timestamp": "GPU timestamps", "wall": "the wall clock"}
 
 
@@ -30,6 +33,7 @@ def print_bench(console: Console, results: Results) -> None:
         table.add_row(str(result.case), *_bench_cells(result, results.copy_gbps))
     console.print(table)
     for extra in (
+        _shader_table(results.cases, results.copy_gbps),
         _arithmetic_table(results.cases),
         _kernel_table(results.cases, results.copy_gbps),
     ):
@@ -39,11 +43,15 @@ def print_bench(console: Console, results: Results) -> None:
     print_reasons(console, results.cases)
 
 
-def bench_sheet(results: Results) -> Sheet:
-    assert results.copy_gbps
-    rows = [[str(r.case), *map(str, _bench_cells(r, results.copy_gbps))] for r in results.cases]
-    notes = [f"{r.case} {r.status}: {r.reason}" for r in results.cases if r.reason]
-    return Sheet(str(results.adapter), ["case"], _BENCH_COLUMNS, rows, notes)
+def bench_sheets(results: Results) -> list[Sheet]:
+    cases, copy_gbps = results.cases, results.copy_gbps
+    assert copy_gbps
+    rows = [[result.name, *map(str, _bench_cells(result, copy_gbps))] for result in cases]
+    notes = [f"{r.name} {r.status}: {r.reason}" for r in with_shaders(cases) if r.reason]
+    sheets = [Sheet(str(results.adapter), ["case"], _BENCH_COLUMNS, rows, notes)]
+    if shader_rows := [list(map(str, row)) for row in _shader_rows(cases, copy_gbps)]:
+        sheets.append(Sheet("Hand-written shaders", ["shader"], _SHADER_COLUMNS, shader_rows))
+    return sheets
 
 
 def print_check(console: Console, results: Results) -> None:
@@ -55,6 +63,13 @@ def print_check(console: Console, results: Results) -> None:
         figures = [*errors, _dispatches(result)] if len(errors) == 2 else []
         table.add_row(str(result.case), status_text(result), *figures)
     console.print(table)
+    table = make_table(["hand-written shader", "status"], ["error"])
+    for shader in (shader for result in results.cases for shader in result.shaders.values()):
+        error = f"{shader.figures.max_error:.1e}" if shader.figures else ""
+        table.add_row(shader.name, status_text(shader), error)
+    if table.rows:
+        console.print()
+        console.print(table)
     print_reasons(console, results.cases)
 
 
@@ -70,16 +85,45 @@ def _bench_cells(result: CaseResult, copy_gbps: float) -> list[str | Text]:
         return [status_text(result)]
     fused, unfused = (plan.measured for plan in result.plans.values())
     assert fused and unfused
-    speedup = Text(f"{result.speedup:.2f}x", "bold green" if result.speedup >= 1 else "yellow")
+    speedup = _speedup(fused, unfused)
     return [_time(fused), _time(unfused), speedup, _dispatches(result), *_rates(fused, copy_gbps)]
 
 
+def _shader_table(cases: list[CaseResult], copy_gbps: float) -> Table:
+    table = make_table(["hand-written shader"], _SHADER_COLUMNS)
+    for row in _shader_rows(cases, copy_gbps):
+        table.add_row(*row)
+    return table
+
+
+def _shader_rows(cases: list[CaseResult], copy_gbps: float) -> list[list[str | Text]]:
+    return [
+        [shader.name, *_shader_cells(shader, result, copy_gbps)]
+        for result in cases
+        for shader in result.shaders.values()
+    ]
+
+
+def _shader_cells(shader: ShaderResult, result: CaseResult, copy_gbps: float) -> list[str | Text]:
+    if not (shader.figures and (measured := shader.figures.measured)):
+        return [status_text(shader)]
+    rivals = [plan.measured for plan in result.plans.values() if plan.measured]
+    return [_time(measured), *(_speedup(measured, r) for r in rivals), *_rates(measured, copy_gbps)]
+
+
+def _speedup(measured: Measurement, rival: Measurement) -> Text:
+    ratio = rival.timing.median_us / measured.timing.median_us
+    return Text(show_speedup(ratio), "bold green" if ratio >= 1 else "yellow")
+
+
 def _arithmetic_table(cases: list[CaseResult]) -> Table:
-    table = make_table(["case with tiles"], ["fused GFLOP/s"])
+    table = make_table(["case with tiles"], ["GFLOP/s"])
     for result in cases:
-        if (fused := result.plans.get("fused")) and fused.measured and fused.tile_flops:
-            rate = fused.tile_flops / fused.measured.timing.median_us / 1e3
-            table.add_row(str(result.case), three_figures(rate))
+        shaders = {shader.name: shader.figures for shader in result.shaders.values()}
+        for name, plan in {result.name: result.plans.get("fused"), **shaders}.items():
+            if plan and plan.measured and plan.tile_flops:
+                rate = plan.tile_flops / plan.measured.timing.median_us / 1e3
+                table.add_row(name, three_figures(rate))
     return table
 
 

@@ -11,7 +11,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from wgslfuse.core import settings
-from wgslfuse.core.outcome import Outcome
+from wgslfuse.core.outcome import Outcome, with_shaders
 
 T = TypeVar("T")
 
@@ -73,15 +73,22 @@ def status_text(outcome: Outcome) -> Text:
     return Text(outcome.status, STATUS_STYLES[outcome.status])
 
 
-def print_reasons(console: Console, outcomes: Iterable[Outcome]) -> None:
-    for outcome in outcomes:
+def print_reasons(console: Console, outcomes: Sequence[Outcome]) -> None:
+    for outcome in with_shaders(outcomes):
         if outcome.reason:
-            line = Text.assemble(f"{outcome.case} ", status_text(outcome), f": {outcome.reason}")
+            line = Text.assemble(f"{outcome.name} ", status_text(outcome), f": {outcome.reason}")
             console.print(line, soft_wrap=True)
+        if outcome.location:
+            console.print(outcome.location.excerpt(), soft_wrap=True)
 
 
 def show_time(microseconds: float) -> str:
     return _scaled(microseconds, ("µs", "ms", "s"), 1000)
+
+
+def show_speedup(ratio: float) -> str:
+    """A plain shader can be a hundred times slower than a tuned one."""
+    return f"{ratio:.{2 if ratio >= 0.0995 else 3}f}x"
 
 
 def show_bytes(count: int) -> str:
