@@ -18,6 +18,7 @@ lint: .venv/installed
 
 snapshots: .venv/installed
 	$(BIN)/wgslfuse build specs/ --target web --size small --no-compile
+	$(BIN)/python -m wgslfuse.frontend.tracing.stub
 
 adapter: .venv/installed
 	@sh .ci/ensure-adapter $(BIN)/wgslfuse

@@ -93,3 +93,8 @@ def test_stack(form, axis):
     x = np.arange(24.0).reshape(4, 6)
     result = form.run({"x": x}, f"stack([x, -x, x + 1], {axis})")
     np.testing.assert_array_equal(result, np.stack([x, -x, x + 1], axis))
+
+
+def test_lanes_that_skip_or_repeat_elements_are_picked_from_whole_words(form):
+    spec = spec_of({"x": [6, 64], "y": [6, 16]}, "x[:, 1::2] + reshape(stack([y, y], -1), [6, 32])")
+    assert "gather" not in form.check(spec).plan.dispatches[0].source

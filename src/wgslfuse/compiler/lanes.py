@@ -1,7 +1,7 @@
 """A thread's lanes: the four or eight elements that it works on together."""
 
 from wgslfuse.compiler.code import QUAD, Code, Value
-from wgslfuse.core.dynamic import always_le, u32
+from wgslfuse.core.dynamic import always_le, is_dynamic, u32
 from wgslfuse.core.index import Index, Var
 
 
@@ -39,6 +39,16 @@ class Lanes:
         """`index` in the first lane, if it goes up by one in each other."""
         first = self._by_lane(index) - self._lane.index
         return None if self._lane in first.variables else first
+
+    def pattern(self, index: Index) -> tuple[Index, list[int]] | None:
+        """The least of `index` over the lanes and how far past it each lies, if that is fixed."""
+        by_lane = self._by_lane(index)
+        each = [by_lane.substitute({self._lane: Index((), lane)}) for lane in range(self.count)]
+        gaps = [address - each[0] for address in each]
+        if any(gap.terms or is_dynamic(gap.offset) for gap in gaps):
+            return None
+        lowest = min(gap.offset for gap in gaps)
+        return each[0] + lowest, [gap.offset - lowest for gap in gaps]
 
     def each(self, index: Index) -> tuple[str, ...]:
         """`index` in every lane, as `vec4u`s."""

@@ -1,5 +1,7 @@
 """Loads and stores. Picks the widest access that the address can be proved to allow."""
 
+from collections.abc import Sequence
+
 from wgslfuse.compiler.code import QUAD, Code, Value
 from wgslfuse.compiler.groups import Group, Tensor
 from wgslfuse.compiler.lanes import Lanes, renamed
@@ -28,8 +30,11 @@ class Memory:
     def load(self, tensor: Tensor, index: Index, label: str | None) -> Value:
         if (address := self._lanes.uniform(index)) is not None:
             return Value.scalar(self._element(tensor, address, label))
-        if place := self._place(tensor, index):
-            return self._load_from(tensor, *place, label)
+        if (first := self._lanes.consecutive(index)) is not None:
+            if place := self._place(tensor, first):
+                return self._pick(tensor, place, range(self._lanes.count), label)
+        elif picked := self._load_pattern(tensor, index, label):
+            return picked
         if run := self._run_length(index):
             return self._load_two_runs(tensor, index, run, label)
         if pitch := self._pitch(index):
@@ -44,7 +49,8 @@ class Memory:
 
         A binding holds words or elements, so `owns_words` must be the same for all of its stores.
         """
-        place = self._place(tensor, index) if owns_words else None
+        first = self._lanes.consecutive(index) if owns_words else None
+        place = None if first is None else self._place(tensor, first)
         name, word = self._names[tensor], place[0] if place and not place[1] else None
         if word is None and (address := self._lanes.uniform(index)) is not None:
             with self._code.only_if(_first_lane(live)):
@@ -79,20 +85,40 @@ class Memory:
     def _per_word(self, tensor: Tensor) -> int:
         return min(tensor.dtype.per_word, self._lanes.count)
 
-    def _place(self, tensor: Tensor, index: Index) -> tuple[Index, int] | None:
-        """The word that consecutive lanes start in, and how far into it, if that is a constant."""
-        first, per_word = self._lanes.consecutive(index), self._per_word(tensor)
-        if first is None or (shift := first % per_word).terms or is_dynamic(shift.offset):
+    def _place(self, tensor: Tensor, first: Index) -> tuple[Index, int] | None:
+        """The word that an address lies in, and how far into it, if that is a constant."""
+        per_word = self._per_word(tensor)
+        if (shift := first % per_word).terms or is_dynamic(shift.offset):
             return None
         return first // per_word, shift.offset
 
-    def _load_from(self, tensor: Tensor, word: Index, shift: int, label: str | None) -> Value:
-        """Shifted lanes span one more word. A window's neighbouring taps then share their loads."""
+    def _load_pattern(self, tensor: Tensor, index: Index, label: str | None) -> Value | None:
+        """For lanes that skip or repeat neighbouring elements, as the pairs of a RoPE do."""
+        if not (pattern := self._lanes.pattern(index)):
+            return None
+        first, gaps = pattern
+        place = self._place(tensor, first)
+        if place and place[1] + max(gaps) < 2 * self._lanes.count:
+            return self._pick(tensor, place, gaps, label)
+        if len(set(gaps)) < len(gaps):
+            return self._vector([self._element(tensor, first + gap, label) for gap in gaps])
+        return None
+
+    def _pick(
+        self, tensor: Tensor, place: tuple[Index, int], gaps: Sequence[int], label: str | None
+    ) -> Value:
+        """Loads whole words and picks lanes from them, so a window's taps share their loads."""
+        (word, shift), count = place, self._lanes.count
+        picks = [shift + gap for gap in gaps]
         words = self._load_words(tensor, word, label)
-        if not shift:
+        if picks == list(range(count)):
             return words
-        beyond = self._load_words(tensor, word + self._lanes.count // self._per_word(tensor), None)
-        lanes = [f"{quad}.{lane}" for quad in words.parts + beyond.parts for lane in "xyzw"][shift:]
+        quads = words.parts
+        if max(picks) >= count:
+            quads += self._load_words(tensor, word + count // self._per_word(tensor), None).parts
+        return self._vector([f"{quads[pick // QUAD]}.{'xyzw'[pick % QUAD]}" for pick in picks])
+
+    def _vector(self, lanes: Sequence[str]) -> Value:
         quads = [lanes[at : at + QUAD] for at in range(0, self._lanes.count, QUAD)]
         return Value(self._code.let_each([f"vec4f({', '.join(q)})" for q in quads]), is_vector=True)
 

@@ -1,21 +1,20 @@
 """Fits a user's arrays to a spec: which case they are, and what to upload."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from wgslfuse.core.arrays import Array, to_storage
-from wgslfuse.core.dtypes import F16_MAX, DType
+from wgslfuse.core.arrays import Array
+from wgslfuse.core.dtypes import DType
 from wgslfuse.core.errors import InputError, suggest
 from wgslfuse.core.plan import Case
 from wgslfuse.core.uniforms import with_values
 from wgslfuse.frontend.dims import infer_dims
+from wgslfuse.frontend.host_arrays import as_numbers, stored
 from wgslfuse.frontend.scope import identifier
 from wgslfuse.frontend.spec import Spec
-from wgslfuse.graph.nodes import Graph, Input
+from wgslfuse.graph.nodes import Graph
 
 
 @dataclass(frozen=True)
@@ -45,15 +44,15 @@ def bind_arguments(
             raise InputError(f"{spec.name} has no param '{name}'", hint=suggest(str(name), known))
     if missing := [name for name in names if name not in inputs]:
         raise InputError(f"{spec.name} needs a value for {', '.join(map(repr, missing))}")
-    arrays = {name: _as_numbers(name, inputs[name]) for name in names}
+    arrays = {name: as_numbers(f"input '{name}'", inputs[name]) for name in names}
     shapes = {name: array.shape for name, array in arrays.items()}
     found = infer_dims(spec, shapes, dims)
     dynamic = {name: found.pop(identifier(name)) for name in spec.dynamic}
     case = Case(spec.name, "run", _choose_dtype(spec, dtype), {**found, **spec.dynamic})
     graph = spec.graph(case)
     values = {f.name: f.value for f in with_values(graph.uniforms, {**dynamic, **(params or {})})}
-    stored = {item.name: _stored(item, arrays[item.name]) for item in graph.inputs}
-    return Call(case, graph, stored, values)
+    uploads = {i.name: stored(f"input '{i.name}'", arrays[i.name], i.dtype) for i in graph.inputs}
+    return Call(case, graph, uploads, values)
 
 
 def _choose_dtype(spec: Spec, name: str | None) -> DType:
@@ -63,23 +62,3 @@ def _choose_dtype(spec: Spec, name: str | None) -> DType:
     if dtype not in spec.dtypes:
         raise InputError(f"{spec.name} has no dtype {dtype}", hint=suggest("", spec.dtypes))
     return dtype
-
-
-def _as_numbers(name: str, values: ArrayLike) -> Array:
-    try:
-        array = np.asarray(values)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"input '{name}' is not an array: {error}") from None
-    if array.dtype.kind not in "fiub":
-        raise InputError(f"input '{name}' must hold real numbers, and its dtype is {array.dtype}")
-    return array
-
-
-def _stored(item: Input, array: Array) -> Array:
-    stored = to_storage(array, item.dtype)
-    if item.dtype is DType.F16 and stored is not array:
-        sizes = np.abs(array, dtype=np.float64)
-        if count := np.count_nonzero((sizes > F16_MAX) & np.isfinite(sizes)):
-            message = f"input '{item.name}': {count:,} values do not fit f16, and become ±65504"
-            warnings.warn(message, stacklevel=2)
-    return stored
