@@ -120,6 +120,12 @@ def test_three_axes_another_entry_point_and_any_order_of_bindings(check):
     assert result.status == "ok" and result.plan.dispatches[0].workgroups == (2, 3, 2)
 
 
+def test_arrays_may_have_a_fixed_count(check):
+    source = changed("{{dtype}}>", "f32, {{n}}>", "{{dtype}}>", "f32, 2 * {{n}}>")
+    source = changed("< {{n}}", "< 2 * {{n}}", "x[id.x]", "x[id.x % {{n}}]", source=source)
+    assert check(source, {"ops": ["concat([x, x], 0) * 2"]}, threads=["2 * n"]).status == "ok"
+
+
 def test_uniforms_hold_dynamic_dims_and_params(check):
     source = "struct U { n: u32, gain: f32 }\n@group(0) @binding(2) var<uniform> u: U;\n"
     source += changed("{{n}}", "u.n", "* 2", "* u.gain")

@@ -88,7 +88,8 @@ class Schedule(Division):
 
     @property
     def workgroup_bytes(self) -> int:
-        return self.threads * (4 if self.rows.along else 4 * QUAD) if self.team > 1 else 0
+        partials = self.threads * (4 if self.rows.along else 4 * QUAD) if self.team > 1 else 0
+        return round_up(partials, 16)  # As WebGPU counts a variable.
 
     @property
     def threads(self) -> int:

@@ -1,5 +1,6 @@
 """The pipeline cache: get-or-compile for shader modules, layouts and pipelines."""
 
+import re
 import threading
 import time
 from collections.abc import Sequence
@@ -8,9 +9,10 @@ from functools import lru_cache
 
 import wgpu
 
-from wgslfuse.core.errors import CompileError
+from wgslfuse.core.errors import AdapterError, CompileError
 from wgslfuse.core.limits import check_dispatch
 from wgslfuse.core.plan import Access, Binding, Dispatch
+from wgslfuse.core.shapes import round_up
 from wgslfuse.core.uniforms import MAX_FIELDS
 from wgslfuse.core.wgsl import ENABLE_SUBGROUPS, code_key
 from wgslfuse.runtime.gpu import Gpu
@@ -20,6 +22,7 @@ DEFAULT_CAPACITY = 512
 
 _BINDING_TYPES = {"read": "read-only-storage", "read_write": "storage", "uniform": "uniform"}
 _WARMING_BYTES = 256
+_TOO_SMALL = re.compile(r"where the shader expects (\d+)")
 _ONE = (1).to_bytes(4, "little")
 _EMPTY = Dispatch(
     file="empty.wgsl",
@@ -158,7 +161,18 @@ class PipelineCache:
             layout=device.create_pipeline_layout(label=dispatch.file, bind_group_layouts=[layout]),
             compute={"module": module.handle, "entry_point": dispatch.entry_point},
         )
-        scratch = _scratch_bindings(device, layout, dispatch.bindings)
+        size = _WARMING_BYTES
+        while True:  # An array with a fixed count needs more, and only wgpu's error says how much.
+            try:
+                self._warm(pipeline, _scratch_bindings(device, layout, dispatch.bindings, size))
+                return pipeline
+            except AdapterError as error:
+                needed = _TOO_SMALL.search(error.message)
+                if not needed or int(needed[1]) <= size:
+                    raise
+                size = round_up(int(needed[1]), _WARMING_BYTES)
+
+    def _warm(self, pipeline: wgpu.GPUComputePipeline, scratch: wgpu.GPUBindGroup) -> None:
         with self._gpu.commands() as encoder:
             compute = encoder.begin_compute_pass(label="warm")
             compute.set_pipeline(pipeline)
@@ -166,7 +180,6 @@ class PipelineCache:
             compute.dispatch_workgroups(1)
             compute.end()
         self._gpu.wait()
-        return pipeline
 
 
 def _create_module(device: wgpu.GPUDevice, dispatch: Dispatch) -> _Module:
@@ -187,14 +200,14 @@ def _create_layout(device: wgpu.GPUDevice, accesses: Sequence[Access]) -> wgpu.G
 
 
 def _scratch_bindings(
-    device: wgpu.GPUDevice, layout: wgpu.GPUBindGroupLayout, bindings: Sequence[Binding]
+    device: wgpu.GPUDevice, layout: wgpu.GPUBindGroupLayout, bindings: Sequence[Binding], size: int
 ) -> wgpu.GPUBindGroup:
     """Tiny buffers to warm on. WebGPU keeps accesses past their ends harmless."""
     buffers = (
         # Every dim is 1, since loops are sure to end only on values that a dim may take.
         device.create_buffer_with_data(data=_ONE * MAX_FIELDS, usage="UNIFORM")
         if binding.access == "uniform"
-        else device.create_buffer(label="scratch", size=_WARMING_BYTES, usage="STORAGE")
+        else device.create_buffer(label="scratch", size=size, usage="STORAGE")
         for binding in bindings
     )
     entries = [{"binding": i, "resource": {"buffer": buffer}} for i, buffer in enumerate(buffers)]
