@@ -182,8 +182,9 @@ def split_chunk(rows: Rows, target: Target) -> int | None:
     stacks, length, longest = int(rows.stacks), int(rows.length), most(rows.length)
     workgroups = ceil_div(stacks, schedule.stacks_per_workgroup)
     width = min(stacks, schedule.stacks_per_workgroup)
-    share = stacks * length // (2 * ENOUGH_WORKGROUPS)
-    elements = PART_ELEMENTS if rows.along else min(max(share, PART_ELEMENTS), MOST_PART_ELEMENTS)
+    # A stack joins and writes a partial for each of its rows, so its parts are longer by as much.
+    share = min(stacks * length // (2 * ENOUGH_WORKGROUPS), MOST_PART_ELEMENTS) * rows.stack
+    elements = PART_ELEMENTS if rows.along else max(share, PART_ELEMENTS)
     chunk = power_of_two(max(elements // width, ceil_div(longest, MOST_PARTS)))
     pays_from = max(SHORTEST_SPLIT, chunk * max(2, workgroups // 8))
     too_few = workgroups < ENOUGH_WORKGROUPS and length > pays_from
