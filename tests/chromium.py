@@ -22,6 +22,8 @@ OPTIONS = [
     "--no-proxy-server",
     "--enable-unsafe-webgpu",
     "--use-webgpu-adapter=swiftshader",
+    # SwiftShader is slow to compile its own zeroing of workgroup memory. Chromium then does it.
+    "--disable-dawn-features=use_vulkan_zero_initialize_workgroup_memory_extension",
     "--remote-debugging-pipe",
 ]
 

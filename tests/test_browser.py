@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from chromium import open_page
+from handwritten_support import changed, write_spec
 from support import SPECS, first_case
 from test_elementwise import CALLS
 from test_shipping import PAGE, build_the_example, example
@@ -128,16 +129,24 @@ def edit_manifest(folder, **changes):
 
 @check
 def every_large_shader_compiles(site):
-    cases = [s.case(size, t) for s in SUITE for size in list(s.sizes)[1:] for t in s.dtypes]
-    assert sum(case.size == "large" for case in cases) >= 32
+    """Chromium compiles them all. SwiftShader takes seconds for a tile, so it gets only f16."""
+    files = [path.as_posix() for path in Path("kernels/web").glob("*/large-*/*.wgsl")]
+    folders = [folder_of(spec.case("large", DType.F16)) for spec in SUITE]
+    assert len(files) >= 2 * len(SUITE)
     failures = site.run(
         """
-        const device = await requestDevice(urls);
-        const loads = await Promise.allSettled(urls.map((url) => load(url, { device })));
+        const failures = [], device = await requestDevice(folders);
+        for (const file of files) {
+          const module = device.createShaderModule({ code: await (await fetch(file)).text() });
+          const { messages } = await module.getCompilationInfo();
+          failures.push(...messages.map((m) => `${file}:${m.lineNum}: ${m.message}`));
+        }
+        const loads = await Promise.allSettled(folders.map((url) => load(url, { device })));
         device.destroy();
-        return loads.flatMap(({ reason }) => reason?.message ?? []);
+        return [...failures, ...loads.flatMap(({ reason }) => reason?.message ?? [])];
         """,
-        urls=list(map(folder_of, cases)),
+        files=files,
+        folders=folders,
     )
     assert failures == []
 
@@ -220,6 +229,18 @@ def bad_values_and_sizes_that_do_not_fit_are_refused(site):
     )
     fitting = "const { shape, bytes } = own.tensors({ n: 4e7 + 1 }).out; return [shape, bytes]"
     assert site.run(fitting) == [[40_000_001], 160_000_016]
+
+
+@check
+def a_hand_written_shader_runs_even_with_an_unused_binding(site):
+    source = changed("@compute", "@group(0) @binding(2) var<storage> idle: array<f32>;\n@compute")
+    spec = {"inputs": {"x": ["n"], "idle": [1]}, "sizes": {"small": {"n": 3}}}
+    site.build(write_spec(source, spec, bindings=["x", "out", "idle"]).read_text())
+    script = """
+        const kernel = await load("kernels/web/s/small-f32/shaders/mine", { device });
+        return [...(await kernel.run({ x: floats(1, 2, 3), idle: floats(0) })).out];
+    """
+    assert site.run(script) == [2, 4, 6]
 
 
 @check
@@ -424,13 +445,15 @@ def a_bad_build_is_refused_with_the_cause(site):
     loading = "return Promise.all(urls.map(async (u) => (await load(u, { device })).manifest.spec))"
     assert site.run(loading, urls=forms) == ["s"] * len(forms)
 
-    for name in ("newer", "other", "featured", "broken", "unbound", "incomplete"):
+    for name in ("newer", "other", "featured", "broken", "greedy", "incomplete"):
         shutil.copytree(url, name)
     edit_manifest("newer", format=2)
     Path("other/manifest.json").write_text("<!doctype html>")
     edit_manifest("featured", required_features=["shader-f16"])
     Path("broken/relu.wgsl").write_text("\n\nfn main() { oops(); }")
-    Path("unbound/relu.wgsl").write_text("@compute @workgroup_size(1) fn main() {}")
+    Path("greedy/relu.wgsl").write_text(
+        Path(url, "relu.wgsl").read_text().replace("array<vec4f>", "array<vec4f, 9>")
+    )
     Path("incomplete/relu.wgsl").unlink()
     site.refusals(
         "const x = floats(1, 2, 3, 4), doomed = await load(url)",
@@ -441,7 +464,7 @@ def a_bad_build_is_refused_with_the_cause(site):
             "load('featured', { device })": "needs the feature shader-f16, which the device lacks",
             "load('broken', { device })": "broken/relu.wgsl:3:13: unresolved call target 'oops'",
             "load('incomplete', { device })": "relu.wgsl: HTTP 404",
-            "load('unbound', { device }).then((kernel) => kernel.run({ x }))": "CreateBindGroup",
+            "load('greedy', { device }).then((kernel) => kernel.run({ x }))": "is too small",
             "(doomed.device.destroy(), doomed.run({ x }))": "Error",
         },
         url=url,

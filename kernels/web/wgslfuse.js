@@ -7,6 +7,8 @@ const FORMAT = 1;
 const BUFFER_LIMITS = ["maxStorageBufferBindingSize", "maxBufferSize"];
 const GRID_LIMIT = "maxComputeWorkgroupsPerDimension";
 
+const BINDING_TYPES = { read: "read-only-storage", read_write: "storage", uniform: "uniform" };
+
 const OPERATORS = {
   add: (a, b) => a + b,
   sub: (a, b) => a - b,
@@ -202,20 +204,34 @@ function checkLimit(user, limit, needed, limits, holder = "device") {
   }
 }
 
-async function compile(device, { file, entry_point: entryPoint }, base) {
+async function compile(device, { file, entry_point: entryPoint, bindings }, base) {
   const url = new URL(encodeURIComponent(file), base);
   const code = await (await fetchOk(url)).text();
   let module;
   try {
-    await watched(device, () => (module = device.createShaderModule({ label: file, code })));
+    const layout = await watched(device, () => {
+      module = device.createShaderModule({ label: file, code });
+      return createLayout(device, bindings);
+    });
     const compute = { module, entryPoint };
-    return await device.createComputePipelineAsync({ label: file, layout: "auto", compute });
+    return await device.createComputePipelineAsync({ label: file, layout, compute });
   } catch (cause) {
     const { messages } = await module.getCompilationInfo();
     const fault = messages.find(({ type }) => type === "error");
     const place = fault ? `${url}:${fault.lineNum}:${fault.linePos}` : url;
     throw new Error(`${place}: ${(fault ?? cause).message}`, { cause });
   }
+}
+
+// An automatic layout would drop a binding that a hand-written shader does not use.
+function createLayout(device, bindings) {
+  const entries = bindings.map(({ access }, binding) => ({
+    binding,
+    visibility: GPUShaderStage.COMPUTE,
+    buffer: { type: BINDING_TYPES[access] },
+  }));
+  const bindGroupLayouts = [device.createBindGroupLayout({ entries })];
+  return device.createPipelineLayout({ bindGroupLayouts });
 }
 
 // Dims and params

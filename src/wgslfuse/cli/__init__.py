@@ -12,6 +12,7 @@ from wgslfuse.cli.check import check
 from wgslfuse.cli.lookups import cache, devices, ops
 from wgslfuse.cli.report import report
 from wgslfuse.cli.run import run
+from wgslfuse.cli.schema import schema
 from wgslfuse.cli.tune import tune
 from wgslfuse.core.errors import InputError, WgslfuseError
 
@@ -41,7 +42,7 @@ class _Commands(click.Group):
 @click.group(
     "wgslfuse",
     cls=_Commands,
-    commands=[build, check, bench, report, tune, run, explain, cache, devices, ops],
+    commands=[build, check, bench, report, tune, run, explain, cache, devices, ops, schema],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="wgslfuse")

@@ -96,6 +96,8 @@ export interface Tensor {
 export interface Uniform {
   name: string;
   role: "uniform";
+  dtype: "f32";
+  shape: [number];
   bytes: number;
   fields: Field[];
 }
