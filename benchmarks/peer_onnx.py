@@ -98,7 +98,8 @@ class _Model:
                 column = self._reshape(operands[1], (*node.operands[1].shape, 1))
                 return self._reshape(self._add("MatMul", x, column), node.shape)
             case "linear" if len(node.shape) == 2:
-                return self._add("Gemm", *operands, transB=1)
+                has_bias = node.operands[2].constant != 0
+                return self._add("Gemm", *operands[: 2 + has_bias], transB=1)
             case "conv2d":
                 down, across = attrs["windows"]
                 return self._add(

@@ -14,10 +14,10 @@ PAGE = (ROOT / "docs" / "python.md").read_text("utf-8")
 
 def test_the_examples(monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
-    code, names = "\n".join(re.findall(r"(?s)```py\n(.*?)```", PAGE)), {}
+    code, names = "\n".join(re.findall(r"(?s)```python\n(.*?)```", PAGE)), {}
     exec(code, names)
     assert capsys.readouterr().out.splitlines() == re.findall(r"(?m)^print.*  # (.*)$", code)
-    assert re.findall(r"(?s)```yml\n(.*?)```", PAGE) == [names["text"]]
+    assert re.findall(r"(?s)```yaml\n(.*?)```", PAGE) == [names["text"]]
 
 
 def test_every_public_name_exists_and_is_in_the_manual():
