@@ -22,7 +22,11 @@ from wgslfuse.runtime.executor import run_plan
 
 ROOT = Path(__file__).parent.parent
 SPECS = ROOT / "specs"
-FORMS = ["f32", pytest.param("f16", marks=pytest.mark.shader_f16), "packed"]
+FORMS = [
+    "f32",
+    pytest.param("f16", marks=pytest.mark.shader_f16),
+    pytest.param("packed", marks=pytest.mark.packed),
+]
 
 
 def spec_of(inputs, *ops, **keys):

@@ -48,4 +48,6 @@ def test_is_right_and_fuses(form, name):
 def test_the_large_size_takes_no_more_dispatches(form, name):
     spec = wgslfuse.load(SPECS / f"{name}.yaml")
     large = replace(spec, sizes={"large": spec.sizes["large"]})
-    assert dispatch_count(large, form.dtype, form.target) <= DISPATCHES[name][0]
+    # Rows of a dynamic length share words, which packed f16 writes in a kernel of its own.
+    extra = name == "decode_attention" and form.dtype == "f16" and form.target.packs_f16
+    assert dispatch_count(large, form.dtype, form.target) <= DISPATCHES[name][0] + extra
