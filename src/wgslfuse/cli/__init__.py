@@ -9,6 +9,7 @@ from wgslfuse import __version__
 from wgslfuse.cli.bench import bench
 from wgslfuse.cli.build import build, explain
 from wgslfuse.cli.check import check
+from wgslfuse.cli.init import init
 from wgslfuse.cli.lookups import cache, devices, ops
 from wgslfuse.cli.report import report
 from wgslfuse.cli.run import run
@@ -42,7 +43,7 @@ class _Commands(click.Group):
 @click.group(
     "wgslfuse",
     cls=_Commands,
-    commands=[build, check, bench, report, tune, run, explain, cache, devices, ops, schema],
+    commands=[init, build, check, bench, report, tune, run, explain, cache, devices, ops, schema],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="wgslfuse")
