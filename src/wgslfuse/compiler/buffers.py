@@ -1,7 +1,7 @@
 """Gives each tensor a buffer. Temporaries whose lives do not overlap share one."""
 
 from collections.abc import Sequence
-from functools import reduce
+from dataclasses import dataclass, field
 
 from wgslfuse.compiler.groups import Group, Tensor
 from wgslfuse.core.dynamic import always_le
@@ -25,39 +25,41 @@ def assign_buffers(
         if tensor.name is not None
     }
     temps = []
-    for number, tenants in enumerate(_share(groups)):
-        largest = _largest(tenants)
+    for number, shared in enumerate(_share(groups)):
+        largest = shared.largest
         temps.append(Buffer.of(f"temp.{number}", "temp", largest.dtype, largest.node.shape))
-        placed |= dict.fromkeys(tenants, temps[-1])
+        placed |= dict.fromkeys(shared.tenants, temps[-1])
     uniforms = [uniform_buffer(graph.uniforms)] if graph.uniforms else []
     return (*inputs.values(), *outputs.values(), *temps, *uniforms), placed
 
 
-def _share(groups: Sequence[Group]) -> list[list[Tensor]]:
-    """The temporaries of each buffer. Each goes to the free buffer that is nearest its size."""
+@dataclass
+class _Shared:
+    """A buffer for temporaries, which live in it one after another."""
+
+    largest: Tensor
+    tenants: list[Tensor] = field(default_factory=list)
+
+    def fits(self, tensor: Tensor) -> bool:
+        """Whether one of the two is the larger at every size."""
+        return _holds(self.largest, tensor) or _holds(tensor, self.largest)
+
+    def add(self, tensor: Tensor) -> None:
+        self.tenants.append(tensor)
+        self.largest = self.largest if _holds(self.largest, tensor) else tensor
+
+
+def _share(groups: Sequence[Group]) -> list[_Shared]:
+    """Each temporary goes to the free buffer that is nearest its size."""
     last_use = {tensor: when for when, group in enumerate(groups) for tensor in group.tensors}
-    buffers: list[list[Tensor]] = []
+    buffers: list[_Shared] = []
     for now, group in enumerate(groups):
         for tensor in (tensor for tensor in group.stores if tensor.role == "temp"):
-            free = [
-                tenants
-                for tenants in buffers
-                if last_use[tenants[-1]] < now and _are_ordered(_largest(tenants), tensor)
-            ]
-            if free:
-                gaps = [abs(_bytes(_largest(tenants)) - _bytes(tensor)) for tenants in free]
-                free[gaps.index(min(gaps))].append(tensor)
-            else:
-                buffers.append([tensor])
+            free = [b for b in buffers if last_use[b.tenants[-1]] < now and b.fits(tensor)]
+            if not free:
+                buffers += (free := [_Shared(tensor)])
+            min(free, key=lambda b: abs(_bytes(b.largest) - _bytes(tensor))).add(tensor)
     return buffers
-
-
-def _largest(tenants: Sequence[Tensor]) -> Tensor:
-    return reduce(lambda a, b: a if _holds(a, b) else b, tenants)
-
-
-def _are_ordered(a: Tensor, b: Tensor) -> bool:
-    return _holds(a, b) or _holds(b, a)
 
 
 def _holds(a: Tensor, b: Tensor) -> bool:

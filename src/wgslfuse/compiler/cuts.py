@@ -66,37 +66,40 @@ class _Cutter:
 
     def cut_between_domains(self) -> Tied:
         """Cuts where a reader needs results of a reduction or a matmul that other threads hold."""
-        while (tied := self._tie()) is None:
-            pass
-        return tied
-
-    def _tie(self) -> Tied | None:
-        """None after a cut further down, which has untied values that were already passed."""
+        positions = {node: position for position, node in enumerate(self.nodes)}
         ties: dict[Node, _Tie] = {}
-        for node in self.nodes:
-            tied = {o: ties[o] for o in self._computed(node) if o in ties}
-            domain = domain_of(node) or next(
-                (t.domain for o, t in tied.items() if _reads_in_place(node, o, t.domain)), None
-            )
-            stages = 0
-            for operand, tie in tied.items():
-                if tie.domain != domain or not _reads_in_place(node, operand, tie.domain):
-                    reason = _why_not_in_place(node, operand, tie.domain)
-                elif rows_of(node) and tie.stages >= MOST_STAGES:
-                    reason = f"a kernel holds {MOST_STAGES} reductions in a row at most"
-                else:
-                    stages = max(stages, tie.stages)
-                    continue
-                count, source = len(self.cuts), self._shared_source(operand, ties)
-                self._cut(source, reason)
-                if self.uses[source] > 1 and len(self.cuts) > count:
-                    return None
-            if domain:
-                ties[node] = _Tie(domain, stages + bool(rows_of(node)))
-            if domain and domain.chunk:
-                what = "rows" if rows_of(node) else "sums"
-                self._cut(node, f"{what} this long are split over workgroups, which cannot meet")
+        position = 0
+        while position < len(self.nodes):
+            node = self.nodes[position]
+            ties.pop(node, None)
+            # A cut at a shared value unties its earlier readers too, so go over them again.
+            position = positions[self._tie(node, ties) or node] + 1
         return {node: tie.domain for node, tie in ties.items()}
+
+    def _tie(self, node: Node, ties: dict[Node, _Tie]) -> Node | None:
+        """Adds `node` to `ties` if it is tied. Stops at a cut of a shared value, and gives it."""
+        tied = {o: ties[o] for o in self._computed(node) if o in ties}
+        domain = domain_of(node) or next(
+            (t.domain for o, t in tied.items() if _reads_in_place(node, o, t.domain)), None
+        )
+        stages = 0
+        for operand, tie in tied.items():
+            if tie.domain != domain or not _reads_in_place(node, operand, tie.domain):
+                reason = _why_not_in_place(node, operand, tie.domain)
+            elif rows_of(node) and tie.stages >= MOST_STAGES:
+                reason = f"a kernel holds {MOST_STAGES} reductions in a row at most"
+            else:
+                stages = max(stages, tie.stages)
+                continue
+            source = self._shared_source(operand, ties)
+            if (cut := self._cut(source, reason)) and self.uses[source] > 1:
+                return cut
+        if domain:
+            ties[node] = _Tie(domain, stages + bool(rows_of(node)))
+        if domain and domain.chunk:
+            what = "rows" if rows_of(node) else "sums"
+            self._cut(node, f"{what} this long are split over workgroups, which cannot meet")
+        return None
 
     def cut_repeated_work(self, tied: Tied) -> None:
         """Cuts at costly work that fusing would do many times over."""
@@ -192,12 +195,14 @@ class _Cutter:
             self.cuts[node] = reason
         return node
 
-    def _cut(self, node: Node, reason: str) -> None:
-        """Below any views, which cost nothing on the far side."""
+    def _cut(self, node: Node, reason: str) -> Node | None:
+        """Below any views, which cost nothing on the far side. Gives where, if the cut is new."""
         while isinstance(node.op, View) and not self._is_leaf(node):
             [node] = node.operands
-        if not self._is_leaf(node):
-            self.cuts[node] = reason
+        if self._is_leaf(node):
+            return None
+        self.cuts[node] = reason
+        return node
 
 
 def _reads_in_place(node: Node, operand: Node, domain: Domain) -> bool:

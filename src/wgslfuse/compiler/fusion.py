@@ -1,7 +1,7 @@
 """Divides a Graph into kernels: as few as can be, or one for each op as written."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from wgslfuse.compiler.cuts import Cuts, find_cuts
@@ -78,6 +78,7 @@ class _Planner:
         self._groups: list[Group] = []
         self._cuts: Cuts = {}
         self._homes = {i.node: Tensor(i.node, i.dtype, "input", i.name) for i in graph.inputs}
+        self._rank = {tensor: number for number, tensor in enumerate(self._homes.values())}
         self.lowering = Lowering(dtype, target, self._homes)
 
     def is_free(self, written: Node) -> bool:
@@ -108,24 +109,25 @@ class _Planner:
             if node in cuts:
                 dtype = DType.F32 if node in precise else self._dtype
                 self._homes[node] = _home_among(stores[node], node, dtype)
+                self._rank[self._homes[node]] = len(self._rank)
         self._cuts |= cuts
         in_running_order = [tensor for node in nodes for tensor in stores.get(node, ())]
         groups = pack(in_running_order, self._homes, self._target.max_bindings)
+        for group in groups:
+            group.loads = dict(sorted(group.loads.items(), key=lambda load: self._rank[load[1]]))
         self._groups += groups
         loaded = {node for group in groups for node in group.loads}
-        for node in cuts.keys() - loaded - kept.keys():
-            self._undo_cut(node, groups)
+        self._undo_cuts(cuts.keys() - loaded - kept.keys(), groups)
 
     def result(self) -> Fusion:
         return Fusion(self._graph, self._groups, self._cuts, self._homes, self.lowering)
 
-    def _undo_cut(self, node: Node, groups: Sequence[Group]) -> None:
-        """Its readers all joined the kernel that computes it, and take it from registers."""
-        del self._cuts[node]
-        home = self._homes.pop(node)
+    def _undo_cuts(self, nodes: Collection[Node], groups: Sequence[Group]) -> None:
+        """Their readers all joined the kernels that compute them, and take them from registers."""
+        for node in nodes:
+            del self._cuts[node], self._homes[node]
         for group in groups:
-            if home.role == "temp" and home in group.stores:
-                group.stores.remove(home)
+            group.stores = [t for t in group.stores if t.role != "temp" or t.node not in nodes]
 
     def _reduction_results(self, nodes: Sequence[Node]) -> set[Node]:
         """Reductions and numbers, what follows from them alone, and the inside of written ops."""

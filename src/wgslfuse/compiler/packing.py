@@ -33,10 +33,6 @@ def pack(stores: Sequence[Tensor], homes: Mapping[Node, Tensor], max_bindings: i
             position = len(groups)
             groups.append(alone)
         stored_by[alone.stores[0]] = position
-
-    rank = {tensor: position for position, tensor in enumerate(homes.values())}
-    for group in groups:
-        group.loads = dict(sorted(group.loads.items(), key=lambda load: rank[load[1]]))
     return groups
 
 

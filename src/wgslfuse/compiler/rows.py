@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from math import prod
 
@@ -82,12 +83,12 @@ class Rows:
 
     def own_position(self, node: Node) -> Index | None:
         """Where a row program holds `node`: it has one value for each row, or for each element."""
+        return None if self.chunk else self._positions.get(node.size)
+
+    @cached_property
+    def _positions(self) -> dict[int, Index]:
         row, col = Var("row", self.count).index, Var("col", self.length).index
-        if self.chunk:
-            return None
-        if node.size == self.count:
-            return row
-        return self.element(row, col) if node.size == self.count * self.length else None
+        return {self.count * self.length: self.element(row, col), self.count: row}
 
     def oriented_for(self, operand: Node, stored: Container[Node]) -> "Rows":
         steps = [self.element(ZERO, ONE), self.element(ONE, ZERO)]

@@ -120,7 +120,9 @@ class Index:
         low = high = self.offset
         for atom, scale in self.terms:
             first, last = (end * scale for end in _atom_bounds(atom))
-            low, high = low + minimum(first, last), high + maximum(first, last)
+            if least(scale) < 0:
+                first, last = minimum(first, last), maximum(first, last)
+            low, high = low + first, high + last
         return low, high
 
     @cached_property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -46,7 +47,7 @@ class Node:
             return int(self.constant)
         return self.uniform if isinstance(self.uniform, Dynamic) else None
 
-    @property
+    @cached_property
     def size(self) -> int:
         return prod(self.shape)
 
