@@ -11,18 +11,23 @@ A value is inserted as it is and never expanded again, so a user's text cannot a
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
-from wgslfuse.core.errors import CompileError, Location, suggest
+from wgslfuse.core.errors import CompileError, Location, abridged, suggest
 
 TEMPLATES = Path(__file__).parent / "templates"
-MAX_INCLUDE_DEPTH = 16
+MAX_DEPTH = 16
+MAX_WORK = {"characters": 1 << 22, "lines": 50_000, "placeholders": 50_000, "files": 1000}
+"""What a user's shader may take to expand, counting all that is repeated or included."""
 
 _DIRECTIVES = ("define", "include", "if", "elif", "else", "endif", "for", "endfor")
-_DIRECTIVE = re.compile(r"\s*#\s*(\w*)\s*(.*?)\s*")
+_DIRECTIVE = re.compile(r"\s*#\s*(\w*)(.*)")
+_WORD = re.compile(r"(\w+)")
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _CONDITION = re.compile(r"(?P<negated>!)?\s*(?P<name>\w+)(\s*(?P<test>[=!]=)\s*(?P<word>\S+))?")
 
@@ -33,8 +38,8 @@ def render(template: str, **values: object) -> str:
 
 
 def preprocess(path: Path, values: Mapping[str, object]) -> str:
-    expansion = _Expansion(dict(values))
-    return "\n".join(expansion.substitute(line.text, line) for line in expansion.file(path, 0))
+    expansion = _Expansion(dict(values), is_bounded=path.parent != TEMPLATES)
+    return "\n".join(expansion.traced(line).text for line in expansion.file(path, 0))
 
 
 @dataclass(frozen=True)
@@ -62,15 +67,8 @@ class TracedLine:
 
 def trace(path: Path, values: Mapping[str, object]) -> list[TracedLine]:
     """The lines that `preprocess` gives, each with where it came from. Values must be one line."""
-    expansion = _Expansion(dict(values))
-    return [
-        TracedLine(
-            expansion.substitute(line.text, line),
-            line,
-            tuple(len(expansion.substitute(p[0], line)) for p in _PLACEHOLDER.finditer(line.text)),
-        )
-        for line in expansion.file(path, 0)
-    ]
+    expansion = _Expansion(dict(values), is_bounded=path.parent != TEMPLATES)
+    return [expansion.traced(line) for line in expansion.file(path, 0)]
 
 
 @cache
@@ -78,13 +76,20 @@ def _template_text(path: Path) -> str:
     return path.read_text("utf-8")
 
 
-def _lines(path: Path, included_at: Location | None) -> Iterator[Location]:
+def _read(path: Path, included_at: Location | None) -> str:
     try:
-        text = _template_text(path) if path.parent == TEMPLATES else path.read_text("utf-8-sig")
+        if path.parent == TEMPLATES:
+            return _template_text(path)
+        if not path.exists() or path.is_file():
+            with path.open(encoding="utf-8-sig") as file:
+                return file.read(MAX_WORK["characters"] + 1)
+        reason = "it is not a file"
     except (OSError, ValueError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise CompileError(f"cannot read {path}: {reason}", included_at) from None
-    file = str(path)
+        reason = str(error.strerror if isinstance(error, OSError) else error)
+    raise CompileError(abridged(f"cannot read {path}: {reason}"), included_at)
+
+
+def _lines(text: str, file: str) -> Iterator[Location]:
     for number, line in enumerate(text.removesuffix("\n").split("\n"), start=1):
         yield Location(file, number, 1, line, len(line))
 
@@ -100,17 +105,33 @@ class _Branch:
 @dataclass
 class _Expansion:
     values: dict[str, object]
+    is_bounded: bool
+    """The package's own templates are not: they grow with the graph."""
+    work: Counter[str] = field(default_factory=Counter)
 
     def file(
         self, path: Path, depth: int, included_at: Location | None = None
     ) -> Iterator[Location]:
         """The lines that are kept. Substitute each before taking the next, as values change."""
-        if depth > MAX_INCLUDE_DEPTH:
+        if depth > MAX_DEPTH:
             raise CompileError("#include nests too deep", included_at, "does it include itself?")
-        return self._expand(_lines(path, included_at), path, depth)
+        self._count("files", 1, included_at)
+        return self._expand(_lines(_read(path, included_at), str(path)), path, depth)
+
+    def _count(self, kind: str, amount: int, line: Location | None) -> None:
+        self.work[kind] += amount
+        if self.is_bounded and self.work[kind] > MAX_WORK[kind]:
+            raise CompileError(f"a shader may expand to at most {MAX_WORK[kind]:,} {kind}", line)
+
+    def _counted(self, lines: Iterator[Location]) -> Iterator[Location]:
+        for line in lines:
+            self._count("lines", 1, line)
+            self._count("characters", len(line.text) + 1, line)
+            yield line
 
     def _expand(self, lines: Iterator[Location], path: Path, depth: int) -> Iterator[Location]:
         branches: list[_Branch] = []
+        lines = self._counted(lines) if self.is_bounded else lines
         for line in lines:
             active = not branches or branches[-1].active
             directive = _DIRECTIVE.fullmatch(line.text)
@@ -118,17 +139,20 @@ class _Expansion:
                 if active:
                     yield line
                 continue
-            name, rest = directive.groups()
+            name, rest = directive[1], directive[2].strip()
             if name not in _DIRECTIVES:
-                raise CompileError(f"unknown directive #{name}", line, suggest(name, _DIRECTIVES))
+                hint = suggest(name, _DIRECTIVES)
+                raise CompileError(abridged(f"unknown directive #{name}"), line, hint)
             if name == "if":
                 branches.append(_Branch(line, decided=not active))
             if name == "endfor":
                 raise CompileError("#endfor with no #for", line)
             if name == "for":
+                if depth >= MAX_DEPTH:
+                    raise CompileError("#for nests too deep", line)
                 body = _loop_body(lines, line)
                 for _ in self._each_item(rest, line) if active else ():
-                    yield from self._expand(iter(body), path, depth)
+                    yield from self._expand(iter(body), path, depth + 1)
             elif name not in ("define", "include"):
                 self._branch(branches, name, rest, line)
             elif active and name == "define":
@@ -145,6 +169,7 @@ class _Expansion:
         if not loop or not isinstance(items := self._lookup(loop[2], line), list | tuple | range):
             raise CompileError("expected #for name in list", line)
         for item in items:
+            self._count("lines", 1, line)
             self.values[loop[1]] = item
             yield
 
@@ -174,24 +199,38 @@ class _Expansion:
     def _define(self, text: str, line: Location) -> None:
         if not (definition := re.fullmatch(r"(\w+)(?:\s+(.*))?", text)):
             raise CompileError("expected #define name value", line)
-        self.values[definition[1]] = self.substitute(definition[2] or "true", line)
+        self.values[definition[1]] = self._substitute(definition[2] or "true", line).text
 
-    def substitute(self, text: str, line: Location) -> str:
+    def traced(self, line: Location) -> TracedLine:
+        return self._substitute(line.text, line)
+
+    def _substitute(self, text: str, line: Location) -> TracedLine:
         indent = text[: len(text) - len(text.lstrip())]
+        widths = []
 
         def value(placeholder: re.Match[str]) -> str:
             first, *others = _as_text(self._lookup(placeholder[1], line)).split("\n")
-            return "\n".join([first, *(other and indent + other for other in others)])
+            inserted = "\n".join([first, *(other and indent + other for other in others)])
+            self._count("placeholders", 1, line)
+            self._count("characters", len(inserted), line)
+            widths.append(len(inserted))
+            return inserted
 
-        return _PLACEHOLDER.sub(value, text)
+        return TracedLine(_PLACEHOLDER.sub(value, text), line, tuple(widths))
 
     def _lookup(self, name: str, line: Location) -> object:
         if name not in self.values:
-            found = re.search(rf"\{{\{{\s*({name})\s*\}}\}}", line.text)
-            found = found or re.search(rf"#\s*\w+.*?\b({name})\b", line.text)
-            at = replace(line, column=found.start(1) + 1, width=len(name)) if found else line
-            raise CompileError(f"'{name}' is not defined", at, suggest(name, self.values))
+            message = abridged(f"'{name}' is not defined")
+            raise CompileError(message, _use_of(name, line), suggest(name, self.values))
         return self.values[name]
+
+
+def _use_of(name: str, line: Location) -> Location:
+    directive = _DIRECTIVE.match(line.text)
+    operands = _WORD.finditer(line.text, directive.end(1)) if directive else ()
+    uses = chain(_PLACEHOLDER.finditer(line.text), operands)
+    use = next(use for use in uses if use[1] == name)
+    return replace(line, column=use.start(1) + 1, width=len(name))
 
 
 def _loop_body(lines: Iterator[Location], opening: Location) -> list[Location]:

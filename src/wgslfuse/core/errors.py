@@ -5,7 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 _EXCERPT_WIDTH = 88
+_LONGEST_MESSAGE = 400
 _MOST_CHOICES_LISTED = 12
+# difflib takes quadratic time for each choice.
+_MOST_CHOICES_COMPARED = 1000
+_LONGEST_WORD_COMPARED = 100
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,8 @@ class LimitError(WgslfuseError):
 def suggest(word: str, choices: Iterable[str]) -> str | None:
     """A "did you mean" for `word`, or the choices themselves if they are few and none is close."""
     by_lowercase = {choice.lower(): choice for choice in choices}
-    if close := difflib.get_close_matches(word.lower(), by_lowercase, n=1):
+    rivals = list(by_lowercase)[-_MOST_CHOICES_COMPARED:] * (len(word) <= _LONGEST_WORD_COMPARED)
+    if close := difflib.get_close_matches(word.lower(), rivals, n=1):
         return f"did you mean '{by_lowercase[close[0]]}'?"
     if 0 < len(by_lowercase) <= _MOST_CHOICES_LISTED:
         return f"expected one of: {', '.join(by_lowercase.values())}"
@@ -86,3 +91,9 @@ def suggest(word: str, choices: Iterable[str]) -> str | None:
 def printable(text: str) -> str:
     """`text` on one line, with nothing that a terminal or a WGSL comment would act on."""
     return "".join(char if char.isprintable() else " " for char in text)
+
+
+def abridged(text: str) -> str:
+    """`printable(text)`, less its middle if a user's words have made it too long to read."""
+    half = _LONGEST_MESSAGE // 2
+    return printable(text if len(text) <= _LONGEST_MESSAGE else f"{text[:half]}...{text[-half:]}")

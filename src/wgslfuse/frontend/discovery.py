@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wgslfuse.core.errors import InputError, SpecError, suggest
+from wgslfuse.frontend.fields import folded
 from wgslfuse.frontend.reader import load_spec
 from wgslfuse.frontend.spec import Spec
 
@@ -28,8 +29,7 @@ def load_specs(paths: Sequence[Path]) -> list[Spec]:
         except SpecError as error:
             errors.append(error)
             continue
-        # Names are folders, and some file systems ignore letter case.
-        first = specs.setdefault(spec.name.casefold(), spec)
+        first = specs.setdefault(folded(spec.name), spec)
         if first is not spec:
             message = f"the name '{spec.name}' is taken by {first.origin.file}"
             errors.append(spec.origin.error(message, "give one of them another `name`"))

@@ -1,6 +1,7 @@
 """Checks that several parts of a spec share."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 from wgslfuse.core.errors import printable, suggest
@@ -37,3 +38,8 @@ def folder_name(scalar: Scalar, what: str) -> str:
             f"use up to {MAX_LABEL_BYTES} letters, digits, '_' and '-'",
         )
     return text
+
+
+def folded(name: str) -> str:
+    """What some file systems see: they ignore letter case, and how an accent is encoded."""
+    return unicodedata.normalize("NFD", name).casefold()

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from wgslfuse.core.arrays import Array, to_storage
 from wgslfuse.core.device_array import DeviceArray
-from wgslfuse.core.dtypes import F16_MAX, DType
+from wgslfuse.core.dtypes import F16_MAX, F32_MAX, DType
 from wgslfuse.core.errors import InputError
 from wgslfuse.core.shapes import Shape, show_shape
 from wgslfuse.graph.op import MAX_RANK
@@ -46,9 +46,10 @@ def storage_for(array: Array | DeviceArray, wanted: DType | None = None) -> DTyp
 
 def stored(what: str, array: Array, dtype: DType) -> Array:
     result = to_storage(array, dtype)
-    if dtype is DType.F16 and result is not array:
-        sizes = np.abs(array, dtype=np.float64)
-        if count := np.count_nonzero((sizes > F16_MAX) & np.isfinite(sizes)):
-            message = f"{what}: {count:,} values do not fit f16, and become ±65504"
+    if not np.can_cast(array.dtype, dtype.numpy):
+        largest, outcome = (F16_MAX, "±65504") if dtype is DType.F16 else (F32_MAX, "±inf")
+        beyond = (array > largest) | (array < -largest)
+        if count := np.count_nonzero(beyond & np.isfinite(array)):
+            message = f"{what}: {count:,} values do not fit {dtype}, and become {outcome}"
             warnings.warn(message, stacklevel=2)
     return result

@@ -12,6 +12,7 @@ from wgslfuse.core.errors import SpecError, printable, suggest
 from wgslfuse.core.index import MAX_ELEMENTS
 from wgslfuse.core.uniforms import MAX_FIELDS
 from wgslfuse.frontend.document import (
+    Blame,
     Entry,
     Fields,
     Scalar,
@@ -20,17 +21,15 @@ from wgslfuse.frontend.document import (
     as_pairs,
     as_scalar,
     is_blank,
-    parse_document,
-    read_document,
 )
-from wgslfuse.frontend.fields import folder_name, known_fields
+from wgslfuse.frontend.fields import folded, folder_name, known_fields
 from wgslfuse.frontend.scope import RESERVED_NAMES, Scope, identifier
 from wgslfuse.frontend.shaders import read_shaders
 from wgslfuse.frontend.spec import InputDeclaration, OutputDeclaration, ParamDeclaration, Spec
 from wgslfuse.frontend.syntax import Argument, Expression, parse_argument, parse_list, parse_step
+from wgslfuse.frontend.workload import check_workload
+from wgslfuse.frontend.yaml_text import parse_document, read_document
 from wgslfuse.graph.op import MAX_RANK
-
-MAX_SIZES = 1000
 
 _KEYS = (
     *("name", "description", "dtypes", "inputs", "sizes", "dynamic", "params"),
@@ -55,6 +54,7 @@ def _read(root: Entry, stem: str, folder: Path) -> Spec:
         if key not in fields or not _has_content(fields[key]):
             raise fields.get(key, root).span.error(f"a spec needs at least one entry under `{key}`")
     fields = {key: entry for key, entry in fields.items() if not is_blank(entry)}
+    check_workload(root, fields)
 
     name = as_scalar(fields.get("name", Scalar(root.span, stem)), "`name`")
     description = as_scalar(fields.get("description", Scalar(root.span, "")), "`description`")
@@ -113,7 +113,7 @@ def _name(scalar: Scalar) -> Scalar:
 
 
 def _dtype(entry: Entry) -> DType:
-    with entry.span.blamed():
+    with Blame(entry):
         return DType.parse(as_scalar(entry, "a dtype").text)
 
 
@@ -206,16 +206,18 @@ def _sizes(entry: Entry) -> Sizes:
     pairs = as_pairs(entry, "`sizes`")
     if not any(isinstance(value, Fields) for _, value in pairs):
         return _sweep(entry.span, pairs) if pairs else {}
-    _check_count(entry.span, len(pairs))
     sizes: Sizes = {}
+    taken = set()
     for key, value in pairs:
         if not isinstance(value, Fields):
             raise key.span.error("`sizes` holds either labels with their dims, or a sweep of dims")
         label = folder_name(key, "a size's label")
         if label == "all":
             raise key.span.error("'all' is reserved, for `--size all`")
-        if label.casefold() in map(str.casefold, sizes):
+        if folded(label) in taken:
             raise key.span.error(f"'{label}' differs from another label in letter case only")
+        taken.add(folded(label))
+        _refuse_repeats([dim for dim, _ in value.pairs])
         sizes[label] = {_name(dim).text: _extent(extent) for dim, extent in value.pairs}
     return sizes
 
@@ -225,18 +227,13 @@ def _sweep(span: Span, pairs: Sequence[tuple[Scalar, Entry]]) -> Sizes:
     for dim, _ in pairs:
         if not choices[dim.text]:
             raise dim.span.error(f"'{dim.text}' has no value")
-    _check_count(span, math.prod(map(len, choices.values())))
+    _refuse_repeats([dim for dim, _ in pairs])
     return {
         folder_name(Scalar(span, "x".join(map(str, extents))), "a size's label"): dict(
             zip(choices, extents, strict=True)
         )
         for extents in itertools.product(*choices.values())
     }
-
-
-def _check_count(span: Span, count: int) -> None:
-    if count > MAX_SIZES:
-        raise span.error(f"a spec may have at most {MAX_SIZES:,} sizes, and this is {count:,}")
 
 
 def _extent(entry: Entry) -> int:

@@ -5,12 +5,13 @@ import math
 import operator
 import unicodedata
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 
-from wgslfuse.core.dynamic import is_dynamic, least
+from wgslfuse.core.dynamic import is_dynamic, least, most
 from wgslfuse.core.errors import SpecError, suggest
+from wgslfuse.core.shapes import Shape
 from wgslfuse.core.uniforms import Field
+from wgslfuse.frontend.document import Blame
 from wgslfuse.frontend.syntax import Argument, ChainStep, Expression, ListArgument
 from wgslfuse.graph.nodes import Node, constant, number
 from wgslfuse.graph.op import Op
@@ -21,6 +22,8 @@ from wgslfuse.graph.params import FIXED_AT_BUILD, Param
 RUNNING_VALUE = "_"
 RESERVED_NAMES = (RUNNING_VALUE, "inf")
 MAX_NESTING = 100
+MAX_DECLARED_ELEMENTS = 1 << 64
+"""Far past what runs, as such a case is only skipped. Thirty outer products would fill memory."""
 
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -42,6 +45,11 @@ _NUMBER_OPERATORS = {ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
 def identifier(name: str) -> str:
     """`name` as Python's parser spells it, which folds look-alikes such as the two mu signs."""
     return unicodedata.normalize("NFKC", name)
+
+
+def check_element_count(shape: Shape) -> None:
+    if math.prod(map(most, shape)) > MAX_DECLARED_ELEMENTS:
+        raise SpecError("a value may have at most 2**64 elements")
 
 
 class Scope:
@@ -109,13 +117,13 @@ class Scope:
         op = step.op
         arguments: dict[str, object] = {op.params[0].name: self.lookup(RUNNING_VALUE)}
         for position, argument in enumerate(step.positional, start=1):
-            with argument.span.blamed():
+            with Blame(argument):
                 self._pass(arguments, op.param(position), argument)
         for key, argument in step.keywords:
-            with key.span.blamed():
+            with Blame(key):
                 self._pass(arguments, op.param(key.text), argument)
-        with step.span.blamed():
-            return op.apply(arguments)
+        with Blame(step):
+            return _bounded(op.apply(arguments))
 
     def bare_word(self, expression: Expression) -> Node:
         """A step of one word that is no op: a value to go on from, or else a misspelt op."""
@@ -133,7 +141,7 @@ class Scope:
         is_choice = word and param.takes_word(word, is_a_name=word in self._names)
         value = word if is_choice else self._evaluate(argument)
         arguments[param.name] = value
-        with _blaming(argument):
+        with Blame(argument):
             param.read(value)
 
     def _evaluate(self, argument: Argument) -> object:
@@ -143,7 +151,7 @@ class Scope:
             raise argument.span.error("this expression is too deep", "split it into steps")
         self._nesting += 1
         try:
-            with _blaming(argument):
+            with Blame(argument):
                 return self._expression(argument)
         finally:
             self._nesting -= 1
@@ -170,7 +178,7 @@ class Scope:
             case ast.Compare():
                 raise SpecError("comparisons cannot be chained", hint="write (a < b) * (b < c)")
             case ast.Call(ast.Name(name) as function) as tree:
-                with _blaming(at(function)):
+                with Blame(at(function)):
                     op = find_op(name)
                 return self._call(op, tree, expression)
             case ast.Subscript(value, key):
@@ -204,29 +212,24 @@ class Scope:
             tree = tree.left
         value = self.tensor(expression.at(tree))
         for link in reversed(spine):
-            with _blaming(expression.at(link)):
+            with Blame(expression.at(link)):
                 value = _operate(link.op, value, self.tensor(expression.at(link.right)))
         return value
 
     def _call(self, op: Op, tree: ast.Call, expression: Expression) -> Node:
         arguments: dict[str, object] = {}
         for position, argument in enumerate(map(expression.at, tree.args)):
-            with _blaming(argument):
+            with Blame(argument):
                 self._pass(arguments, op.param(position), argument)
         for keyword in tree.keywords:
-            with expression.span_of(keyword).blamed():
+            with Blame(expression.at(keyword)):
                 self._pass(arguments, op.param(keyword.arg or "**"), expression.at(keyword.value))
-        return op.apply(arguments)
+        return _bounded(op.apply(arguments))
 
 
-@contextmanager
-def _blaming(argument: Argument) -> Iterator[None]:
-    """`argument.span.blamed()`, but the span is only worked out when there is an error."""
-    try:
-        yield
-    except SpecError:
-        with argument.span.blamed():
-            raise
+def _bounded(node: Node) -> Node:
+    check_element_count(node.shape)
+    return node
 
 
 def _as_word(argument: Argument) -> str | None:
@@ -243,7 +246,7 @@ def _operate(symbol: ast.AST, left: Node, right: Node) -> Node:
     if isinstance(symbol, ast.Div | ast.FloorDiv | ast.Mod) and right.constant == 0:
         raise SpecError("division by zero")
     if name := _OPERATORS.get(type(symbol)):
-        return call(name, left, right)
+        return _bounded(call(name, left, right))
     if isinstance(symbol, ast.FloorDiv | ast.Mod):
         a, b = left.whole, right.whole
         if a is not None and b is not None and is_dynamic(a, b):

@@ -8,7 +8,7 @@ from wgslfuse.core.errors import printable, suggest
 from wgslfuse.core.handwritten import HandwrittenShader
 from wgslfuse.core.plan import UNIFORM_BUFFER, Extent3
 from wgslfuse.frontend.document import Entry, Scalar, Span, as_list, as_pairs, as_scalar, is_blank
-from wgslfuse.frontend.fields import folder_name, known_fields
+from wgslfuse.frontend.fields import folded, folder_name, known_fields
 from wgslfuse.frontend.scope import Scope, identifier
 from wgslfuse.frontend.syntax import Argument, parse_list
 from wgslfuse.graph.nodes import Graph
@@ -74,11 +74,11 @@ def read_shaders(entry: Entry, folder: Path) -> Iterator[ShaderDeclaration]:
     taken = set()
     for key, value in as_pairs(entry, "`shaders`"):
         name = folder_name(key, "a shader's name")
-        if name.casefold() in _GENERATED_PLANS:
+        if folded(name) in _GENERATED_PLANS:
             raise key.span.error(f"'{name}' is reserved, for the generated plan")
-        if name.casefold() in taken:
+        if folded(name) in taken:
             raise key.span.error(f"'{name}' differs from another shader in letter case only")
-        taken.add(name.casefold())
+        taken.add(folded(name))
         yield _shader(key, value, folder)
 
 

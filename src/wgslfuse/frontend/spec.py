@@ -9,8 +9,8 @@ from wgslfuse.core.dynamic import Dynamic, is_dynamic, least
 from wgslfuse.core.plan import Case
 from wgslfuse.core.shapes import Shape
 from wgslfuse.core.uniforms import Field, fits_f32
-from wgslfuse.frontend.document import Scalar, Span
-from wgslfuse.frontend.scope import RESERVED_NAMES, RUNNING_VALUE, Scope
+from wgslfuse.frontend.document import Blame, Scalar, Span
+from wgslfuse.frontend.scope import RESERVED_NAMES, RUNNING_VALUE, Scope, check_element_count
 from wgslfuse.frontend.shaders import ShaderDeclaration
 from wgslfuse.frontend.syntax import Argument, ChainStep, Expression, ExpressionStep, Step
 from wgslfuse.graph.nodes import Graph, Input, Node, Output
@@ -31,6 +31,8 @@ class InputDeclaration:
             if least(extent) < 1:
                 this = f"can be {least(extent)}" if is_dynamic(extent) else f"is {extent}"
                 raise argument.span.error(f"an extent must be at least 1, and this {this}")
+        with Blame(self.name):
+            check_element_count(shape)
         return shape
 
 
@@ -78,14 +80,15 @@ class Spec:
             for slot, (name, largest) in enumerate(self.dynamic.items())
         ]
         dims = {**case.dims, **{dim.name: Dynamic.of(dim) for dim in dynamic}}
-        params = [p.field_at(slot, Scope(dims)) for slot, p in enumerate(self.params, len(dynamic))]
+        of_dims = Scope(dims)
+        params = [p.field_at(slot, of_dims) for slot, p in enumerate(self.params, len(dynamic))]
         scope = Scope(dims, params)
         inputs = tuple(
             Input(item.name.text, Node(item.shape_at(scope)), item.dtype or case.dtype, item.range)
             for item in self.inputs
         )
         for declared, item in zip(self.inputs, inputs, strict=True):
-            with declared.name.span.blamed():
+            with Blame(declared.name):
                 scope.bind(item.name, item.node)
         scope.bind(RUNNING_VALUE, inputs[0].node)
 
@@ -98,7 +101,7 @@ class Spec:
 
         outputs = []
         for output in self.outputs:
-            with output.name.span.blamed():
+            with Blame(output.name):
                 node = scope.lookup(output.name.text)
             outputs.append(Output(output.name.text, node, output.dtype or case.dtype))
         default = Output(name or DEFAULT_OUTPUT, value, case.dtype)
@@ -117,6 +120,6 @@ def _run_step(step: Step, scope: Scope) -> tuple[Node, str | None]:
         return node, None
     if name in RESERVED_NAMES:
         raise step.target.span.error(f"'{name}' is reserved")
-    with step.target.span.blamed():
+    with Blame(step.target):
         scope.bind(name, node)
     return node, name

@@ -7,31 +7,31 @@ import re
 import warnings
 from dataclasses import dataclass
 
-from wgslfuse.frontend.document import Entry, Fields, Items, Scalar, Span, as_list, is_blank
+from wgslfuse.frontend.document import Blame, Entry, Fields, Items, Scalar, Span, as_list, is_blank
 from wgslfuse.graph.op import Op
 from wgslfuse.graph.ops import find_op, is_op
 from wgslfuse.graph.params import Kind
 
+MAX_EXPRESSION_LENGTH = 20_000
+
 # Each is as long as what it replaces, so that columns stay true.
 _YAML_SPELLINGS = {".inf": "inf ", "+.inf": "+ inf", "-.inf": "- inf"}
-_TYPOGRAPHY = str.maketrans("\n\t\u2212", "  -")
+_TYPOGRAPHY = str.maketrans("\n\r\t\u2212", "   -")
 
 
 @dataclass(frozen=True)
 class Expression:
-    tree: ast.expr
+    tree: ast.expr | ast.keyword
     scalar: Scalar
 
-    def at(self, tree: ast.expr) -> Expression:
+    def at(self, tree: ast.expr | ast.keyword) -> Expression:
         return Expression(tree, self.scalar)
 
     @property
     def span(self) -> Span:
-        return self.span_of(self.tree)
-
-    def span_of(self, tree: ast.expr | ast.keyword) -> Span:
         encoded = _python_text(self.scalar).encode()  # The parser counts in UTF-8 bytes.
-        start, end = (len(encoded[:at].decode()) for at in (tree.col_offset, tree.end_col_offset))
+        offsets = self.tree.col_offset, self.tree.end_col_offset
+        start, end = (len(encoded[:at].decode()) for at in offsets)
         return self.scalar.part(start, end)
 
 
@@ -79,6 +79,8 @@ def parse_step(entry: Entry) -> Step:
             return ExpressionStep(Expression(value, entry))
         case ast.Assign([ast.Name() as target], value):
             return ExpressionStep(Expression(value, entry), Expression(target, entry))
+        case ast.AnnAssign(ast.Name(name)) if is_op(name):
+            raise entry.span.error(f"YAML needs a space after the ':' of '{name}:'")
     raise entry.span.error("a step assigns one expression to one name, as in `y = x + 1`")
 
 
@@ -111,7 +113,7 @@ def _chain_step(entry: Fields) -> ChainStep:
         raise entry.span.error(
             "YAML read this step as a mapping, because of its ': '", "put the step in quotes"
         )
-    with key.span.blamed():
+    with Blame(key):
         op = find_op(key.text)
     if op.params[0].kind is Kind.TENSORS:
         raise key.span.error(f"{op.name} takes a list", f"write {op.name}([_, other], axis)")
@@ -134,12 +136,18 @@ def _python_text(scalar: Scalar) -> str:
 
 
 def _parse(scalar: Scalar) -> ast.stmt:
+    if len(scalar.text) > MAX_EXPRESSION_LENGTH:
+        message = f"an expression may have at most {MAX_EXPRESSION_LENGTH:,} characters"
+        raise scalar.span.error(message, "split it into steps")
     try:
         with warnings.catch_warnings(action="ignore"):
             statements = ast.parse(_python_text(scalar)).body
     except SyntaxError as error:
         at = min(max((error.offset or 1) - 1, 0), len(scalar.text) - 1)
-        raise scalar.part(at, at + 1).error(f"cannot read this expression: {error.msg}") from None
+        is_cut = scalar.span.source.startswith(",", scalar.span.end)
+        hint = "YAML ended it at the comma: put it in quotes" if is_cut else None
+        message = f"cannot read this expression: {error.msg}"
+        raise scalar.part(at, at + 1).error(message, hint) from None
     except (RecursionError, MemoryError):
         raise scalar.span.error("this expression is too deep", "split it into steps") from None
     except ValueError as error:
