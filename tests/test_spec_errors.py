@@ -102,7 +102,7 @@ def test_bad_steps(step, word, cause):
         ("inputs: {x: [1], x: [2]}", "x: [2]", "repeated"),
         ("inptus: {x: [1]}", "inptus", "did you mean 'inputs'?"),
         ("ops: relu\n---\nops: neg", "ops: neg", "second document"),
-        ("a: &a [*a]", "&a", "nest at most"),
+        ("a: &a [*a]", "*a", "no anchor '&a' ends before"),
         ("ops: relu\ninputs: {x: [rows]}", "rows", "unknown dim 'rows'"),
         ("ops: relu\ninputs: {x: [0]}", "0", "at least 1"),
         ("ops: relu\ninputs: {x: [2.5]}", "2.5", "whole number"),
