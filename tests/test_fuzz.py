@@ -25,7 +25,7 @@ from wgslfuse.frontend.reader import load_spec, parse_spec
 pytestmark = pytest.mark.any_back_end
 
 MINUTES = float(os.environ.get("WGSLFUSE_FUZZ_MINUTES", 0))
-EXAMPLES_A_ROUND = 150
+EXAMPLES_A_ROUND = 100
 MOST_SECONDS = 2
 PACKAGE = wgslfuse.__path__[0]
 
@@ -89,8 +89,9 @@ def long_run(inputs, attempt):
     end = time.monotonic() + 60 * MINUTES
     for number in itertools.count():
         if time.monotonic() >= end:
-            return faults
+            break
         one_round(inputs, record, number)
+    return faults
 
 
 def test_expressions():

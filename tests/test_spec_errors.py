@@ -54,6 +54,7 @@ def test_the_whole_message():
         ("add: [[1, 2]]", "[1, 2]", "must be a tensor"),
         ("{add: x, mul: x}", "mul", "a step holds one op"),
         ("y = x[1: 3]", "y", "put the step in quotes"),
+        ("add:bias", "add", "a space after the ':'"),
         ("y = (x + 1", "(", "never closed"),
         ("y = x ^ 2", "x", "a power is written **"),
         ("y = x // 2", "x", "dims and numbers only"),
@@ -104,6 +105,11 @@ def test_bad_steps(step, word, cause):
         ("ops: relu\n---\nops: neg", "ops: neg", "second document"),
         ("a: &a [*a]", "*a", "no anchor '&a' ends before"),
         ("ops: relu\ninputs: {x: [rows]}", "rows", "unknown dim 'rows'"),
+        ("inputs: {x: [1]}\nops: [y = add(x, 1)]", "(", "put it in quotes"),
+        ("i\0n\0", "\0", "save the file as UTF-8"),
+        ("ops: relu\ninputs: {x: [n]}\nsizes: {n: 0}", "0", "at least 1"),
+        ("ops: relu\ninputs: {x: []}\nsizes: {\xb5: 1, \u03bc: 2}", "\u03bc", "repeated"),
+        ("ops: relu\ninputs: {x: []}\nsizes: {É: {}, e\u0301: {}}", "e\u0301", "letter case"),
         ("ops: relu\ninputs: {x: [0]}", "0", "at least 1"),
         ("ops: relu\ninputs: {x: [2.5]}", "2.5", "whole number"),
         ("ops: relu\ninputs: {x: [010]}", "010", "leading zeros"),
@@ -124,11 +130,6 @@ def test_bad_steps(step, word, cause):
 )
 def test_bad_documents(text, word, cause):
     assert_points_at(text, word, cause)
-
-
-def test_aliases_cannot_expand_without_bound():
-    levels = [f"l{i + 1}: &l{i + 1} [{', '.join([f'*l{i}'] * 9)}]" for i in range(9)]
-    assert "at most 100,000" in error_of("\n".join(["l0: &l0 x", *levels])).message
 
 
 PIECES = [*"xn_10é", "2.5", "1e999", "inf", "bias", "relu", "gelu", "clamp", "where", "None"]

@@ -78,6 +78,8 @@ def test_defaults_and_keys(tmp_path):
     spec = parse_spec(CLEAN + "name: other\ndtype: half\ntolerance: 1e-3\ndescription: |\n a\n b")
     assert (spec.name, spec.dtypes, spec.tolerance) == ("other", ("f16",), 0.001)
     assert spec.description == "a b"
+    joined = "\U0001f468\u200d\U0001f527"
+    assert parse_spec(f"{CLEAN}description: {joined}").description == joined
 
 
 def test_names_that_yaml_would_take_for_booleans():
@@ -99,9 +101,38 @@ def test_names_that_yaml_would_take_for_booleans():
         CLEAN.replace("8]\n ", "&n 8]\n ").replace("[8]", "[*n]").encode(),
         CLEAN.replace(": ", ":\xa0").encode(),
         f"```yaml\n{CLEAN}```\n".encode(),
+        f"\ufeff{CLEAN}".encode("utf-16-be"),
+        (CLEAN + "# größe\n" * 5000).replace("\n", "\r\n").encode("utf-16"),
+        ("inputs: {x: (rows, 8), bias: (8,)}\n" + CLEAN[CLEAN.index("sizes") :]).encode(),
+        CLEAN.replace("[rows, 8]", "{shape: (rows, 8)}").encode(),
+        CLEAN.replace("alpha: 0.001", "negative_slope: '1e-3'").encode(),
     ],
-    ids=range(11),
+    ids=range(16),
 )
 def test_other_ways_to_save_or_type_it_give_the_same_plan(tmp_path, data):
     (tmp_path / "spec.yaml").write_bytes(data)
     assert plan_of(wgslfuse.load(tmp_path / "spec.yaml")) == plan_of(parse_spec(CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("typed", "clean"),
+    [
+        ("ops: ReLU", "ops: [relu]"),
+        ("ops: LayerNorm", "ops: [layer_norm]"),
+        ("ops: layernorm(x, eps=1e-5)", "ops: [layer_norm]"),
+        ("ops: sum(x, dim=1, keepdim=True)", "ops: [sum: {axis: 1, keepdims: true}]"),
+    ],
+)
+def test_other_spellings_of_ops(typed, clean):
+    head = "inputs: {x: [4, 8]}\n"
+    assert plan_of(parse_spec(head + typed)) == plan_of(parse_spec(head + clean))
+
+
+@pytest.mark.parametrize("word", ["float16", "fp16", "half", "FP16"])
+def test_other_spellings_of_a_dtype(word):
+    assert parse_spec(f"{CLEAN}dtype: {word}").dtypes == ("f16",)
+
+
+def test_names_in_any_script():
+    spec = parse_spec("inputs: {größe: [行], µ: []}\nsizes: {行: 2}\nops: [和 = größe + µ]")
+    assert wgslfuse.run(spec, {"größe": [1, 2], "µ": 3})["和"].tolist() == [4, 5]

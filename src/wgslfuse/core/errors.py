@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 _EXCERPT_WIDTH = 88
+_JOINERS = "\u200c\u200d"  # Emoji and Persian words hold them.
 _LONGEST_MESSAGE = 400
 _MOST_CHOICES_LISTED = 12
 # difflib takes quadratic time for each choice.
@@ -90,7 +91,7 @@ def suggest(word: str, choices: Iterable[str]) -> str | None:
 
 def printable(text: str) -> str:
     """`text` on one line, with nothing that a terminal or a WGSL comment would act on."""
-    return "".join(char if char.isprintable() else " " for char in text)
+    return "".join(char if char.isprintable() or char in _JOINERS else " " for char in text)
 
 
 def abridged(text: str) -> str:
