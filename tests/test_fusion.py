@@ -1,3 +1,7 @@
+import cProfile
+import pstats
+from itertools import cycle, islice
+
 import pytest
 from support import Harness, dispatch_count, plan_of, program_of, spec_of
 
@@ -102,3 +106,27 @@ def test_only_comments_hold_users_names():
     odd = spec_of({"loop": [8], "größe": [8]}, "main = loop * größe", name="x {{dtype}} #if")
     assert code_of(plain).split() == code_of(odd).split()
     assert "// x {{dtype}} #if/default/f32" in plan_of(odd).dispatches[0].source
+
+
+CHAINS = {
+    "elementwise": ["tanh", "_ * 0.5 + x"],
+    "rows": ["softmax", "_ * 2 + x", "rms_norm"],
+    "views": ["transpose", "_ + x"],
+}
+
+
+@pytest.mark.any_back_end
+@pytest.mark.parametrize(("kind", "fused"), [(kind, True) for kind in CHAINS] + [("views", False)])
+def test_planning_takes_steps_in_proportion_to_the_chain(kind, fused):
+    def calls(count):
+        spec = spec_of({"x": [8, 8]}, *islice(cycle(CHAINS[kind]), count))
+        with cProfile.Profile() as profile:
+            plan_of(spec, fused=fused)
+        return pstats.Stats(profile).total_calls
+
+    assert calls(200) < 5.5 * calls(40)
+
+
+def test_a_chain_of_2000_ops_needs_no_recursion(f32):
+    steps = islice(cycle(["_ + 1", "transpose", "abs", "transpose"]), 2000)
+    assert f32.run({"x": [[0, 1], [2, 3]]}, *steps).tolist() == [[500, 501], [502, 503]]

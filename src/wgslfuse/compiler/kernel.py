@@ -3,10 +3,8 @@
 from collections.abc import Container
 from dataclasses import dataclass
 
+from wgslfuse.compiler.grid import Grid
 from wgslfuse.compiler.groups import Tensor
-from wgslfuse.core.dynamic import most
-from wgslfuse.core.plan import Extent3
-from wgslfuse.core.shapes import ceil_div
 from wgslfuse.core.target import Limit, Target
 
 
@@ -14,7 +12,7 @@ from wgslfuse.core.target import Limit, Target
 class Kernel:
     code: str
     """The entry point and its own declarations, without bindings or helpers."""
-    workgroups: Extent3
+    grid: Grid
     threads: int
     lanes: int
     schedule: str
@@ -27,9 +25,3 @@ class Kernel:
 
 def most_threads(target: Target) -> int:
     return min(target.limits[Limit.INVOCATIONS], target.limits[Limit.WORKGROUP_X])
-
-
-def fold_grid(workgroups: int, target: Target) -> Extent3:
-    """A grid of at least `workgroups`, with as few surplus ones as the per-axis limit allows."""
-    rows = ceil_div(most(workgroups), target.limits[Limit.WORKGROUPS])
-    return ceil_div(workgroups, rows), rows, 1

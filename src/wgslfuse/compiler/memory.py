@@ -6,7 +6,7 @@ from wgslfuse.compiler.code import QUAD, Code, Value
 from wgslfuse.compiler.groups import Group, Tensor
 from wgslfuse.compiler.lanes import Lanes, renamed
 from wgslfuse.core.dtypes import DType
-from wgslfuse.core.dynamic import is_dynamic, least, most, u32
+from wgslfuse.core.dynamic import is_dynamic, least, most, u32, u32_operand
 from wgslfuse.core.index import Index, Quotient, Remainder, Var
 from wgslfuse.core.shapes import ceil_div
 
@@ -167,7 +167,7 @@ class Memory:
         first, last = f"{quads[0]}.x", f"{quads[-1]}.w"
         before = self._element(tensor, renamed(index, var, first), label)
         after = self._element(tensor, renamed(index, var, last), None)
-        boundary = self._code.let(f"{last} / {u32(run)} * {u32(run)}", "i")
+        boundary = self._code.let(f"{last} / {u32_operand(run)} * {u32_operand(run)}", "i")
         past = self._code.let_each([f"{quad} >= vec4u({boundary})" for quad in quads], "past")
         picks = [f"select(vec4f({before}), vec4f({after}), {mask})" for mask in past]
         return Value(self._code.let_each(picks), is_vector=True)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import reduce
 
 from wgslfuse.compiler.emitter import Emitter, Labeller
+from wgslfuse.compiler.grid import Grid
 from wgslfuse.compiler.groups import Group, Tensor
-from wgslfuse.compiler.kernel import Kernel, fold_grid, most_threads
+from wgslfuse.compiler.kernel import Kernel, most_threads
 from wgslfuse.compiler.preprocessor import render
-from wgslfuse.core.dynamic import maximum, most, u32
+from wgslfuse.core.dynamic import maximum, most, u32, u32_operand
 from wgslfuse.core.index import Var
 from wgslfuse.core.shapes import ceil_div, round_up
 from wgslfuse.core.target import Target
@@ -52,7 +53,7 @@ class _Tiles:
         return round_up(self.lines, self.height) * self.across * self.width
 
     def template_values(self) -> dict[str, object]:
-        in_wgsl = {name: u32(getattr(self, name)) for name in ("pitch", "lines", "across")}
+        in_wgsl = {name: u32_operand(getattr(self, name)) for name in ("pitch", "lines", "across")}
         return {**in_wgsl, "apart": self.pitch, "width": self.width, "height": self.height}
 
 
@@ -74,14 +75,14 @@ def pointwise_kernel(group: Group, spread: Spread, target: Target, label: Labell
 
     threads = spread.threads
     tiles = _tiles(emitter.memory.crossings, largest, lanes, spread)
-    grid = fold_grid(ceil_div(tiles.threads if tiles else most_words, threads), target)
+    grid = Grid.of(ceil_div(tiles.threads if tiles else most_words, threads), target)
     code = render(
         "pointwise.wgsl",
         threads=threads,
         lanes=lanes,
         words=u32(most_words),
-        folded=grid[1] > 1,
-        threads_across=u32(grid[0] * threads),
+        folded=grid.down > 1,
+        threads_across=u32_operand(grid.across * threads),
         tiled=bool(tiles),
         body=emitter.code,
         **(tiles.template_values() if tiles else {}),

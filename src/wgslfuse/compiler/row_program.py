@@ -6,15 +6,17 @@ its values there from stage to stage; where not, each stage loops over the row a
 """
 
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import product
 
 from wgslfuse.compiler.accumulators import accumulator_for
 from wgslfuse.compiler.code import Value
 from wgslfuse.compiler.emitter import Emitter, Labeller
+from wgslfuse.compiler.grid import Grid
 from wgslfuse.compiler.groups import Group, Tensor
-from wgslfuse.compiler.kernel import Kernel, fold_grid
+from wgslfuse.compiler.kernel import Kernel
 from wgslfuse.compiler.preprocessor import render
 from wgslfuse.compiler.rows import Rows, rows_of
 from wgslfuse.compiler.schedules import Division, Schedule, choose_schedule, divisions
@@ -47,9 +49,8 @@ def row_kernel(
     stage_of, wide = _stages(group), _wide_stores(group, rows)
     stages = max(stage_of.values())
     schedule = Schedule(**asdict(division), rows=rows, word=group.lanes)
-    per_part = ceil_div(rows.stacks, schedule.stacks_per_workgroup)
-    grid = fold_grid(per_part * rows.parts, target)
-    writer = _Writer(Emitter(group, label, schedule.lanes), schedule, grid[0] * grid[1])
+    grid = Grid.of(schedule.workgroups_per_part * rows.parts, target)
+    writer = _Writer(Emitter(group, label, schedule.lanes), schedule, grid.group)
 
     for stage in range(1, stages + 1):
         nodes = [node for node in group.nodes if stage_of[node] == stage]
@@ -61,9 +62,8 @@ def row_kernel(
     code = render(
         "rows.wgsl",
         summary="\n// ".join(textwrap.wrap(f"{schedule}.", _COMMENT_WIDTH)),
-        folded=grid[1] > 1,
-        workgroups_across=u32(grid[0]),
         body=writer.emitter.code,
+        **grid.template_values(),
         **team_template_values(schedule),
     )
     return Kernel(
@@ -93,7 +93,7 @@ def _stages(group: Group) -> dict[Node, int]:
 
 
 class _Writer:
-    def __init__(self, emitter: Emitter, schedule: Schedule, workgroups: int) -> None:
+    def __init__(self, emitter: Emitter, schedule: Schedule, workgroup: Index) -> None:
         self.emitter = emitter
         self._code = emitter.code
         self._schedule = schedule
@@ -102,13 +102,7 @@ class _Writer:
         self._passes = 0
         self._member = Var("member", schedule.team).index
 
-        per_part = ceil_div(rows.stacks, schedule.stacks_per_workgroup)
-        workgroup = Var("group", workgroups).index
-        if workgroups != per_part * rows.parts:
-            # The same for a whole workgroup, so barriers allow it.
-            with self._code.block(f"if (group >= {u32(per_part * rows.parts)})"):
-                self._code.line("return;")
-            workgroup = Var("group", per_part * rows.parts).index
+        per_part = schedule.workgroups_per_part
         self._part, _ = emitter.bounded("part", workgroup // per_part, rows.parts)
         first = workgroup % per_part * schedule.stacks_per_workgroup
         team = Var("team", schedule.teams).index
@@ -183,14 +177,23 @@ class _Writer:
         self._passes += 1
         if most(steps) > 1:
             step = Var("step", steps).index
-            if self._passes % 2 == 0:  # What the last pass read last is likeliest to be in cache.
-                step = Index((), steps - 1) - step
-            with self.emitter.block(f"for (var step = 0u; step < {u32(steps)}; step++)"):
+            with self._loop(steps, backwards=self._passes % 2 == 0):
                 visit(self._slots(start + step * schedule.step_columns, schedule.step_columns))
         elif steps:
             visit(self._slots(start, schedule.step_columns))
         if rest:
             visit(self._slots(start + steps * schedule.step_columns, rest))
+
+    @contextmanager
+    def _loop(self, steps: int, backwards: bool) -> Iterator[None]:
+        if not backwards:
+            with self.emitter.block(f"for (var step = 0u; step < {u32(steps)}; step++)"):
+                yield
+            return
+        self._code.line("// Backwards, since what was read last is likeliest to be in cache.")
+        with self.emitter.block(f"for (var left = {u32(steps)}; left > 0u; left--)"):
+            self._code.line("let step = left - 1u;")
+            yield
 
     def _slots(self, start: Index, columns: int) -> list[_Slot]:
         schedule, rows = self._schedule, self._rows

@@ -113,6 +113,10 @@ class Schedule(Division):
     def stacks_per_workgroup(self) -> int:
         return self.teams * (1 if self.rows.along else self.lanes)
 
+    @property
+    def workgroups_per_part(self) -> int:
+        return ceil_div(self.rows.stacks, self.stacks_per_workgroup)
+
     def __str__(self) -> str:
         rows = self.rows
         if rows.chunk:
@@ -180,7 +184,7 @@ def split_chunk(rows: Rows, target: Target) -> int | None:
     """The columns in each part, if a workgroup for each row would be too few or take too long."""
     schedule = choose_schedule(rows, 2 * QUAD, 1, target)
     stacks, length, longest = int(rows.stacks), int(rows.length), most(rows.length)
-    workgroups = ceil_div(stacks, schedule.stacks_per_workgroup)
+    workgroups = int(schedule.workgroups_per_part)
     width = min(stacks, schedule.stacks_per_workgroup)
     # A stack joins and writes a partial for each of its rows, so its parts are longer by as much.
     share = min(stacks * length // (2 * ENOUGH_WORKGROUPS), MOST_PART_ELEMENTS) * rows.stack

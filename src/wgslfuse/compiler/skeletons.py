@@ -94,12 +94,12 @@ class KernelWriter:
     def write(self, settings: Candidate) -> Variant:
         group, kernel = self.group, self._kernel(settings)
         uniforms = self.uniforms if self.uniforms and reads_uniforms(kernel) else ()
-        x, y, z = map(int, kernel.workgroups)
+        x, y, z = map(int, kernel.grid.extent)
         dispatch = Dispatch(
             file=self.file,
             source=shader_source(self.title, group, kernel, self.buffers, uniforms, self.target),
             workgroups=(x, y, z),
-            workgroups_rule=rules_for(kernel.workgroups),
+            workgroups_rule=rules_for(kernel.grid.extent),
             workgroup_size=(kernel.threads, 1, 1),
             bindings=(
                 *(Binding(self.buffers[tensor], "read") for tensor in group.loads.values()),

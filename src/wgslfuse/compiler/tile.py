@@ -8,8 +8,9 @@ from functools import partial
 from wgslfuse.compiler.code import QUAD, Value
 from wgslfuse.compiler.domains import product_of
 from wgslfuse.compiler.emitter import Emitter, Labeller
+from wgslfuse.compiler.grid import Grid
 from wgslfuse.compiler.groups import Group
-from wgslfuse.compiler.kernel import Kernel, fold_grid
+from wgslfuse.compiler.kernel import Kernel
 from wgslfuse.compiler.preprocessor import render
 from wgslfuse.compiler.product import Product
 from wgslfuse.compiler.strides import ONE, ZERO, distances
@@ -40,11 +41,7 @@ def tile_kernel(
 
     *loaders, finisher = emitters = [Emitter(group, label, QUAD) for _ in range(3)]
     _write_finish(finisher, group, matmul, product, (rows, cols))
-    workgroups = tiling.workgroups(product)
-    grid = fold_grid(workgroups, target)
-    number = Var("group", workgroups).index
-    tiles = rows.tiles * cols.tiles
-    down, across = _seat(tiling)
+    grid = Grid.of(tiling.workgroups(product), target)
     schedule = _describe(product, tiling)
     code = render(
         "tile.wgsl",
@@ -56,16 +53,10 @@ def tile_kernel(
         blocks_across=range(0, cols.quads, tiling.threads_across),
         depths=range(tiling.depth),
         buffers=tiling.buffers,
-        steps=u32(ceil_div(minimum(product.chunk or product.depth, product.depth), tiling.depth)),
-        workgroups=u32(workgroups),
-        folded=grid[1] > 1,
-        workgroups_across=u32(grid[0]),
-        col_tile=number % cols.tiles,
-        row_tile=number // cols.tiles % rows.tiles,
-        batch=number // tiles % product.batch,
-        part=number // (tiles * product.batch),
-        down=down,
-        across=across,
+        **_seat(tiling),
+        **_loop(product, tiling),
+        **_place(grid.group, product, rows, cols),
+        **grid.template_values(),
     )
     return Kernel(
         code,
@@ -97,7 +88,33 @@ def _write_finish(
                 emitter.memory.store(tensor, index, value, live_cols, not cols.interleaved)
 
 
-def _seat(tiling: Tiling) -> tuple[Index, Index]:
+def _place(group: Index, product: Product, rows: Lines, cols: Lines) -> dict[str, object]:
+    """Which tile a workgroup takes."""
+    tiles = rows.tiles * cols.tiles
+    return {
+        "col_tile": group % cols.tiles,
+        "row_tile": group // cols.tiles % rows.tiles,
+        "batched": product.batch != 1,
+        "batch": group // tiles % product.batch,
+        "split": product.parts != 1,
+        "part": group // (tiles * product.batch),
+    }
+
+
+def _loop(product: Product, tiling: Tiling) -> dict[str, object]:
+    """The steps along the depth, and the buffer of workgroup memory that each uses."""
+    steps = ceil_div(minimum(product.chunk or product.depth, product.depth), tiling.depth)
+    first, step = Var("part", product.parts).index * steps, Var("step", steps + 1).index
+    return {
+        "steps": u32(steps),
+        "first_step": first,
+        "step": first + step,
+        "buffer": step % tiling.buffers,
+        "last_buffer": u32(steps % tiling.buffers),
+    }
+
+
+def _seat(tiling: Tiling) -> dict[str, object]:
     """A thread's place down and across the tile.
 
     Four neighbours sit in a square. Each shares its rows with one and its columns with another,
@@ -105,9 +122,12 @@ def _seat(tiling: Tiling) -> tuple[Index, Index]:
     """
     thread, across = Var("thread", tiling.threads).index, tiling.threads_across
     if tiling.threads_down % 2 or across % 2:
-        return thread // across, thread % across
+        return {"down": thread // across, "across": thread % across}
     squares, square = across // 2, thread // 4
-    return square // squares * 2 + thread // 2 % 2, square % squares * 2 + thread % 2
+    return {
+        "down": square // squares * 2 + thread // 2 % 2,
+        "across": square % squares * 2 + thread % 2,
+    }
 
 
 def _describe(product: Product, tiling: Tiling) -> str:

@@ -168,10 +168,15 @@ def long_division(a: int, b: int) -> tuple[int, int]:
 
 
 def u32(extent: int) -> str:
-    """Its WGSL, fit to stand beside any operator."""
+    """Its WGSL."""
     if not isinstance(extent, Dynamic):
         return f"{extent}u"
-    return _operand(extent, lambda number: f"{number}u", lambda dim: dim.wgsl)
+    return _text(extent, u32, lambda dim: dim.wgsl)
+
+
+def u32_operand(extent: int) -> str:
+    """Its WGSL, fit to stand beside any operator."""
+    return _operand(extent, u32, lambda dim: dim.wgsl) if is_dynamic(extent) else u32(extent)
 
 
 def rule_for(extent: int) -> Rule:
@@ -263,7 +268,8 @@ def _text(extent: int, number: Callable[[int], str], dim: Callable[[Field], str]
         if isinstance(factor, Field):
             return dim(factor)
         if symbol := {"div": "/", "mod": "%"}.get(factor.op):
-            return f"({_operand(factor.a, number, dim)} {symbol} {_operand(factor.b, number, dim)})"
+            text = f"{_operand(factor.a, number, dim)} {symbol} {_operand(factor.b, number, dim)}"
+            return text if _is_one_factor(extent) else f"({text})"
         return f"{factor.op}({_text(factor.a, number, dim)}, {_text(factor.b, number, dim)})"
 
     added: list[str] = []
@@ -275,6 +281,9 @@ def _text(extent: int, number: Callable[[int], str], dim: Callable[[Field], str]
 
 
 def _operand(extent: int, number: Callable[[int], str], dim: Callable[[Field], str]) -> str:
-    [(monomial, scale), *others] = _terms(extent)
-    is_one_factor = not others and (not monomial or (len(monomial), scale) == (1, 1))
-    return _text(extent, number, dim) if is_one_factor else f"({_text(extent, number, dim)})"
+    text = _text(extent, number, dim)
+    return f"({text})" if " " in text else text
+
+
+def _is_one_factor(extent: int) -> bool:
+    return [(len(monomial), scale) for monomial, scale in _terms(extent)] == [(1, 1)]

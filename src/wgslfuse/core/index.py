@@ -21,6 +21,7 @@ from wgslfuse.core.dynamic import (
     minimum,
     most,
     u32,
+    u32_operand,
 )
 from wgslfuse.core.shapes import broadcast_strides, row_major_strides
 
@@ -49,7 +50,7 @@ class Quotient:
     by: int
 
     def __str__(self) -> str:
-        return f"{self.of.as_operand()} / {u32(self.by)}"
+        return f"{self.of.as_operand()} / {u32_operand(self.by)}"
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Remainder:
     by: int
 
     def __str__(self) -> str:
-        return f"{self.of.as_operand()} % {u32(self.by)}"
+        return f"{self.of.as_operand()} % {u32_operand(self.by)}"
 
 
 Atom = Var | Quotient | Remainder
@@ -159,7 +160,8 @@ class Index:
             return u32(self.offset if is_dynamic(self.offset) else self.offset % (1 << 32))
         parts = [(_scaled(atom, _magnitude(scale)), most(scale) > 0) for atom, scale in self.terms]
         if self.offset:
-            parts.append((u32(_magnitude(self.offset)), most(self.offset) > 0))
+            is_added = most(self.offset) > 0
+            parts.append((u32(self.offset) if is_added else u32_operand(-self.offset), is_added))
         added = " + ".join(text for text, positive in parts if positive) or "0u"
         return " - ".join([added, *(text for text, positive in parts if not positive)])
 
@@ -230,7 +232,8 @@ def _atom_bounds(atom: Atom) -> tuple[int, int]:
 def _scaled(atom: Atom, scale: int) -> str:
     if scale == 1:
         return str(atom)
-    return f"{atom} * {u32(scale)}" if isinstance(atom, Var) else f"({atom}) * {u32(scale)}"
+    factor = u32_operand(scale)
+    return f"{atom} * {factor}" if isinstance(atom, Var) else f"({atom}) * {factor}"
 
 
 def _magnitude(number: int) -> int:

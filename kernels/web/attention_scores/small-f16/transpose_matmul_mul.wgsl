@@ -6,7 +6,6 @@
 @group(0) @binding(2) var<storage, read_write> out0: array<atomic<u32>>; // scores: f16[2, 197, 197]
 
 // Where this thread works.
-var<private> part: u32;
 var<private> batch: u32;
 var<private> row_tile: u32;
 var<private> col_tile: u32;
@@ -23,7 +22,6 @@ var<private> sums_0_0: mat4x4f;
 @compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = id.x;
-    part = 0u;
     batch = group / 52u;
     row_tile = (group / 4u) % 13u;
     col_tile = group % 4u;
@@ -32,24 +30,21 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     across = ((thread / 4u) % 8u) * 2u + thread % 2u;
 
     // Each step's operands are fetched into registers while the step before is multiplied.
-    let first = part * 2u;
-    a_fetch(first);
-    b_fetch(first);
+    a_fetch(0u);
+    b_fetch(0u);
     for (var step = 1u; step < 2u; step++) {
-        let buffer = step % 1u;
-        a_stash(buffer);
-        b_stash(buffer);
+        a_stash(0u);
+        b_stash(0u);
         workgroupBarrier();
-        a_fetch(first + step);
-        b_fetch(first + step);
-        multiply(buffer);
+        a_fetch(step);
+        b_fetch(step);
+        multiply(0u);
         workgroupBarrier();
     }
-    let buffer = 2u % 1u;
-    a_stash(buffer);
-    b_stash(buffer);
+    a_stash(0u);
+    b_stash(0u);
     workgroupBarrier();
-    multiply(buffer);
+    multiply(0u);
 
     finish(down + 0u, across + 0u, sums_0_0);
 }

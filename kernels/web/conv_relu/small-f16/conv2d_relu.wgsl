@@ -7,8 +7,6 @@
 @group(0) @binding(3) var<storage, read_write> out0: array<vec2u>; // out: f16[1, 32, 28, 28]
 
 // Where this thread works.
-var<private> part: u32;
-var<private> batch: u32;
 var<private> row_tile: u32;
 var<private> col_tile: u32;
 var<private> thread: u32;
@@ -24,8 +22,6 @@ var<private> sums_0_0: mat4x4f;
 @compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = id.x;
-    part = 0u;
-    batch = 0u;
     row_tile = group / 13u;
     col_tile = group % 13u;
     thread = local;
@@ -33,24 +29,21 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     across = ((thread / 4u) % 8u) * 2u + thread % 2u;
 
     // Each step's operands are fetched into registers while the step before is multiplied.
-    let first = part * 9u;
-    a_fetch(first);
-    b_fetch(first);
+    a_fetch(0u);
+    b_fetch(0u);
     for (var step = 1u; step < 9u; step++) {
-        let buffer = step % 1u;
-        a_stash(buffer);
-        b_stash(buffer);
+        a_stash(0u);
+        b_stash(0u);
         workgroupBarrier();
-        a_fetch(first + step);
-        b_fetch(first + step);
-        multiply(buffer);
+        a_fetch(step);
+        b_fetch(step);
+        multiply(0u);
         workgroupBarrier();
     }
-    let buffer = 9u % 1u;
-    a_stash(buffer);
-    b_stash(buffer);
+    a_stash(0u);
+    b_stash(0u);
     workgroupBarrier();
-    multiply(buffer);
+    multiply(0u);
 
     finish(down + 0u, across + 0u, sums_0_0);
 }

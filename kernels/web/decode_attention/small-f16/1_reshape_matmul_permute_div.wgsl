@@ -62,17 +62,17 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let v25 = sum3 / 8.0; // scores
 
     if (member == 0u) {
-        if (row < (uniforms.dim0 * 2u)) {
+        if (row < uniforms.dim0 * 2u) {
             out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0, v22);
         }
-        if (row < (uniforms.dim0 * 2u)) {
+        if (row < uniforms.dim0 * 2u) {
             out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0 + uniforms.dim0, v23);
         }
-        if (row < (uniforms.dim0 * 2u)) {
-            out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0 + (uniforms.dim0 * 2u), v24);
+        if (row < uniforms.dim0 * 2u) {
+            out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0 + uniforms.dim0 * 2u, v24);
         }
-        if (row < (uniforms.dim0 * 2u)) {
-            out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0 + (uniforms.dim0 * 3u), v25);
+        if (row < uniforms.dim0 * 2u) {
+            out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0 + uniforms.dim0 * 3u, v25);
         }
     }
 }

@@ -24,7 +24,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     var running0 = -infinity();
     var peak0 = -0x1.fffffep+127f;
     var running1 = 0.0;
-    for (var step = 0u; step < ((uniforms.dim0 + 511u) / 512u); step++) {
+    for (var step = 0u; step < (uniforms.dim0 + 511u) / 512u; step++) {
         let i0 = step * 512u + member + vec4u(0u, 32u, 64u, 96u);
         let live0 = i0 < vec4u(uniforms.dim0);
         let i1 = step * 512u + member + 128u + vec4u(0u, 32u, 64u, 96u);
@@ -65,14 +65,16 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let v18 = max(sum0, 1e-30);
     let v19 = 1.0 / v18;
 
-    for (var step = 0u; step < ((uniforms.dim0 + 511u) / 512u); step++) {
-        let i8 = member + (((uniforms.dim0 + 511u) / 512u) * 512u - 512u) - step * 512u + vec4u(0u, 32u, 64u, 96u);
+    // Backwards, since what was read last is likeliest to be in cache.
+    for (var left = (uniforms.dim0 + 511u) / 512u; left > 0u; left--) {
+        let step = left - 1u;
+        let i8 = step * 512u + member + vec4u(0u, 32u, 64u, 96u);
         let live4 = i8 < vec4u(uniforms.dim0);
-        let i9 = member + (((uniforms.dim0 + 511u) / 512u) * 512u - 384u) - step * 512u + vec4u(0u, 32u, 64u, 96u);
+        let i9 = step * 512u + member + 128u + vec4u(0u, 32u, 64u, 96u);
         let live5 = i9 < vec4u(uniforms.dim0);
-        let i10 = member + (((uniforms.dim0 + 511u) / 512u) * 512u - 256u) - step * 512u + vec4u(0u, 32u, 64u, 96u);
+        let i10 = step * 512u + member + 256u + vec4u(0u, 32u, 64u, 96u);
         let live6 = i10 < vec4u(uniforms.dim0);
-        let i11 = member + (((uniforms.dim0 + 511u) / 512u) * 512u - 128u) - step * 512u + vec4u(0u, 32u, 64u, 96u);
+        let i11 = step * 512u + member + 384u + vec4u(0u, 32u, 64u, 96u);
         let live7 = i11 < vec4u(uniforms.dim0);
         let i12 = row * uniforms.dim0 + i8;
         let v20 = in0_gather(i12); // scores

@@ -3,7 +3,7 @@
 
 @group(0) @binding(0) var<storage, read> in0: array<vec4u>; // v: f16[seq, 2, 64]
 @group(0) @binding(1) var<storage, read> in1: array<f32>; // temp.1: f32[2, 4, seq]
-@group(0) @binding(2) var<storage, read_write> out0: array<vec4f>; // temp.2: f32[((seq + 127) // 128), 512]
+@group(0) @binding(2) var<storage, read_write> out0: array<vec4f>; // temp.2: f32[(seq + 127) // 128, 512]
 @group(0) @binding(3) var<uniform> uniforms: Uniforms;
 
 // Set at run time.
@@ -13,8 +13,8 @@ struct Uniforms {
 
 var<workgroup> partials: array<vec4f, 256>;
 
-// 512 rows of seq, each split over ((seq + 127) // 128) workgroups, into f32 partials; 16 threads
-// to 4 rows that share their loads, and 512 to a workgroup; whole words, coalesced across rows.
+// 512 rows of seq, each split over (seq + 127) // 128 workgroups, into f32 partials; 16 threads to
+// 4 rows that share their loads, and 512 to a workgroup; whole words, coalesced across rows.
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = id.x;
@@ -88,16 +88,16 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let v29_hi = v25_hi + v26_hi + v27_hi + v28_hi;
         running1_lo = running1_lo + v29_lo;
         running1_hi = running1_hi + v29_hi;
-        let v30 = in1_at((word / 8u) * (uniforms.dim0 * 4u) + col0 + (uniforms.dim0 * 2u));
+        let v30 = in1_at((word / 8u) * (uniforms.dim0 * 4u) + col0 + uniforms.dim0 * 2u);
         let v31_lo = v30 * v1.lo;
         let v31_hi = v30 * v1.hi;
-        let v32 = in1_at((word / 8u) * (uniforms.dim0 * 4u) + col1 + (uniforms.dim0 * 2u));
+        let v32 = in1_at((word / 8u) * (uniforms.dim0 * 4u) + col1 + uniforms.dim0 * 2u);
         let v33_lo = v32 * v4.lo;
         let v33_hi = v32 * v4.hi;
-        let v34 = in1_at((word / 8u) * (uniforms.dim0 * 4u) + col2 + (uniforms.dim0 * 2u));
+        let v34 = in1_at((word / 8u) * (uniforms.dim0 * 4u) + col2 + uniforms.dim0 * 2u);
         let v35_lo = v34 * v7.lo;
         let v35_hi = v34 * v7.hi;
-        let v36 = in1_at((word / 8u) * (uniforms.dim0 * 4u) + col3 + (uniforms.dim0 * 2u));
+        let v36 = in1_at((word / 8u) * (uniforms.dim0 * 4u) + col3 + uniforms.dim0 * 2u);
         let v37_lo = v36 * v10.lo;
         let v37_hi = v36 * v10.hi;
         let v38_lo = select(vec4f(0.0), v31_lo, col0 < uniforms.dim0);
@@ -112,16 +112,16 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let v42_hi = v38_hi + v39_hi + v40_hi + v41_hi;
         running2_lo = running2_lo + v42_lo;
         running2_hi = running2_hi + v42_hi;
-        let v43 = in1_at((word / 8u) * (uniforms.dim0 * 4u) + col0 + (uniforms.dim0 * 3u));
+        let v43 = in1_at((word / 8u) * (uniforms.dim0 * 4u) + col0 + uniforms.dim0 * 3u);
         let v44_lo = v43 * v1.lo;
         let v44_hi = v43 * v1.hi;
-        let v45 = in1_at((word / 8u) * (uniforms.dim0 * 4u) + col1 + (uniforms.dim0 * 3u));
+        let v45 = in1_at((word / 8u) * (uniforms.dim0 * 4u) + col1 + uniforms.dim0 * 3u);
         let v46_lo = v45 * v4.lo;
         let v46_hi = v45 * v4.hi;
-        let v47 = in1_at((word / 8u) * (uniforms.dim0 * 4u) + col2 + (uniforms.dim0 * 3u));
+        let v47 = in1_at((word / 8u) * (uniforms.dim0 * 4u) + col2 + uniforms.dim0 * 3u);
         let v48_lo = v47 * v7.lo;
         let v48_hi = v47 * v7.hi;
-        let v49 = in1_at((word / 8u) * (uniforms.dim0 * 4u) + col3 + (uniforms.dim0 * 3u));
+        let v49 = in1_at((word / 8u) * (uniforms.dim0 * 4u) + col3 + uniforms.dim0 * 3u);
         let v50_lo = v49 * v10.lo;
         let v50_hi = v49 * v10.hi;
         let v51_lo = select(vec4f(0.0), v44_lo, col0 < uniforms.dim0);

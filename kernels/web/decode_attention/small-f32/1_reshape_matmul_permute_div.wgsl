@@ -72,17 +72,17 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let v43 = sum3 / 8.0; // scores
 
     if (member == 0u) {
-        if (row < (uniforms.dim0 * 2u)) {
+        if (row < uniforms.dim0 * 2u) {
             out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0, v40);
         }
-        if (row < (uniforms.dim0 * 2u)) {
+        if (row < uniforms.dim0 * 2u) {
             out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0 + uniforms.dim0, v41);
         }
-        if (row < (uniforms.dim0 * 2u)) {
-            out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0 + (uniforms.dim0 * 2u), v42);
+        if (row < uniforms.dim0 * 2u) {
+            out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0 + uniforms.dim0 * 2u, v42);
         }
-        if (row < (uniforms.dim0 * 2u)) {
-            out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0 + (uniforms.dim0 * 3u), v43);
+        if (row < uniforms.dim0 * 2u) {
+            out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0 + uniforms.dim0 * 3u, v43);
         }
     }
 }

@@ -3,7 +3,7 @@
 
 @group(0) @binding(0) var<storage, read> in0: array<vec4f>; // v: f32[seq, 2, 64]
 @group(0) @binding(1) var<storage, read> in1: array<f32>; // temp.1: f32[2, 4, seq]
-@group(0) @binding(2) var<storage, read_write> out0: array<vec4f>; // temp.2: f32[((seq + 127) // 128), 512]
+@group(0) @binding(2) var<storage, read_write> out0: array<vec4f>; // temp.2: f32[(seq + 127) // 128, 512]
 @group(0) @binding(3) var<uniform> uniforms: Uniforms;
 
 // Set at run time.
@@ -13,8 +13,8 @@ struct Uniforms {
 
 var<workgroup> partials: array<vec4f, 256>;
 
-// 512 rows of seq, each split over ((seq + 127) // 128) workgroups, into f32 partials; 8 threads to
-// 4 rows that share their loads, and 512 to a workgroup; whole words, coalesced across rows.
+// 512 rows of seq, each split over (seq + 127) // 128 workgroups, into f32 partials; 8 threads to 4
+// rows that share their loads, and 512 to a workgroup; whole words, coalesced across rows.
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = id.x;
@@ -96,21 +96,21 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let v56 = select(vec4f(0.0), v48, col7 < uniforms.dim0);
         let v57 = v49 + v50 + v51 + v52 + v53 + v54 + v55 + v56;
         running1 = running1 + v57;
-        let v58 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col0 + (uniforms.dim0 * 2u));
+        let v58 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col0 + uniforms.dim0 * 2u);
         let v59 = v58 * v1;
-        let v60 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col1 + (uniforms.dim0 * 2u));
+        let v60 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col1 + uniforms.dim0 * 2u);
         let v61 = v60 * v4;
-        let v62 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col2 + (uniforms.dim0 * 2u));
+        let v62 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col2 + uniforms.dim0 * 2u);
         let v63 = v62 * v7;
-        let v64 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col3 + (uniforms.dim0 * 2u));
+        let v64 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col3 + uniforms.dim0 * 2u);
         let v65 = v64 * v10;
-        let v66 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col4 + (uniforms.dim0 * 2u));
+        let v66 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col4 + uniforms.dim0 * 2u);
         let v67 = v66 * v13;
-        let v68 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col5 + (uniforms.dim0 * 2u));
+        let v68 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col5 + uniforms.dim0 * 2u);
         let v69 = v68 * v16;
-        let v70 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col6 + (uniforms.dim0 * 2u));
+        let v70 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col6 + uniforms.dim0 * 2u);
         let v71 = v70 * v19;
-        let v72 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col7 + (uniforms.dim0 * 2u));
+        let v72 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col7 + uniforms.dim0 * 2u);
         let v73 = v72 * v22;
         let v74 = select(vec4f(0.0), v59, col0 < uniforms.dim0);
         let v75 = select(vec4f(0.0), v61, col1 < uniforms.dim0);
@@ -122,21 +122,21 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let v81 = select(vec4f(0.0), v73, col7 < uniforms.dim0);
         let v82 = v74 + v75 + v76 + v77 + v78 + v79 + v80 + v81;
         running2 = running2 + v82;
-        let v83 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col0 + (uniforms.dim0 * 3u));
+        let v83 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col0 + uniforms.dim0 * 3u);
         let v84 = v83 * v1;
-        let v85 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col1 + (uniforms.dim0 * 3u));
+        let v85 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col1 + uniforms.dim0 * 3u);
         let v86 = v85 * v4;
-        let v87 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col2 + (uniforms.dim0 * 3u));
+        let v87 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col2 + uniforms.dim0 * 3u);
         let v88 = v87 * v7;
-        let v89 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col3 + (uniforms.dim0 * 3u));
+        let v89 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col3 + uniforms.dim0 * 3u);
         let v90 = v89 * v10;
-        let v91 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col4 + (uniforms.dim0 * 3u));
+        let v91 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col4 + uniforms.dim0 * 3u);
         let v92 = v91 * v13;
-        let v93 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col5 + (uniforms.dim0 * 3u));
+        let v93 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col5 + uniforms.dim0 * 3u);
         let v94 = v93 * v16;
-        let v95 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col6 + (uniforms.dim0 * 3u));
+        let v95 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col6 + uniforms.dim0 * 3u);
         let v96 = v95 * v19;
-        let v97 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col7 + (uniforms.dim0 * 3u));
+        let v97 = in1_at((word / 16u) * (uniforms.dim0 * 4u) + col7 + uniforms.dim0 * 3u);
         let v98 = v97 * v22;
         let v99 = select(vec4f(0.0), v84, col0 < uniforms.dim0);
         let v100 = select(vec4f(0.0), v86, col1 < uniforms.dim0);

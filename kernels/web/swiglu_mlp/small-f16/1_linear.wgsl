@@ -12,8 +12,6 @@ struct Uniforms {
 }
 
 // Where this thread works.
-var<private> part: u32;
-var<private> batch: u32;
 var<private> row_tile: u32;
 var<private> col_tile: u32;
 var<private> thread: u32;
@@ -29,8 +27,6 @@ var<private> sums_0_0: mat4x4f;
 @compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = id.x;
-    part = 0u;
-    batch = 0u;
     row_tile = group / 6u;
     col_tile = group % 6u;
     thread = local;
@@ -38,24 +34,21 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     across = ((thread / 4u) % 8u) * 2u + thread % 2u;
 
     // Each step's operands are fetched into registers while the step before is multiplied.
-    let first = part * 4u;
-    a_fetch(first);
-    b_fetch(first);
+    a_fetch(0u);
+    b_fetch(0u);
     for (var step = 1u; step < 4u; step++) {
-        let buffer = step % 1u;
-        a_stash(buffer);
-        b_stash(buffer);
+        a_stash(0u);
+        b_stash(0u);
         workgroupBarrier();
-        a_fetch(first + step);
-        b_fetch(first + step);
-        multiply(buffer);
+        a_fetch(step);
+        b_fetch(step);
+        multiply(0u);
         workgroupBarrier();
     }
-    let buffer = 4u % 1u;
-    a_stash(buffer);
-    b_stash(buffer);
+    a_stash(0u);
+    b_stash(0u);
     workgroupBarrier();
-    multiply(buffer);
+    multiply(0u);
 
     finish(down + 0u, across + 0u, sums_0_0);
 }

@@ -20,11 +20,7 @@ fn main(
 #else
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
 #endif
-#if folded
-    let group = id.y * {{workgroups_across}} + id.x;
-#else
-    let group = id.x;
-#endif
+#include "group.wgsl"
 #if teams == 1
     let team = 0u;
     let member = thread;

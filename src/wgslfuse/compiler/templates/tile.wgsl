@@ -1,6 +1,10 @@
 // Where this thread works.
+#if split
 var<private> part: u32;
+#endif
+#if batched
 var<private> batch: u32;
+#endif
 var<private> row_tile: u32;
 var<private> col_tile: u32;
 var<private> thread: u32;
@@ -18,16 +22,13 @@ var<private> sums_{{i}}_{{j}}: mat4x4f;
 // {{summary}}.
 @compute @workgroup_size({{threads}})
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
-#if folded
-    let group = id.y * {{workgroups_across}} + id.x;
-    if (group >= {{workgroups}}) {
-        return;
-    }
-#else
-    let group = id.x;
-#endif
+#include "group.wgsl"
+#if split
     part = {{part}};
+#endif
+#if batched
     batch = {{batch}};
+#endif
     row_tile = {{row_tile}};
     col_tile = {{col_tile}};
     thread = local;
@@ -35,26 +36,23 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     across = {{across}};
 
     // Each step's operands are fetched into registers while the step before is multiplied.
-    let first = part * {{steps}};
-    a_fetch(first);
-    b_fetch(first);
+    a_fetch({{first_step}});
+    b_fetch({{first_step}});
     for (var step = 1u; step < {{steps}}; step++) {
-        let buffer = step % {{buffers}}u;
-        a_stash(buffer);
-        b_stash(buffer);
+        a_stash({{buffer}});
+        b_stash({{buffer}});
         workgroupBarrier();
-        a_fetch(first + step);
-        b_fetch(first + step);
-        multiply(buffer);
+        a_fetch({{step}});
+        b_fetch({{step}});
+        multiply({{buffer}});
 #if buffers == 1
         workgroupBarrier();
 #endif
     }
-    let buffer = {{steps}} % {{buffers}}u;
-    a_stash(buffer);
-    b_stash(buffer);
+    a_stash({{last_buffer}});
+    b_stash({{last_buffer}});
     workgroupBarrier();
-    multiply(buffer);
+    multiply({{last_buffer}});
 
 #for i in blocks_down
 #for j in blocks_across
