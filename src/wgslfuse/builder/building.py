@@ -1,5 +1,6 @@
 """Builds one case: generate, compile, write."""
 
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from wgslfuse.builder.folder import (
     case_folder,
     leftover_shaders,
+    owning,
     remove_plan,
     shader_folder,
     stale_files,
@@ -63,10 +65,11 @@ class Builder:
                 check_plan(plan, self.target)
             built.kernels = [self._compile(dispatch) for dispatch in plan.dispatches]
             folder = case_folder(self.out, plan)
-            self._write(built, folder, plan)
-            for shader in (declared.at(graph, case.dims) for declared in spec.shaders):
-                built.shaders[shader.name] = self._build_shader(shader, graph, case, folder)
-            self._remove_leftovers(built, folder)
+            with nullcontext() if self.check_only else owning(folder):
+                self._write(built, folder, plan)
+                for shader in (declared.at(graph, case.dims) for declared in spec.shaders):
+                    built.shaders[shader.name] = self._build_shader(shader, graph, case, folder)
+                self._remove_leftovers(built, folder)
         return built
 
     def _build_shader(

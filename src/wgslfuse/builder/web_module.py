@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from wgslfuse.builder.folder import differing_files
-from wgslfuse.core.files import write_text
+from wgslfuse.core.files import locked, write_text
 
 _SOURCES = Path(__file__).with_name("web")
 _FILES = ("wgslfuse.js", "wgslfuse.d.ts")
@@ -14,8 +14,10 @@ def stale_module_files(folder: Path) -> list[str]:
 
 
 def write_module(folder: Path) -> None:
-    for name in stale_module_files(folder):
-        write_text(folder / name, _source(name))
+    for name in _FILES:
+        with locked(folder / name):
+            if differing_files(folder, {name: _source(name)}):
+                write_text(folder / name, _source(name))
 
 
 def _source(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Reads JSON that wgslfuse stored earlier, and says just where it is damaged."""
+"""The JSON that wgslfuse stores. Reading it says just where it is damaged."""
 
 import json
 import math
@@ -16,6 +16,10 @@ Choice = TypeVar("Choice", bound=str)
 _LARGEST = 1 << 62
 
 
+def as_json_text(document: object) -> str:
+    return json.dumps(document, indent=2, allow_nan=False, default=str) + "\n"
+
+
 @dataclass(frozen=True)
 class Stored:
     """A value in a document. Each accessor gives it as one type, or raises InputError."""
@@ -25,10 +29,14 @@ class Stored:
     where: str = ""
 
     @classmethod
-    def read(cls, path: Path) -> "Stored":
+    def read(cls, path: Path, default: object = None) -> "Stored":
+        """With a `default`, a file that is blank or does not exist yet holds that."""
         try:
-            return cls(json.loads(path.read_bytes()), path)
+            content = path.read_bytes()
+            return cls(json.loads(content) if content.strip() or not default else default, path)
         except OSError as error:
+            if default and isinstance(error, FileNotFoundError | NotADirectoryError):
+                return cls(default, path)
             raise InputError(f"cannot read {path}: {error.strerror}") from None
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path} is not valid JSON: {error}") from None

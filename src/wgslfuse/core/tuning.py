@@ -10,7 +10,8 @@ from typing import Any
 
 from wgslfuse.core import settings
 from wgslfuse.core.errors import InputError, printable
-from wgslfuse.core.files import user_path, write_text
+from wgslfuse.core.files import locked, user_path, write_text
+from wgslfuse.core.stored_json import Stored
 
 FORMAT = 1
 
@@ -51,7 +52,7 @@ def find_tuning(given: str | PathLike[str] | None, cache_dir: Path | None = None
 def load_tuning(path: Path, adapter: str) -> Tuning:
     """What cannot be used is left out, with a warning: tuning is never needed to be right."""
     try:
-        entries = _entries(_read_document(path), adapter, path)
+        entries = _read(path, adapter)["adapters"][adapter]
     except NotATuningFileError as error:
         warnings.warn(f"{error.message}, so it is ignored", stacklevel=2)
         entries = {}
@@ -70,11 +71,12 @@ def save_winners(path: Path, adapter: str, winners: Mapping[str, Winner | None])
 
     All else in the file stays, as it is at this moment.
     """
-    document = _read_document(path)
-    entries = _entries(document, adapter, path)
-    entries |= {key: winner and asdict(winner) for key, winner in winners.items()}
-    document["adapters"][adapter] = {key: e for key, e in entries.items() if _as_winner(e)}
-    write_text(path, json.dumps(document, indent=2, sort_keys=True) + "\n")
+    with locked(path):
+        document = _read(path, adapter)
+        entries = document["adapters"][adapter]
+        entries |= {key: winner and asdict(winner) for key, winner in winners.items()}
+        document["adapters"][adapter] = {key: e for key, e in entries.items() if _as_winner(e)}
+        write_text(path, json.dumps(document, indent=2, sort_keys=True) + "\n")
     return len(document["adapters"][adapter])
 
 
@@ -90,30 +92,17 @@ def _as_winner(entry: object) -> Winner | None:
     return None
 
 
-def _entries(document: dict[str, Any], adapter: str, path: Path) -> dict[str, object]:
-    if not isinstance(entries := document["adapters"].get(adapter, {}), dict):
-        raise NotATuningFileError(f"{path} is damaged under '{adapter}'")
-    return entries
-
-
-def _read_document(path: Path) -> dict[str, Any]:
-    """A file that does not exist yet is an empty one."""
+def _read(path: Path, adapter: str) -> dict[str, Any]:
+    """The whole document, in which `adapter` is sure to have its table."""
     try:
-        content = path.read_bytes()
-        document = json.loads(content) if content.strip() else _empty()
-    except (FileNotFoundError, NotADirectoryError):
-        return _empty()
-    except OSError as error:
-        raise NotATuningFileError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise NotATuningFileError(f"{path} is not valid JSON ({error})") from None
+        document = Stored.read(path, default={"format": FORMAT, "adapters": {}}).value
+    except InputError as error:
+        raise NotATuningFileError(error.message) from None
     match document:
         case {"format": int(version), "adapters": _} if version > FORMAT:
             raise NotATuningFileError(f"{path} is from a newer wgslfuse")
-        case {"format": int(), "adapters": dict()}:
-            return dict(document)
+        case dict({"format": int(), "adapters": dict(adapters)}):
+            if not isinstance(adapters.setdefault(adapter, {}), dict):
+                raise NotATuningFileError(f"{path} is damaged under '{adapter}'")
+            return document
     raise NotATuningFileError(f"{path} is not a tuning file")
-
-
-def _empty() -> dict[str, Any]:
-    return {"format": FORMAT, "adapters": {}}

@@ -16,6 +16,12 @@ _FOLDERS = {
     "Mesa": ("MESA_SHADER_CACHE_DIR", "wgslfuse-mesa"),
     "NVIDIA": ("__GL_SHADER_DISK_CACHE_PATH", "wgslfuse-nvidia"),
 }
+_OFF_SWITCHES = {
+    "Mesa": ("MESA_SHADER_CACHE_DISABLE", "true"),
+    "NVIDIA": ("__GL_SHADER_DISK_CACHE", "0"),
+}
+_LEAST_FREE_BYTES = 8 << 20
+"""Mesa maps a sparse index file, and so dies of a bus error if the disk is full."""
 
 
 @dataclass(frozen=True)
@@ -45,17 +51,29 @@ def driver_caches(cache_dir: Path) -> list[DriverCache]:
 def place(cache_dir: Path) -> None:
     """Points the drivers at `cache_dir`. They look only once, when adapters are first listed."""
     for cache in driver_caches(cache_dir):
-        if not cache.placed_by_user:
-            with suppress(OSError):  # A cache that cannot be written only costs time.
-                cache.folder.mkdir(parents=True, exist_ok=True)
-                os.environ[cache.variable] = str(cache.folder)
+        if cache.placed_by_user:
+            continue
+        if _has_room(cache.folder):
+            os.environ[cache.variable] = str(cache.folder)
+        else:  # With no cache, compiling only takes longer.
+            os.environ.setdefault(*_OFF_SWITCHES[cache.driver])
+
+
+def _has_room(folder: Path) -> bool:
+    """Makes it, if it can."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return shutil.disk_usage(folder).free >= _LEAST_FREE_BYTES
+    except OSError:
+        return False
 
 
 def clear(cache_dir: Path) -> tuple[int, int]:
     """Removes the caches that wgslfuse placed, and gives their files and bytes."""
     files = size = 0
     for cache in driver_caches(cache_dir):
-        if cache.placed_by_user or not cache.folder.exists():
+        # A file or a link in the folder's place is someone else's.
+        if cache.placed_by_user or cache.folder.is_symlink() or not cache.folder.is_dir():
             continue
         more_files, more_size = cache.usage()
         try:
