@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from types import MethodType
 from typing import Any, overload
 
-import wgpu
-
 from wgslfuse.api.placement import TuningChoice, choose_device, target_for, tuning_file
 from wgslfuse.compiler.program import compile_graph
 from wgslfuse.core.arrays import Array
@@ -20,7 +18,7 @@ from wgslfuse.frontend.tracing.export import to_yaml
 from wgslfuse.frontend.tracing.recorder import current_recorder
 from wgslfuse.frontend.tracing.trace import Results, inline, trace
 from wgslfuse.frontend.tracing.trees import Arguments
-from wgslfuse.runtime.device import Device
+from wgslfuse.runtime.device import Device, WgpuDevice
 from wgslfuse.runtime.launcher import Launcher
 from wgslfuse.runtime.lru import Lru
 from wgslfuse.runtime.tensor import Tensor, upload
@@ -46,7 +44,7 @@ class Fused:
         self,
         function: Callable[..., object],
         dtype: str | None = None,
-        device: wgpu.GPUDevice | None = None,
+        device: WgpuDevice | None = None,
         adapter: str | None = None,
         tuning: TuningChoice = True,
     ) -> None:
@@ -74,7 +72,7 @@ class Fused:
             return inline(recorder, self._invoke, values)
         arguments = Arguments(values)
         arrays = arguments.arrays
-        device = self._device or self._choose_device(arrays)
+        device = self._choose_device(arrays)
         key = device, arguments.key
         compiled, _ = self._compiled.get(key, lambda: self._compile(arguments, device))
         inputs = [_on(device, *pair) for pair in zip(arrays, compiled.inputs, strict=True)]
@@ -116,6 +114,8 @@ class Fused:
         return self._function(*bound.args, **bound.kwargs)
 
     def _choose_device(self, arrays: list[Array | DeviceArray]) -> Device:
+        if self._device and not self._device.gpu.is_lost:
+            return self._device
         device = choose_device(*self._choice, arrays)
         if self._choice != (None, None):
             self._device = device
@@ -152,7 +152,7 @@ def fuse(
     /,
     *,
     dtype: str | None = None,
-    device: wgpu.GPUDevice | None = None,
+    device: WgpuDevice | None = None,
     adapter: str | None = None,
     tuning: TuningChoice = True,
 ) -> Fused: ...
@@ -160,7 +160,7 @@ def fuse(
 def fuse(
     *,
     dtype: str | None = None,
-    device: wgpu.GPUDevice | None = None,
+    device: WgpuDevice | None = None,
     adapter: str | None = None,
     tuning: TuningChoice = True,
 ) -> Callable[[Callable[..., object]], Fused]: ...
@@ -169,7 +169,7 @@ def fuse(
     /,
     *,
     dtype: str | None = None,
-    device: wgpu.GPUDevice | None = None,
+    device: WgpuDevice | None = None,
     adapter: str | None = None,
     tuning: TuningChoice = True,
 ) -> Fused | Callable[[Callable[..., object]], Fused]:

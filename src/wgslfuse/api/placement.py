@@ -5,19 +5,17 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
 
-import wgpu
-
 from wgslfuse.core.errors import InputError
 from wgslfuse.core.target import Target
 from wgslfuse.core.tuning import find_tuning
-from wgslfuse.runtime.device import Device, adopt_device, open_device
+from wgslfuse.runtime.device import Device, WgpuDevice, adopt_device, open_device
 from wgslfuse.runtime.tensor import Tensor, home_of
 
 TuningChoice: TypeAlias = str | PathLike[str] | bool
 
 
 def choose_device(
-    device: wgpu.GPUDevice | None, adapter: str | None, arrays: Iterable[object] = ()
+    device: WgpuDevice | None, adapter: str | None, arrays: Iterable[object] = ()
 ) -> Device:
     """The one that is named; else the one that holds the tensors; else the best adapter's."""
     if device is not None and adapter is not None:

@@ -4,9 +4,14 @@ from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from wgslfuse.api.placement import target_for
 from wgslfuse.compiler.program import compile_graph
+from wgslfuse.core.arrays import Array
+from wgslfuse.core.dtypes import DType
 from wgslfuse.core.plan import Case, Plan
+from wgslfuse.core.shapes import Shape
 from wgslfuse.frontend.scope import identifier
 from wgslfuse.frontend.spec import Spec
 from wgslfuse.runtime.device import Device
@@ -26,6 +31,11 @@ def plan_for(spec: Spec, case: Case, device: Device, tuning: Path | None, fused:
     machine = str(device.adapter), target.features, tuple(target.limits.values())
     dims = frozenset((identifier(name), value) for name, value in case.dims.items())
     return _plans.get((spec, case.dtype, dims, fused, machine, _version(tuning)), generate)[0]
+
+
+def stand_in(shape: Shape, dtype: DType) -> Array:
+    """An array with no memory, for where only a shape and a dtype choose the plan."""
+    return np.broadcast_to(np.zeros((), dtype.numpy), tuple(map(int, shape)))
 
 
 def _version(file: Path | None) -> Hashable:

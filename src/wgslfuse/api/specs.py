@@ -5,17 +5,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import wgpu
 from numpy.typing import ArrayLike
 
 from wgslfuse.api.placement import TuningChoice, choose_device, tuning_file
-from wgslfuse.api.plans import plan_for
+from wgslfuse.api.plans import plan_for, stand_in
 from wgslfuse.core.errors import InputError
 from wgslfuse.frontend.arguments import bind_arguments
 from wgslfuse.frontend.host_arrays import parse_dtype
 from wgslfuse.frontend.reader import load_spec
 from wgslfuse.frontend.spec import Spec
+from wgslfuse.runtime.device import WgpuDevice
 from wgslfuse.runtime.launcher import Launcher
 from wgslfuse.runtime.tensor import Tensor, upload
 
@@ -33,7 +32,7 @@ def run(
     params: Mapping[str, float] | None = None,
     *,
     dims: Mapping[str, int] | None = None,
-    device: wgpu.GPUDevice | None = None,
+    device: WgpuDevice | None = None,
     adapter: str | None = None,
     tuning: TuningChoice = True,
 ) -> dict[str, Any]:
@@ -49,8 +48,7 @@ def run(
     if not isinstance(spec, Spec):
         raise InputError(f"expected a Spec, not {type(spec).__name__}", hint="use wgslfuse.load")
     tensors = {name: value for name, value in inputs.items() if isinstance(value, Tensor)}
-    # Only a tensor's shape and dtype are bound, so an array with no memory stands in for it.
-    blanks = {n: np.broadcast_to(np.zeros((), t.dtype.numpy), t.shape) for n, t in tensors.items()}
+    blanks = {name: stand_in(tensor.shape, tensor.dtype) for name, tensor in tensors.items()}
     call = bind_arguments(spec, {**inputs, **blanks}, parse_dtype(dtype), dims or {}, params)
     for item in call.graph.inputs:
         if item.name in tensors and tensors[item.name].dtype != item.dtype:

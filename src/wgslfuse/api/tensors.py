@@ -3,13 +3,13 @@
 import operator
 from collections.abc import Sequence
 
-import wgpu
 from numpy.typing import ArrayLike
 
 from wgslfuse.api.placement import choose_device
 from wgslfuse.core.dtypes import DType
 from wgslfuse.core.errors import InputError
 from wgslfuse.frontend.host_arrays import as_numbers, check_shape, parse_dtype, storage_for, stored
+from wgslfuse.runtime.device import WgpuBuffer, WgpuDevice
 from wgslfuse.runtime.tensor import Tensor, home_of, upload, wrap
 
 
@@ -17,7 +17,7 @@ def to_device(
     array: ArrayLike,
     dtype: str | None = None,
     *,
-    device: wgpu.GPUDevice | None = None,
+    device: WgpuDevice | None = None,
     adapter: str | None = None,
 ) -> Tensor:
     """Copies `array` to a device, as `dtype`: by default "f16" for float16, and else "f32".
@@ -36,7 +36,7 @@ def to_device(
 
 
 def from_buffer(
-    buffer: wgpu.GPUBuffer, shape: Sequence[int], dtype: str = "f32", *, offset: int = 0
+    buffer: WgpuBuffer, shape: Sequence[int], dtype: str = "f32", *, offset: int = 0
 ) -> Tensor:
     """A tensor over your own storage buffer, with no copy. wgslfuse never writes to it or frees it.
 

@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-import wgpu
 
 from wgslfuse.api.placement import TuningChoice, choose_device, tuning_file
-from wgslfuse.api.plans import plan_for
+from wgslfuse.api.plans import plan_for, stand_in
 from wgslfuse.core.dtypes import DType
 from wgslfuse.core.errors import InputError, LimitError, suggest
 from wgslfuse.core.limits import check_plan
 from wgslfuse.core.plan import Case
+from wgslfuse.frontend.arguments import bind_arguments
 from wgslfuse.frontend.discovery import load_specs
 from wgslfuse.frontend.host_arrays import parse_dtype
 from wgslfuse.frontend.spec import Spec
+from wgslfuse.runtime.device import WgpuDevice
 from wgslfuse.runtime.pipelines import CacheStats
 
 Source: TypeAlias = Spec | str | PathLike[str]
@@ -32,7 +33,7 @@ def warm(
     sizes: Size | Iterable[Size] | None = None,
     *,
     fuse: bool = True,
-    device: wgpu.GPUDevice | None = None,
+    device: WgpuDevice | None = None,
     adapter: str | None = None,
     tuning: TuningChoice = True,
 ) -> CacheStats:
@@ -47,10 +48,9 @@ def warm(
     home, file = choose_device(device, adapter), tuning_file(tuning)
     for spec, case in cases:
         try:
-            # As in `run`: one plan for every value of a dynamic dim.
-            shared = Case(spec.name, "run", case.dtype, {**case.dims, **spec.dynamic})
-            plan = plan_for(spec, shared, home, file, fuse)
-            plan = plan.at({name: case.dims[name] for name in spec.dynamic})
+            blanks = {i.name: stand_in(i.node.shape, i.dtype) for i in spec.graph(case).inputs}
+            call = bind_arguments(spec, blanks, case.dtype, case.dims)
+            plan = plan_for(spec, call.case, home, file, fuse).at(call.values)
             check_plan(plan, home.adapter.target)
             for dispatch in plan.dispatches:
                 home.pipelines.get(dispatch)

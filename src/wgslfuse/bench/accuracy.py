@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from wgslfuse.bench.footprint import float64_bytes, reference_bytes
 from wgslfuse.core.arrays import Array, map_blocks
 from wgslfuse.core.dtypes import DType
-from wgslfuse.core.errors import WgslfuseError
+from wgslfuse.core.errors import LimitError, WgslfuseError
+from wgslfuse.core.host_memory import check_host_memory
 from wgslfuse.graph.nodes import Graph, Node
 from wgslfuse.graph.op import Elementwise
 from wgslfuse.graph.reference import Nudge, Rounding, evaluate
@@ -19,6 +21,8 @@ _EDGE_SLACK = {DType.F32: 2e-6, DType.F16: 2e-3}
 """How near to a step's edge, relatively, a value may fall either way: a few roundings."""
 
 _F16_SMALLEST_STEP = 2.0**-24
+_COPIES_FOR_EDGES = 8
+"""Of each output, in float64, while `_either_way` works."""
 
 
 class NotFiniteError(WgslfuseError):
@@ -62,7 +66,7 @@ class Reference:
             o.name: max(TOLERANCES[dtype], TOLERANCES[o.dtype]) if tolerance is None else tolerance
             for o in graph.outputs
         }
-        self._expected = evaluate(graph, inputs, rounding)
+        self._expected = _evaluate(graph, inputs, rounding)
         for name, values in self._expected.items():
             if not (values < np.inf).all():
                 raise NotFiniteError(
@@ -72,18 +76,18 @@ class Reference:
 
     def compare(self, outputs: Mapping[str, Array]) -> list[Deviation]:
         """One Deviation for each output."""
-        graph, inputs, rounding, expected = (
-            self._graph,
-            self._inputs,
-            self._rounding,
-            self._expected,
-        )
+        graph, inputs, rounding = self._graph, self._inputs, self._rounding
         found = self._deviations(outputs, {})
         if any(deviation.is_wrong for deviation in found) and _doubtful_steps(graph):
-            found = self._deviations(outputs, _either_way(graph, inputs, rounding, expected))
+            found = self._deviations(outputs, _either_way(graph, inputs, rounding, self._expected))
         if not any(deviation.is_wrong for deviation in found):
             return found
-        in_f32 = evaluate(graph, inputs, {**dict.fromkeys(graph.nodes(), DType.F32), **rounding})
+        try:
+            in_f32 = _evaluate(
+                graph, inputs, dict.fromkeys(graph.nodes(), DType.F32) | {**rounding}
+            )
+        except (LimitError, MemoryError):  # It is wrong all the same.
+            return found
         return [
             replace(deviation, is_ill_conditioned=own.is_wrong)
             for deviation, own in zip(found, self._deviations(in_f32, {}), strict=True)
@@ -96,6 +100,11 @@ class Reference:
             Deviation(name, max_error(outputs[name], self._expected[name], bounds.get(name)), bound)
             for name, bound in self._tolerances.items()
         ]
+
+
+def _evaluate(graph: Graph, inputs: Mapping[str, Array], rounding: Rounding) -> dict[str, Array]:
+    check_host_memory(reference_bytes(graph), "the reference")
+    return evaluate(graph, inputs, rounding)
 
 
 def max_error(actual: Array, expected: Array, bounds: tuple[Array, Array] | None = None) -> float:
@@ -152,6 +161,8 @@ def _either_way(
     graph: Graph, inputs: Mapping[str, Array], rounding: Rounding, expected: Mapping[str, Array]
 ) -> dict[str, tuple[Array, Array]]:
     """For each output, the interval that it can span as values on an edge fall either way."""
+    intervals = _COPIES_FOR_EDGES * float64_bytes(output.node for output in graph.outputs)
+    check_host_memory(intervals + reference_bytes(graph), "the reference")
     slack = _EDGE_SLACK[DType.F16 if DType.F16 in rounding.values() else DType.F32]
     lows = {name: values.astype(np.float64) for name, values in expected.items()}
     highs = {name: values.copy() for name, values in lows.items()}

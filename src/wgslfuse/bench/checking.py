@@ -6,19 +6,21 @@ from functools import cached_property
 
 from wgslfuse.bench.accuracy import Deviation, Reference
 from wgslfuse.bench.data import generate_inputs
+from wgslfuse.bench.footprint import reference_bytes, stored_bytes
 from wgslfuse.bench.results import CaseResult, PlanResult, ShaderResult
 from wgslfuse.compiler.handwritten.features import check_features
 from wgslfuse.compiler.handwritten.planning import plan_handwritten
 from wgslfuse.compiler.program import Program, compile_graph
 from wgslfuse.core.arrays import Array
 from wgslfuse.core.handwritten import HandwrittenShader
+from wgslfuse.core.host_memory import check_host_memory
 from wgslfuse.core.limits import check_plan
 from wgslfuse.core.plan import Case
 from wgslfuse.core.target import Target
 from wgslfuse.frontend.spec import Spec
 from wgslfuse.graph.nodes import Graph
 from wgslfuse.runtime.device import Device
-from wgslfuse.runtime.executor import check_memory, run_plan
+from wgslfuse.runtime.executor import run_plan
 
 _UNTRIED = "its case's generated plans did not pass"
 
@@ -42,6 +44,7 @@ class Trial:
 
 
 def prepare(device: Device, target: Target, spec: Spec, case: Case) -> Trial:
+    device.gpu.check_alive()
     graph = spec.graph(case)
     programs = {
         "fused": compile_graph(graph, case, target),
@@ -49,7 +52,10 @@ def prepare(device: Device, target: Target, spec: Spec, case: Case) -> Trial:
     }
     for program in programs.values():
         check_plan(program.plan, device.adapter.target)
-        check_memory(device, sum(buffer.bytes for buffer in program.plan.buffers))
+    buffers = max(sum(b.bytes for b in program.plan.buffers) for program in programs.values())
+    # The buffers are freed before the reference is computed.
+    work = max(buffers if device.adapter.uses_host_memory else 0, reference_bytes(graph))
+    check_host_memory(stored_bytes([*graph.inputs, *graph.outputs]) + work, "checking it")
     shaders = [shader.at(graph, case.dims) for shader in spec.shaders]
     return Trial(case, graph, target, programs, generate_inputs(graph), spec.tolerance, shaders)
 

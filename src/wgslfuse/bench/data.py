@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wgslfuse.bench.footprint import stored_bytes
 from wgslfuse.core.arrays import Array, map_blocks, to_storage
+from wgslfuse.core.host_memory import check_host_memory
 from wgslfuse.graph.nodes import Graph, Input
 
 
@@ -13,6 +15,7 @@ def generate_inputs(graph: Graph, seed: int = 0) -> dict[str, Array]:
 
 
 def generate(inputs: Sequence[Input], seed: int = 0) -> dict[str, Array]:
+    check_host_memory(stored_bytes(inputs), "the input data")
     return {item.name: _generate(item, (seed, i)) for i, item in enumerate(inputs)}
 
 

@@ -17,6 +17,7 @@ from wgslfuse.core.shapes import ceil_div, round_up
 from wgslfuse.core.target import Limit
 from wgslfuse.runtime.adapters import Adapter
 from wgslfuse.runtime.allocation import COPY_ALIGNMENT
+from wgslfuse.runtime.blocks import check_memory
 from wgslfuse.runtime.device import Device
 from wgslfuse.runtime.executor import BoundPlan, Memory, allocate, write_inputs
 from wgslfuse.runtime.timing import best_timer
@@ -81,10 +82,13 @@ class Rig:
         """
         shared = {b.name: b for plan in plans for b in plan.buffers if b.role in _SHARED}.values()
         copies = rotation_copies(shared, self.device.adapter)
+        private = [{b: 1 for b in plan.buffers if b.role not in _SHARED} for plan in plans]
+        # All at once, since memory that is not yet written still looks free.
+        private_bytes = sum(buffer.bytes for own in private for buffer in own)
+        check_memory(self.device.gpu, copies * sum(b.bytes for b in shared) + private_bytes)
         with ExitStack() as stack:
             common = stack.enter_context(allocate(self.device, dict.fromkeys(shared, copies)))
             write_inputs(common, inputs)
-            private = [{b: 1 for b in plan.buffers if b.role not in _SHARED} for plan in plans]
             memories = [stack.enter_context(allocate(self.device, own)) for own in private]
             yield [Loaded(self.device, {**common, **own}, copies) for own in memories]
 

@@ -50,8 +50,9 @@ class Outcome:
             cause = "; ".join(filter(None, (error.message, error.hint)))
             self.location = error.location
             self.reason = f"{error.location}: {cause}" if error.location else cause
-        except MemoryError:
-            self.status, self.reason = "skipped", "this machine has too little memory for it"
+        except MemoryError as error:  # Something else took it, after it was seen to be free.
+            self.status = "skipped"
+            self.reason = ": ".join(filter(None, ("this machine ran out of memory", str(error))))
 
     def to_json(self) -> dict[str, Any]:
         """A case's one status answers for its shaders too."""

@@ -9,7 +9,7 @@ from contextlib import closing
 from wgslfuse.bench.data import generate
 from wgslfuse.bench.rig import Loaded, Rig
 from wgslfuse.bench.sampling import Rules, Timing
-from wgslfuse.core.errors import CompileError, WgslfuseError
+from wgslfuse.core.errors import CompileError, LimitError, WgslfuseError
 from wgslfuse.gate.protocol import ANSWER_MARK, Answer, Job, Pair
 from wgslfuse.gate.verdicts import Verdict
 from wgslfuse.graph.nodes import Input, Node
@@ -50,6 +50,8 @@ def main() -> None:
         for pair in job.pairs:
             try:
                 answer = observe(rig, pair)
+            except LimitError as error:
+                answer = Verdict.SKIPPED, error.message
             except WgslfuseError as error:
                 answer = Verdict.ERROR, error.message
             print(f"\n{ANSWER_MARK}{json.dumps(answer)}", flush=True)

@@ -41,6 +41,10 @@ class Adapter:
     def is_software(self) -> bool:
         return self.type == "CPU"
 
+    @property
+    def uses_host_memory(self) -> bool:
+        return self.is_software or self.type == "IntegratedGPU"
+
     def __str__(self) -> str:
         return f"{self.device} on {self.backend}"
 

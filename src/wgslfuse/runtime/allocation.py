@@ -1,13 +1,12 @@
 """Device memory for one of a Plan's buffers."""
 
-from typing import Any
-
 import numpy as np
 
 from wgslfuse.core.arrays import Array
 from wgslfuse.core.plan import Buffer
 from wgslfuse.core.shapes import round_up
 from wgslfuse.core.uniforms import packed
+from wgslfuse.runtime.blocks import Block, create_buffer
 from wgslfuse.runtime.gpu import Gpu
 from wgslfuse.runtime.transfers import PIECE_BYTES, read_array, write_array
 
@@ -30,18 +29,14 @@ class Allocation:
         self._buffer = buffer
         self._copies = copies
         self._stride = round_up(buffer.bytes, COPY_ALIGNMENT)
-        with gpu.using() as device:
-            self._handle = device.create_buffer(
-                label=buffer.name,
-                size=self._stride * (copies - 1) + buffer.bytes,
-                usage="UNIFORM|COPY_DST" if buffer.fields else "STORAGE|COPY_SRC|COPY_DST",
-            )
+        usage = "UNIFORM|COPY_DST" if buffer.fields else "STORAGE|COPY_SRC|COPY_DST"
+        size = self._stride * (copies - 1) + buffer.bytes
+        self._handle = create_buffer(gpu, buffer.name, size, usage)
         if buffer.fields:
             self._write(0, np.frombuffer(packed(buffer.fields), np.uint8))
 
-    def binding(self, copy: int) -> dict[str, Any]:
-        offset = copy % self._copies * self._stride
-        return {"buffer": self._handle, "offset": offset, "size": self._buffer.bytes}
+    def block(self, copy: int) -> Block:
+        return Block(self._handle, copy % self._copies * self._stride, self._buffer.bytes)
 
     def write(self, array: Array) -> None:
         """Fills every copy with `array`, which has the buffer's dtype and shape."""
@@ -54,9 +49,8 @@ class Allocation:
         for start in range(0, self._buffer.bytes, PIECE_BYTES):
             self._write(start, piece[: self._buffer.bytes - start])
 
-    def read(self, copy: int = 0) -> Array:
-        buffer = self._buffer
-        return read_array(self._gpu, self._handle, copy * self._stride, buffer.shape, buffer.dtype)
+    def read(self) -> Array:
+        return read_array(self._gpu, self._handle, 0, self._buffer.shape, self._buffer.dtype)
 
     def release(self) -> None:
         with self._gpu.using():

@@ -1,8 +1,9 @@
-"""A device with its pipeline cache and its pool. Each adapter is opened once in a process."""
+"""A device with its pipeline cache and its pool. An adapter is opened once, unless it is lost."""
 
 import threading
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import wgpu
 
@@ -11,6 +12,9 @@ from wgslfuse.runtime.adapters import Adapter, choose_adapter, describe
 from wgslfuse.runtime.gpu import Gpu
 from wgslfuse.runtime.pipelines import PipelineCache
 from wgslfuse.runtime.pool import Pool
+
+WgpuDevice: TypeAlias = wgpu.GPUDevice
+WgpuBuffer: TypeAlias = wgpu.GPUBuffer
 
 _ATTRIBUTE = "_wgslfuse_device"
 
@@ -33,7 +37,7 @@ _opening = threading.Lock()
 def open_device(wanted: str | None = None, cache_dir: Path | None = None) -> Device:
     with _opening:
         adapter = choose_adapter(wanted, cache_dir)
-        if id(adapter) not in _opened:
+        if id(adapter) not in _opened or _opened[id(adapter)].gpu.is_lost:
             _opened[id(adapter)] = _attach(Gpu(adapter))
         return _opened[id(adapter)]
 

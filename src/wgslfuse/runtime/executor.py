@@ -1,16 +1,15 @@
-"""Binds a Plan to device memory, and runs it."""
+"""Binds a Plan to memory of its own, to be checked and timed. `launcher` is for pooled tensors."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import wgpu
 
 from wgslfuse.core.arrays import Array
-from wgslfuse.core.errors import LimitError
 from wgslfuse.core.limits import check_plan
 from wgslfuse.core.plan import Buffer, Dispatch, Plan
 from wgslfuse.runtime.allocation import Allocation
+from wgslfuse.runtime.blocks import check_memory, create_bind_group
 from wgslfuse.runtime.device import Device
 
 Memory = Mapping[str, Allocation]
@@ -29,16 +28,10 @@ class BoundPlan:
         self._steps = []
         for dispatch in dispatches:
             pipeline, _ = device.pipelines.get(dispatch)
+            bound = [memory[binding.buffer] for binding in dispatch.bindings]
             with device.gpu.using() as handle:
                 bind_groups = [
-                    handle.create_bind_group(
-                        label=dispatch.file,
-                        layout=pipeline.layout,
-                        entries=[
-                            {"binding": slot, "resource": memory[binding.buffer].binding(copy)}
-                            for slot, binding in enumerate(dispatch.bindings)
-                        ],
-                    )
+                    create_bind_group(handle, pipeline.layout, [a.block(copy) for a in bound])
                     for copy in range(copies)
                 ]
             self._steps.append((pipeline.handle, bind_groups, dispatch.workgroups))
@@ -60,7 +53,7 @@ class BoundPlan:
 @contextmanager
 def allocate(device: Device, copies: Mapping[Buffer, int]) -> Iterator[Memory]:
     """Memory for so many copies of each buffer, freed at the end of the block."""
-    check_memory(device, sum(buffer.bytes * count for buffer, count in copies.items()))
+    check_memory(device.gpu, sum(buffer.bytes * count for buffer, count in copies.items()))
     memory = {}
     try:
         for buffer, count in copies.items():
@@ -93,13 +86,3 @@ def run_in(device: Device, plan: Plan, memory: Memory, *, poison: bool = False) 
             memory[buffer.name].poison()
     BoundPlan(device, plan.dispatches, memory).run()
     return {buffer.tensor: memory[buffer.name].read() for buffer in plan.with_role("output")}
-
-
-def check_memory(device: Device, needed: int) -> None:
-    """A software adapter that runs out of memory gives zeros or a crash, and no error."""
-    if device.adapter.is_software and hasattr(os, "sysconf"):
-        total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        if needed > total // 2:
-            raise LimitError(
-                f"the buffers take {needed:,} bytes, over half of this machine's memory ({total:,})"
-            )

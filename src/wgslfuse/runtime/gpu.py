@@ -11,12 +11,15 @@ from wgslfuse.runtime.adapters import TIMESTAMP_QUERY, WGPU_FEATURES, Adapter
 
 # The OpenGL back end has one context for the process, and aborts if two threads want it.
 _OPENGL_LOCK = threading.RLock()
+_LOST = "device is lost"
+"""wgpu-py tells of a loss only by these words, in the error of a later call."""
 
 
 class Gpu:
     def __init__(self, adapter: Adapter, device: wgpu.GPUDevice | None = None) -> None:
         """Opens a device with all that `adapter` has, unless one is given."""
         self.adapter = adapter
+        self.is_lost = False
         self._lock = _OPENGL_LOCK if adapter.backend == "OpenGL" else nullcontext()
         self._device = device or self._request_device()
 
@@ -34,6 +37,9 @@ class Gpu:
         except wgpu.GPUOutOfMemoryError as error:
             raise LimitError(f"the adapter is out of memory: {error.message}") from None
         except wgpu.GPUError as error:
+            if _LOST in error.message:
+                self.is_lost = True
+                raise AdapterError(f"the device was lost ({self.adapter})") from None
             raise AdapterError(f"{self.adapter} failed: {error.message}") from None
 
     @contextmanager
@@ -59,12 +65,18 @@ class Gpu:
 
     def flush(self) -> None:
         """Submits the writes so far. Their staging memory is not freed before that."""
-        with self.using() as device:
-            device.queue.submit([])
+        with self.commands():  # On a lost device, submitting no commands at all would abort.
+            pass
 
     def wait(self) -> None:
+        self.check_alive()
         with self.using() as device:
             device.queue.on_submitted_work_done_sync()
+
+    def check_alive(self) -> None:
+        """Raises if the device is lost, where submitting or waiting would abort."""
+        with self.using() as device:
+            device.create_buffer(label="probe", size=4, usage="COPY_DST")
 
     def _request_device(self) -> wgpu.GPUDevice:
         adapter = self.adapter

@@ -8,10 +8,9 @@ import wgpu
 from wgslfuse.core.limits import check_plan
 from wgslfuse.core.plan import Plan
 from wgslfuse.core.uniforms import packed
+from wgslfuse.runtime.blocks import Block, check_memory
 from wgslfuse.runtime.device import Device
-from wgslfuse.runtime.executor import check_memory
 from wgslfuse.runtime.pipelines import pipeline_key
-from wgslfuse.runtime.pool import Block
 from wgslfuse.runtime.tensor import Tensor, block_on
 from wgslfuse.runtime.transfers import write_array
 
@@ -21,9 +20,9 @@ class Launcher:
 
     def __init__(self, device: Device, plan: Plan) -> None:
         check_plan(plan, device.adapter.target)
-        check_memory(device, sum(buffer.bytes for buffer in plan.buffers))
         inputs, outputs = plan.with_role("input"), plan.with_role("output")
         made = [*outputs, *plan.with_role("temp"), *plan.with_role("uniform")]
+        check_memory(device.gpu, sum(buffer.bytes for buffer in made) - device.pool.idle_bytes)
         positions = {buffer.name: position for position, buffer in enumerate([*inputs, *made])}
         self._device = device
         self._made = [(buffer.bytes, buffer.shape, buffer.dtype) for buffer in made]
@@ -41,7 +40,7 @@ class Launcher:
         made = []
         with device.gpu.using() as handle:
             for size, shape, dtype in self._made:
-                blocks.append(device.pool.take(handle, size))
+                blocks.append(device.pool.take(size))
                 made.append(Tensor(device, blocks[-1], shape, dtype))
             if self._uniforms.size:
                 write_array(device.gpu, blocks[-1].buffer, [0], self._uniforms)

@@ -15,6 +15,7 @@ from wgslfuse.core.plan import Access, Binding, Dispatch
 from wgslfuse.core.shapes import round_up
 from wgslfuse.core.uniforms import MAX_FIELDS
 from wgslfuse.core.wgsl import ENABLE_SUBGROUPS, code_key
+from wgslfuse.runtime.blocks import Block, create_bind_group
 from wgslfuse.runtime.gpu import Gpu
 from wgslfuse.runtime.lru import Lru
 
@@ -140,7 +141,10 @@ class PipelineCache:
             layout = self.layout(device, accesses)
             module, _ = self._modules.get(code, lambda: _create_module(device, dispatch))
             handle = self._create(device, dispatch, module, layout)
+        except wgpu.GPUOutOfMemoryError:
+            raise
         except wgpu.GPUError as error:
+            self._gpu.check_alive()
             raise CompileError(f"{label} does not compile: {error.message.strip()}") from None
         elapsed_ms = (time.perf_counter() - started) * 1e3
         with self._totals_lock:
@@ -210,5 +214,4 @@ def _scratch_bindings(
         else device.create_buffer(label="scratch", size=size, usage="STORAGE")
         for binding in bindings
     )
-    entries = [{"binding": i, "resource": {"buffer": buffer}} for i, buffer in enumerate(buffers)]
-    return device.create_bind_group(label="scratch", layout=layout, entries=entries)
+    return create_bind_group(device, layout, [Block(buffer, 0, buffer.size) for buffer in buffers])

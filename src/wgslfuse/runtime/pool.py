@@ -6,10 +6,10 @@ A queue runs its work in order, so a block is free as soon as its last reader is
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import wgpu
 
+from wgslfuse.runtime.blocks import Block, create_bind_group, create_buffer
 from wgslfuse.runtime.gpu import Gpu
 
 MOST_IDLE_BYTES = 512 << 20
@@ -19,17 +19,8 @@ MOST_BIND_GROUPS = 2048
 _USAGE = "STORAGE|UNIFORM|COPY_SRC|COPY_DST"
 
 
-@dataclass(eq=False, slots=True)
-class Block:
-    buffer: wgpu.GPUBuffer
-    offset: int
-    size: int
-    is_shared: bool = False
-    """A caller holds the buffer too, so it is never used for anything else."""
-
-
 class Pool:
-    """Methods that take a wgpu device are for use inside `Gpu.using`."""
+    """`take` and `bind_group` are for use inside `Gpu.using`, whose lock must come first."""
 
     def __init__(self, gpu: Gpu) -> None:
         self.idle_bytes = 0
@@ -43,16 +34,14 @@ class Pool:
         self._idle_by_size: dict[int, list[Block]] = {}
         self._bind_groups: OrderedDict[tuple[object, ...], wgpu.GPUBindGroup] = OrderedDict()
 
-    def take(self, device: wgpu.GPUDevice, size: int) -> Block:
+    def take(self, size: int) -> Block:
         """It holds whatever its last user left."""
         with self._lock:
             self._settle()
             if size in self._idle_by_size:
                 block = self._remove_idle(size, -1)
             else:
-                block = Block(
-                    device.create_buffer(label="tensor", size=size, usage=_USAGE), 0, size
-                )
+                block = Block(create_buffer(self._gpu, "tensor", size, _USAGE), 0, size)
             self._lent.add(block)
             return block
 
@@ -72,11 +61,11 @@ class Pool:
         # A caller may have destroyed a shared buffer. wgpu refuses to bind one, but with an old
         # bind group it would abort the process.
         if any(block.is_shared for block in blocks):
-            return _create_bind_group(device, layout, blocks)
+            return create_bind_group(device, layout, blocks)
         key = layout, *blocks
         with self._lock:
             if (group := self._bind_groups.get(key)) is None:
-                group = self._bind_groups[key] = _create_bind_group(device, layout, blocks)
+                group = self._bind_groups[key] = create_bind_group(device, layout, blocks)
                 if len(self._bind_groups) > MOST_BIND_GROUPS:
                     self._bind_groups.popitem(last=False)
             self._bind_groups.move_to_end(key)
@@ -116,13 +105,3 @@ class Pool:
         """wgpu frees a buffer once nothing refers to it, and the work that uses it is done."""
         for key in [key for key in self._bind_groups if block in key]:
             del self._bind_groups[key]
-
-
-def _create_bind_group(
-    device: wgpu.GPUDevice, layout: wgpu.GPUBindGroupLayout, blocks: Sequence[Block]
-) -> wgpu.GPUBindGroup:
-    entries = [
-        {"binding": slot, "resource": {"buffer": b.buffer, "offset": b.offset, "size": b.size}}
-        for slot, b in enumerate(blocks)
-    ]
-    return device.create_bind_group(layout=layout, entries=entries)

@@ -14,9 +14,8 @@ from wgslfuse.core.errors import InputError, LimitError
 from wgslfuse.core.plan import Buffer
 from wgslfuse.core.shapes import Shape, show_shape
 from wgslfuse.core.target import Limit
+from wgslfuse.runtime.blocks import Block
 from wgslfuse.runtime.device import Device, adopt_device
-from wgslfuse.runtime.executor import check_memory
-from wgslfuse.runtime.pool import Block
 from wgslfuse.runtime.transfers import read_array, write_array
 
 
@@ -111,9 +110,8 @@ def upload(device: Device, array: Array, dtype: DType) -> Tensor:
     """`array` must have `dtype` already."""
     assert array.dtype == dtype.numpy
     size = _bytes(device, array.shape, dtype)
-    check_memory(device, size)
-    with device.gpu.using() as handle:
-        tensor = Tensor(device, device.pool.take(handle, size), array.shape, dtype)
+    with device.gpu.using():
+        tensor = Tensor(device, device.pool.take(size), array.shape, dtype)
     write_array(device.gpu, tensor._block.buffer, [0], array)
     return tensor
 

@@ -47,7 +47,7 @@ class Timer:
             started = time.perf_counter()
             device.queue.submit([commands])
             if not timestamps:
-                self._gpu.wait()
+                device.queue.on_submitted_work_done_sync()
                 return time.perf_counter() - started
             begin, end = np.frombuffer(device.queue.read_buffer(self._ticks), np.uint64)
             return (int(end) - int(begin)) * self._tick_ns * 1e-9

@@ -8,6 +8,7 @@ import wgpu
 
 from wgslfuse.core.arrays import Array
 from wgslfuse.core.dtypes import DType
+from wgslfuse.core.host_memory import check_host_memory
 from wgslfuse.core.shapes import Shape, round_up
 from wgslfuse.runtime.gpu import Gpu
 
@@ -33,7 +34,9 @@ def write_array(gpu: Gpu, buffer: wgpu.GPUBuffer, offsets: Sequence[int], array:
 
 
 def read_array(gpu: Gpu, buffer: wgpu.GPUBuffer, offset: int, shape: Shape, dtype: DType) -> Array:
-    data = np.empty(round_up(prod(shape) * dtype.itemsize, _ALIGNMENT), np.uint8)
+    size = round_up(prod(shape) * dtype.itemsize, _ALIGNMENT)
+    check_host_memory(size, "reading the result")
+    data = np.empty(size, np.uint8)
     for start in range(0, data.size, PIECE_BYTES):
         piece = data[start : start + PIECE_BYTES]
         with gpu.using() as device:
