@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import ROOT
 
-from wgslfuse.bench import benchmark
+from wgslfuse.bench import suite
 from wgslfuse.bench.saved import read_run
 from wgslfuse.core.manifest import manifest
 from wgslfuse.gate import racing
@@ -92,13 +92,13 @@ def test_a_saved_run_holds_its_origin_samples_and_plans(cli, specs, device):
 
 
 def test_an_interrupted_run_keeps_its_finished_cases(cli, specs, monkeypatch):
-    def interrupted(rig, target, spec, case, real=benchmark.bench_case, **options):
+    def interrupted(rig, target, spec, case, real=suite.bench_case, **options):
         if spec.name == "b":
             raise KeyboardInterrupt
         return real(rig, target, spec, case, **options)
 
     specs(a=PLAIN, b=PLAIN)
-    monkeypatch.setattr(benchmark, "bench_case", interrupted)
+    monkeypatch.setattr(suite, "bench_case", interrupted)
     cli("bench", *QUICK, "--save", "run.json", code=1)
     run = read_run(Path("run.json"))
     assert run.partial and list(run.cases) == ["a/default/f32"]

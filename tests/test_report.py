@@ -65,6 +65,27 @@ def test_runs_stand_side_by_side_in_order_and_adapters_never_mix(cli):
     assert len(table(cli, "runs")) == 12
 
 
+def test_web_runs_with_other_features_never_mix(cli):
+    Path("s.yaml").write_text("inputs: {x: [8]}\nops: [relu]\ndtype: f32")
+    cli(
+        "bench",
+        "s.yaml",
+        "--target",
+        "web",
+        "--feature",
+        "subgroups",
+        "--budget",
+        "0",
+        "--save",
+        "runs/",
+    )
+    save("runs/plain.json", keep=slice(1), target="web", f16_form="packed")
+    save("runs/unlisted.json", keep=slice(1), target="web", f16_form="shader-f16")
+    targets = {row["target"] for row in table(cli, "runs")}
+    assert targets == {"web", "web+shader-f16", "web+subgroups"}
+    assert "fused times over" not in cli("report", "runs").stdout
+
+
 def test_exports_carry_the_latest_run_and_its_verdicts(cli):
     failed = {"verdict": "regression", "fails": True, "reason": "50% slower"}
     gate = {"cases": [{"spec": "scaled", "size": "small", "dtype": "f32", **failed}]}

@@ -11,7 +11,7 @@ from wgslfuse.bench.saving import Origin
 from wgslfuse.core.manifest import stored_plan
 from wgslfuse.core.outcome import Outcome
 from wgslfuse.core.plan import Plan
-from wgslfuse.core.target import Target
+from wgslfuse.core.target import WEB, Target
 from wgslfuse.runtime.adapters import Adapter
 from wgslfuse.runtime.pipelines import CacheStats
 from wgslfuse.runtime.timing import Clock
@@ -120,12 +120,14 @@ class Results:
                 if self.origin and part.plan:
                     holder = entry["shaders"][part.shader] if part.shader else entry
                     holder["plan"] = stored_plan(part.plan, shaders)
+        features = sorted(self.target.features)
         return {
             "format": FORMAT,
             "version": __version__,
             **({**self.origin.to_json(), "partial": False} if self.origin else {}),
             "adapter": self.adapter.to_json(),
             "target": self.target.name,
+            **({"features": features} if features and self.target.name == WEB.name else {}),
             "f16_form": self.target.f16_form,
             **({"timer": self.timer, "copy_gbps": self.copy_gbps} if self.timer else {}),
             "cache": asdict(self.cache),

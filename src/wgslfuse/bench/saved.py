@@ -1,6 +1,6 @@
 """A results document, read back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,6 +12,7 @@ from wgslfuse.core.outcome import Status, name_of
 from wgslfuse.core.plan import Case, Plan
 from wgslfuse.core.shard import Shard
 from wgslfuse.core.stored_json import Stored
+from wgslfuse.core.target import SHADER_F16, WEB
 
 FORMAT = 1
 
@@ -76,6 +77,8 @@ class SavedRun:
     adapter: str
     driver: str
     target: str
+    features: tuple[str, ...]
+    """Those that a web run opted into."""
     version: str
     date: datetime | None
     commit: str
@@ -84,6 +87,10 @@ class SavedRun:
     partial: bool
     cases: dict[str, SavedCase]
     """By name. Each hand-written shader has an entry of its own, after its case's."""
+
+    @property
+    def full_target(self) -> str:
+        return "+".join((self.target, *self.features))
 
 
 def read_run(path: Path) -> SavedRun:
@@ -103,11 +110,13 @@ def read_run(path: Path) -> SavedRun:
         for saved in (generated, *_shaders(entry, document, verdicts, generated)):
             if cases.setdefault(saved.name, saved) is not saved:
                 raise entry.damaged(f"repeats the case {saved.name}")
+    target = document.optional("target", Stored.text) or "native"
     return SavedRun(
         path=path,
         adapter=f"{adapter['device'].text()} on {adapter['backend'].text()}",
         driver=adapter.optional("driver", Stored.text) or "",
-        target=document.optional("target", Stored.text) or "native",
+        target=target,
+        features=_features(document, cases.values()) if target == WEB.name else (),
         version=document.optional("version", Stored.text) or "",
         date=document.optional("date", _date),
         commit=document.optional("commit", Stored.text) or "",
@@ -116,6 +125,17 @@ def read_run(path: Path) -> SavedRun:
         partial=document.value.get("partial") is True,
         cases=cases,
     )
+
+
+def _features(document: Stored, cases: Iterable[SavedCase]) -> tuple[str, ...]:
+    """A file that does not list them shows them in its f16 form and its generated plans."""
+    if listed := document.optional("features", Stored.items):
+        return tuple(sorted(map(Stored.text, listed)))
+    plans = [saved.plan for saved in cases if saved.plan and not saved.shader]
+    found = {feature for plan in plans for feature in plan.required_features}
+    if document.optional("f16_form", Stored.text) == SHADER_F16:
+        found.add(SHADER_F16)
+    return tuple(sorted(found))
 
 
 def _case(entry: Stored, document: Stored, verdicts: dict[str, SavedVerdict]) -> SavedCase:

@@ -3,12 +3,13 @@
 import os
 import re
 import subprocess
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 
-from wgslfuse.core.files import user_path
+from wgslfuse.core.files import is_stream, locked, user_path, write_text
 from wgslfuse.core.shard import Shard
+from wgslfuse.core.stored_json import as_json_text
 
 _GIT_SECONDS = 10
 SHORT_COMMIT = 7
@@ -33,20 +34,34 @@ class Origin:
         return {"date": date, "commit": self.commit, "dirty": self.dirty, "shard": shard}
 
 
-def file_for(destination: str, adapter: str, origin: Origin) -> Path:
+class ResultsFile:
     """`destination` itself, unless it is a folder: then a new name in it."""
-    path = user_path(destination)
-    if not (path.is_dir() or destination.endswith(("/", os.sep))):
-        return path
+
+    def __init__(self, destination: str, adapter: str, origin: Origin) -> None:
+        self.path = user_path(destination)
+        self._needs_name = self.path.is_dir() or destination.endswith(("/", os.sep))
+        if self._needs_name:
+            self.path /= _name_for(adapter, origin)
+
+    def save_progress(self, document: Mapping[str, object]) -> None:
+        if not is_stream(self.path):  # A pipe takes only the whole run.
+            self.save({**document, "partial": True})
+
+    def save(self, document: Mapping[str, object]) -> None:
+        with locked(self.path):  # Runs that began in the same second want the same name.
+            while self._needs_name and self.path.exists():
+                self.path = self.path.with_stem(f"{self.path.stem}+")
+            self._needs_name = False
+            write_text(self.path, as_json_text(document))
+
+
+def _name_for(adapter: str, origin: Origin) -> str:
     parts = [re.sub(r"[^a-z0-9]+", "-", adapter.lower()).strip("-"), f"{origin.date:%Y%m%d-%H%M%S}"]
     if origin.commit:
         parts.append(origin.commit[:SHORT_COMMIT])
     if origin.shard.count > 1:
         parts.append(f"{origin.shard.index}-of-{origin.shard.count}")
-    stem = "_".join(parts)
-    while (path / f"{stem}.json").exists():
-        stem += "+"
-    return path / f"{stem}.json"
+    return f"{'_'.join(parts)}.json"
 
 
 def _git(*arguments: str) -> str | None:

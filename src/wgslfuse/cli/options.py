@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import math
 import warnings
 from collections.abc import Callable
@@ -16,6 +15,7 @@ import click
 from wgslfuse.core.dtypes import DType
 from wgslfuse.core.errors import InputError, suggest
 from wgslfuse.core.settings import ADAPTER_VARIABLE, CACHE_DIR_VARIABLE
+from wgslfuse.core.stored_json import as_json_text
 from wgslfuse.core.target import FEATURES, WEB, Target
 from wgslfuse.core.tuning import find_tuning
 
@@ -62,10 +62,6 @@ def budget_option(default: float, purpose: str) -> Decorator:
 
 def print_json(document: object) -> None:
     click.echo(as_json_text(document), nl=False)
-
-
-def as_json_text(document: object) -> str:
-    return json.dumps(document, indent=2, allow_nan=False, default=str) + "\n"
 
 
 @dataclass(frozen=True)
@@ -167,7 +163,7 @@ def cases_to_run(selection: Selection, machine: Machine) -> list[tuple[Spec, Cas
     return kept
 
 
-def _bundle(name: str, bundle: type[Any], *decorators: Decorator) -> Decorator:
+def bundle_options(name: str, bundle: type[Any], *decorators: Decorator) -> Decorator:
     """Adds the options, and passes them to the command as one `bundle` called `name`."""
 
     def decorate(command: Command) -> Command:
@@ -184,7 +180,7 @@ def _bundle(name: str, bundle: type[Any], *decorators: Decorator) -> Decorator:
     return decorate
 
 
-machine_options = _bundle(
+machine_options = bundle_options(
     "machine",
     Machine,
     click.option(
@@ -210,7 +206,7 @@ machine_options = _bundle(
     ),
     click.option("--no-tuning", is_flag=True, help="Use default settings, and no tuned ones."),
 )
-selection_options = _bundle(
+selection_options = bundle_options(
     "selection",
     Selection,
     click.argument("paths", metavar="[PATH]...", nargs=-1, type=PATH),

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
-from wgslfuse.bench.results import CaseResult
+from wgslfuse.bench.results import Results
 from wgslfuse.bench.saved import SavedRun
 from wgslfuse.core.plan import Case
 from wgslfuse.frontend.spec import Spec
 from wgslfuse.gate.matching import judge_untimed
 from wgslfuse.gate.protocol import Pair
-from wgslfuse.gate.racing import Observer, race_pairs
+from wgslfuse.gate.racing import in_a_worker, race_pairs
 from wgslfuse.gate.verdicts import Finding, GateResult, Verdict
-from wgslfuse.runtime.adapters import Adapter
 
 
 @dataclass(frozen=True)
@@ -24,24 +25,24 @@ class Gate:
     """Of a baseline's case that was not run: whether it is gone, and not just left out."""
     is_a_shard: bool
 
-    def judge(
-        self, checked: Sequence[tuple[Spec, CaseResult]], adapter: Adapter, observe: Observer
-    ) -> GateResult:
+    def judge(self, results: Results, specs: Sequence[Spec], cache_dir: Path | None) -> GateResult:
+        inputs = {spec.name: spec.inputs for spec in specs}
         findings: dict[str, Finding | None] = {}
         raced, pairs = [], []
-        for spec, result in ((spec, part) for spec, case in checked for part in case.gated):
+        for result in (part for case in results.cases for part in case.gated):
             saved = self.baseline.cases.get(result.name)
-            untimed = judge_untimed(result, saved, adapter)
+            untimed = judge_untimed(result, saved, results.adapter)
             findings[result.name] = untimed and Finding(result.case, *untimed, shader=result.shader)
             if not untimed:
                 assert saved and saved.plan and result.plan
-                ranges = {item.name.text: item.range for item in spec.inputs}
+                ranges = {item.name.text: item.range for item in inputs[result.case.spec]}
                 raced.append(result)
                 pairs.append(Pair(saved.plan, result.plan, ranges))
+        observe = partial(in_a_worker, str(results.adapter), cache_dir)
         timed = race_pairs(pairs, observe, self.threshold, self.budget_seconds)
         for result, finding in zip(raced, timed, strict=True):
             findings[result.name] = replace(finding, shader=result.shader)
-        ran = {str(result.case) for _, result in checked}
+        ran = {str(result.case) for result in results.cases}
         for name, saved in self.baseline.cases.items():
             is_gone = str(saved.case) in ran or self.is_removed(saved.case)
             verdict = Verdict.REMOVED if is_gone else Verdict.NOT_SELECTED

@@ -32,7 +32,7 @@ def as_csv(history: Sequence[Series]) -> str:
 
 def _csv_row(run: SavedRun, saved: SavedCase) -> list[object]:
     case, time = saved.case, saved.time
-    texts = [run.adapter, run.driver, run.target, run.date.isoformat() if run.date else ""]
+    texts = [run.adapter, run.driver, run.full_target, run.date.isoformat() if run.date else ""]
     texts += [run.commit, str(run.partial).lower(), case.spec, case.size, case.dtype]
     texts += [saved.description, saved.status, saved.gate.verdict if saved.gate else ""]
     return [

@@ -2,9 +2,14 @@
 
 import os
 import warnings
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from wgslfuse.bench.results import Results
 from wgslfuse.core import settings
+from wgslfuse.core.outcome import with_shaders
+from wgslfuse.frontend.spec import Spec
+from wgslfuse.gate.verdicts import GateResult
 from wgslfuse.report.sheets import Sheet, as_markdown
 
 _IN_A_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
@@ -18,6 +23,16 @@ def append_summary(summary: Path, sheet: Sheet) -> None:
             file.write("\n" + as_markdown(sheet))
     except OSError as error:
         warnings.warn(f"cannot write the summary {summary}: {error.strerror}", stacklevel=2)
+
+
+def annotations(results: Results, gate: GateResult, specs: Mapping[str, Spec]) -> Iterator[str]:
+    """One for each finding that fails the gate. `specs` are by name."""
+    places = {outcome.name: outcome.location for outcome in with_shaders(results.cases)}
+    for finding in filter(gate.exit_code_of, gate.findings):
+        spec, place = specs[finding.case.spec], places[finding.name]
+        files = {"": spec.origin.file, **{s.name: str(s.file) for s in spec.shaders}}
+        file, line = (place.file, place.line) if place else (files[finding.shader], 1)
+        yield annotation(file, f"{finding.name}: {finding.verdict}", finding.reason, line)
 
 
 def annotation(source: str, title: str, message: str, line: int = 1) -> str:

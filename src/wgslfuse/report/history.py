@@ -19,7 +19,7 @@ _UNDATED = datetime.min.replace(tzinfo=UTC)
 
 @dataclass(frozen=True)
 class Series:
-    """The runs of one adapter and target, oldest first. A new driver stays in its series."""
+    """The runs of one adapter, target and features, oldest first. A new driver stays in it."""
 
     name: str
     runs: list[SavedRun]
@@ -36,7 +36,7 @@ class Series:
 def into_series(files: Iterable[SavedRun]) -> list[Series]:
     by_name: dict[str, list[SavedRun]] = {}
     for run in sorted(files, key=lambda run: run.date or _UNDATED):
-        by_name.setdefault(f"{run.adapter}, target {run.target}", []).append(run)
+        by_name.setdefault(f"{run.adapter}, target {run.full_target}", []).append(run)
     return [Series(name, _merge_shards(runs)) for name, runs in sorted(by_name.items())]
 
 
