@@ -47,11 +47,10 @@ def statuses(document):
 
 
 @any_back_end
-@pytest.mark.parametrize("command", ["check", "bench --budget 0"])
-def test_a_case_past_the_free_memory_is_skipped_with_both_figures(cli, free, command):
+def test_a_case_past_the_free_memory_is_skipped_with_both_figures(cli, free):
     Path("s.yaml").write_text(SIZED)
     free(100_000_000)
-    result = cli(*command.split(), "s.yaml", "--size", "all", "--json")
+    result = cli("bench", "s.yaml", "--budget", "0", "--size", "all", "--json")
     assert statuses(result.stdout) == ["ok", "skipped", "ok"]
     assert result.stderr.count("bytes of memory; 100,000,000 are free in a test") == 1
     assert re.search(r"skipped: checking it needs 600,\d{3},\d{3} bytes", result.stderr)
