@@ -86,7 +86,7 @@ class Drawing:
         return self.pick(
             [
                 f"softmax(tanh({name}), {axis})",
-                f"log_softmax({name}, {axis})",
+                f"log_softmax({name}, {axis}) - 1",  # Alone, it can be exactly 0, or sum to that.
                 f"layer_norm({name}, {weight}, 1, eps=0.1)",
                 f"rms_norm({name}, {weight}, eps=0.1)",
             ]

@@ -139,3 +139,13 @@ def test_what_does_not_hold_at_every_size_is_refused(inputs, step, cause):
 def test_a_dynamic_dim_needs_a_value_in_every_size():
     with pytest.raises(SpecError, match="the size 'default' has no dim 'rows'"):
         spec_of({"x": [4]}, "relu", dynamic="rows")
+
+
+def test_a_product_of_two_dims_that_is_also_part_of_a_sum(f32):
+    """NVIDIA's driver 580 took `m * n` for `n * n` here, when dims were read plainly."""
+    inputs = {"x": ["2 * n", "2 * m"], "y": ["2 * n", 3], "z": ["2 * n", "2 * m + 3"]}
+    steps = "a = concat([x, y], 1)", "b = concat([gelu(a), z], 0)"
+    spec = spec_of(
+        inputs, *steps, outputs=["a", "x", "b"], sizes={"n": 8, "m": 16}, dynamic=["n", "m"]
+    )
+    f32.check_at(spec, program_of(spec, target=f32.target), n=3, m=14)

@@ -20,7 +20,7 @@ POINTS = [{"n": n, "m": m} for n, m in product(range(1, 10), range(1, 4))]
 def in_wgsl(text, **values):
     """The value of an expression on u32s, which wrap."""
     names = {"u32": np.uint32, **{name: np.uint32(value) for name, value in values.items()}}
-    text = text.replace("uniforms.dim0", "n").replace("uniforms.dim1", "m").replace("/", "//")
+    text = text.replace("dim0()", "n").replace("dim1()", "m").replace("/", "//")
     with np.errstate(over="ignore"):
         return int(eval(re.sub(r"(\d+)u", r"u32(\1)", text), names))
 

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import errno
 import warnings
 from typing import Any
 
@@ -33,10 +34,14 @@ class _Commands(click.Group):
         except WgslfuseError as error:
             click.echo(str(error) if error.location else f"error: {error}", err=True)
             ctx.exit(error.exit_code)
+        except MemoryError as error:
+            click.echo(f"error: this machine ran out of memory. {error}".strip(), err=True)
+            ctx.exit(WgslfuseError.exit_code)
         except OSError as error:
-            if not error.filename:  # Not about a path: a closed pipe, say, which click handles.
+            if error.errno == errno.EPIPE:  # click handles a closed pipe.
                 raise
-            click.echo(f"error: {error.filename}: {error.strerror}", err=True)
+            place = f"{error.filename}: " if error.filename else ""
+            click.echo(f"error: {place}{error.strerror or error}", err=True)
             ctx.exit(InputError.exit_code)
 
 

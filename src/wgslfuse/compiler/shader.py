@@ -11,7 +11,7 @@ from wgslfuse.core.dtypes import DType
 from wgslfuse.core.errors import printable
 from wgslfuse.core.shapes import show_shape
 from wgslfuse.core.target import SHADER_F16, SUBGROUPS, WEB, Target
-from wgslfuse.core.uniforms import UNIFORMS_VARIABLE, Field
+from wgslfuse.core.uniforms import Field
 from wgslfuse.core.wgsl import ENABLE_SUBGROUPS, strip_comments
 
 _HELPER = re.compile(r"\s*(?:fn|struct) (\w+)")
@@ -23,8 +23,9 @@ def required_features(group: Group, kernel: Kernel, target: Target) -> frozenset
     return kernel.features | ({SHADER_F16} if has_f16 and not target.packs_f16 else set())
 
 
-def reads_uniforms(kernel: Kernel) -> bool:
-    return f"{UNIFORMS_VARIABLE}." in strip_comments(kernel.code)
+def reads_any(kernel: Kernel, uniforms: Sequence[Field]) -> bool:
+    code = strip_comments(kernel.code)
+    return any(field.wgsl in code for field in uniforms)
 
 
 def shader_source(
@@ -63,6 +64,7 @@ def shader_source(
     if uniforms:
         members = (f"{f.member}: {f.type}, // {printable(f.name)}" for f in uniforms)
         bindings.append(render("uniforms.wgsl", slot=len(bindings), members="\n".join(members)))
+        accessors += [render("dim.wgsl", dim=field.member) for field in uniforms if field.is_dim]
     module = render(
         "module.wgsl",
         packed=packed,

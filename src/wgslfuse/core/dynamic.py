@@ -258,9 +258,17 @@ def _leading_quotient(a: int, b: int) -> int:
     leading, leading_scale = _terms(b)[0]
     for monomial, scale in _terms(a):
         if scale % leading_scale == 0 and Counter(leading) <= Counter(monomial):
-            factors = tuple((Counter(monomial) - Counter(leading)).elements())
-            return _total([(factors, scale // leading_scale)])
+            return _total([(_without(monomial, leading), scale // leading_scale)])
     return 0
+
+
+def _without(monomial: _Monomial, factors: _Monomial) -> _Monomial:
+    return tuple((Counter(monomial) - Counter(factors)).elements())
+
+
+def _shared_factor(terms: Iterable[_Term]) -> _Factor | None:
+    counts = Counter(factor for monomial, _ in terms for factor in dict.fromkeys(monomial))
+    return next((factor for factor, count in counts.most_common(1) if count > 1), None)
 
 
 def _text(extent: int, number: Callable[[int], str], dim: Callable[[Field], str]) -> str:
@@ -274,7 +282,12 @@ def _text(extent: int, number: Callable[[int], str], dim: Callable[[Field], str]
 
     added: list[str] = []
     taken: list[str] = []
-    for monomial, scale in _terms(extent):
+    terms = list(_terms(extent))
+    while (shared := _shared_factor(terms)) is not None:
+        inner = _total((_without(m, (shared,)), scale) for m, scale in terms if shared in m)
+        added.append(f"({_text(inner, number, dim)}) * {of_factor(shared)}")
+        terms = [term for term in terms if shared not in term[0]]
+    for monomial, scale in terms:
         times = [number(abs(scale))] * (abs(scale) != 1 or not monomial)
         (added if scale >= 0 else taken).append(" * ".join([*map(of_factor, monomial), *times]))
     return " - ".join([" + ".join(added) or number(0), *taken])

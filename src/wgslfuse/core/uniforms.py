@@ -11,7 +11,6 @@ from wgslfuse.core.errors import InputError, suggest
 
 FIELD_BYTES = 4
 MAX_FIELDS = 1000
-UNIFORMS_VARIABLE = "uniforms"
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,8 @@ class Field:
 
     @property
     def wgsl(self) -> str:
-        return f"{UNIFORMS_VARIABLE}.{self.member}"
+        """How a kernel reads it, by `uniforms.wgsl`."""
+        return f"{self.member}()" if self.is_dim else f"uniforms.{self.member}"
 
     def set_to(self, value: object) -> "Field":
         if self.largest is not None:

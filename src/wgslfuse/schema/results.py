@@ -65,6 +65,7 @@ def results_schema() -> Schema:
         "shard": told("I/N.", {**TEXT, "pattern": "^[0-9]+/[0-9]+$"}),
         "partial": told("Whether the run was cut short.", FLAG),
         "target": TARGET,
+        "features": told("Those that a web run opted into, if any.", list_of(TEXT)),
         "f16_form": one_of(["shader-f16", "packed"]),
         "timer": one_of(["timestamp", "wall"]),
         "copy_gbps": told("The rate of a WGSL copy in this run.", AMOUNT),

@@ -22,33 +22,33 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let member = thread % 4u;
     let row = group * 64u + team;
 
-    let v0 = unpack(in0[(row / uniforms.dim0) * 32u + member]); // q
-    let v1 = unpack(in1[(row % uniforms.dim0) * 16u + (row / uniforms.dim0) * 8u + member]); // k
+    let v0 = unpack(in0[(row / dim0()) * 32u + member]); // q
+    let v1 = unpack(in1[(row % dim0()) * 16u + (row / dim0()) * 8u + member]); // k
     let v2_lo = v0.lo * v1.lo;
     let v2_hi = v0.hi * v1.hi;
-    let v3 = unpack(in0[(row / uniforms.dim0) * 32u + member + 4u]); // q
-    let v4 = unpack(in1[(row % uniforms.dim0) * 16u + (row / uniforms.dim0) * 8u + member + 4u]); // k
+    let v3 = unpack(in0[(row / dim0()) * 32u + member + 4u]); // q
+    let v4 = unpack(in1[(row % dim0()) * 16u + (row / dim0()) * 8u + member + 4u]); // k
     let v5_lo = v3.lo * v4.lo;
     let v5_hi = v3.hi * v4.hi;
     let v6 = lanes_sum(v2_lo + v5_lo + v2_hi + v5_hi);
-    let v7 = unpack(in0[(row / uniforms.dim0) * 32u + member + 8u]); // q
+    let v7 = unpack(in0[(row / dim0()) * 32u + member + 8u]); // q
     let v8_lo = v7.lo * v1.lo;
     let v8_hi = v7.hi * v1.hi;
-    let v9 = unpack(in0[(row / uniforms.dim0) * 32u + member + 12u]); // q
+    let v9 = unpack(in0[(row / dim0()) * 32u + member + 12u]); // q
     let v10_lo = v9.lo * v4.lo;
     let v10_hi = v9.hi * v4.hi;
     let v11 = lanes_sum(v8_lo + v10_lo + v8_hi + v10_hi);
-    let v12 = unpack(in0[(row / uniforms.dim0) * 32u + member + 16u]); // q
+    let v12 = unpack(in0[(row / dim0()) * 32u + member + 16u]); // q
     let v13_lo = v12.lo * v1.lo;
     let v13_hi = v12.hi * v1.hi;
-    let v14 = unpack(in0[(row / uniforms.dim0) * 32u + member + 20u]); // q
+    let v14 = unpack(in0[(row / dim0()) * 32u + member + 20u]); // q
     let v15_lo = v14.lo * v4.lo;
     let v15_hi = v14.hi * v4.hi;
     let v16 = lanes_sum(v13_lo + v15_lo + v13_hi + v15_hi);
-    let v17 = unpack(in0[(row / uniforms.dim0) * 32u + member + 24u]); // q
+    let v17 = unpack(in0[(row / dim0()) * 32u + member + 24u]); // q
     let v18_lo = v17.lo * v1.lo;
     let v18_hi = v17.hi * v1.hi;
-    let v19 = unpack(in0[(row / uniforms.dim0) * 32u + member + 28u]); // q
+    let v19 = unpack(in0[(row / dim0()) * 32u + member + 28u]); // q
     let v20_lo = v19.lo * v4.lo;
     let v20_hi = v19.hi * v4.hi;
     let v21 = lanes_sum(v18_lo + v20_lo + v18_hi + v20_hi);
@@ -62,17 +62,17 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let v25 = sum3 / 8.0; // scores
 
     if (member == 0u) {
-        if (row < uniforms.dim0 * 2u) {
-            out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0, v22);
+        if (row < dim0() * 2u) {
+            out0_put((row / dim0()) * (dim0() * 4u) + row % dim0(), v22);
         }
-        if (row < uniforms.dim0 * 2u) {
-            out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0 + uniforms.dim0, v23);
+        if (row < dim0() * 2u) {
+            out0_put((row / dim0()) * (dim0() * 4u) + row % dim0() + dim0(), v23);
         }
-        if (row < uniforms.dim0 * 2u) {
-            out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0 + uniforms.dim0 * 2u, v24);
+        if (row < dim0() * 2u) {
+            out0_put((row / dim0()) * (dim0() * 4u) + row % dim0() + dim0() * 2u, v24);
         }
-        if (row < uniforms.dim0 * 2u) {
-            out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0 + uniforms.dim0 * 3u, v25);
+        if (row < dim0() * 2u) {
+            out0_put((row / dim0()) * (dim0() * 4u) + row % dim0() + dim0() * 3u, v25);
         }
     }
 }
@@ -102,6 +102,11 @@ fn team_sum(value: f32, team: u32, member: u32) -> f32 {
 
 fn out0_put(i: u32, value: f32) {
     out0[i] = value;
+}
+
+// The `max` changes no value. Without it, NVIDIA's compiler can take one dim for another in a product.
+fn dim0() -> u32 {
+    return max(uniforms.dim0, 1u);
 }
 
 // The eight values of a word, as f32.

@@ -21,7 +21,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
     var running0_lo = vec4f(0.0);
     var running0_hi = vec4f(0.0);
-    for (var step = 0u; step < (((uniforms.dim0 + 127u) / 128u) + 3u) / 4u; step++) {
+    for (var step = 0u; step < (((dim0() + 127u) / 128u) + 3u) / 4u; step++) {
         let col0 = step * 4u;
         let col1 = step * 4u + 1u;
         let col2 = step * 4u + 2u;
@@ -34,14 +34,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let v2_hi = in0[col2 * 128u + word * 2u + 1u];
         let v3_lo = in0[col3 * 128u + word * 2u];
         let v3_hi = in0[col3 * 128u + word * 2u + 1u];
-        let v4_lo = select(vec4f(0.0), v0_lo, col0 < (uniforms.dim0 + 127u) / 128u);
-        let v4_hi = select(vec4f(0.0), v0_hi, col0 < (uniforms.dim0 + 127u) / 128u);
-        let v5_lo = select(vec4f(0.0), v1_lo, col1 < (uniforms.dim0 + 127u) / 128u);
-        let v5_hi = select(vec4f(0.0), v1_hi, col1 < (uniforms.dim0 + 127u) / 128u);
-        let v6_lo = select(vec4f(0.0), v2_lo, col2 < (uniforms.dim0 + 127u) / 128u);
-        let v6_hi = select(vec4f(0.0), v2_hi, col2 < (uniforms.dim0 + 127u) / 128u);
-        let v7_lo = select(vec4f(0.0), v3_lo, col3 < (uniforms.dim0 + 127u) / 128u);
-        let v7_hi = select(vec4f(0.0), v3_hi, col3 < (uniforms.dim0 + 127u) / 128u);
+        let v4_lo = select(vec4f(0.0), v0_lo, col0 < (dim0() + 127u) / 128u);
+        let v4_hi = select(vec4f(0.0), v0_hi, col0 < (dim0() + 127u) / 128u);
+        let v5_lo = select(vec4f(0.0), v1_lo, col1 < (dim0() + 127u) / 128u);
+        let v5_hi = select(vec4f(0.0), v1_hi, col1 < (dim0() + 127u) / 128u);
+        let v6_lo = select(vec4f(0.0), v2_lo, col2 < (dim0() + 127u) / 128u);
+        let v6_hi = select(vec4f(0.0), v2_hi, col2 < (dim0() + 127u) / 128u);
+        let v7_lo = select(vec4f(0.0), v3_lo, col3 < (dim0() + 127u) / 128u);
+        let v7_hi = select(vec4f(0.0), v3_hi, col3 < (dim0() + 127u) / 128u);
         let v8_lo = v4_lo + v5_lo + v6_lo + v7_lo;
         let v8_hi = v4_hi + v5_hi + v6_hi + v7_hi;
         running0_lo = running0_lo + v8_lo;
@@ -49,6 +49,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
 
     out0[word] = pack(running0_lo, running0_hi);
+}
+
+// The `max` changes no value. Without it, NVIDIA's compiler can take one dim for another in a product.
+fn dim0() -> u32 {
+    return max(uniforms.dim0, 1u);
 }
 
 fn pack(lo: vec4f, hi: vec4f) -> vec4u {

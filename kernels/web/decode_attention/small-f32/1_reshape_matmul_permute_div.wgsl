@@ -22,44 +22,44 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let member = thread % 4u;
     let row = group * 64u + team;
 
-    let v0 = in0[(row / uniforms.dim0) * 64u + member]; // q
-    let v1 = in1[(row % uniforms.dim0) * 32u + (row / uniforms.dim0) * 16u + member]; // k
+    let v0 = in0[(row / dim0()) * 64u + member]; // q
+    let v1 = in1[(row % dim0()) * 32u + (row / dim0()) * 16u + member]; // k
     let v2 = v0 * v1;
-    let v3 = in0[(row / uniforms.dim0) * 64u + member + 4u]; // q
-    let v4 = in1[(row % uniforms.dim0) * 32u + (row / uniforms.dim0) * 16u + member + 4u]; // k
+    let v3 = in0[(row / dim0()) * 64u + member + 4u]; // q
+    let v4 = in1[(row % dim0()) * 32u + (row / dim0()) * 16u + member + 4u]; // k
     let v5 = v3 * v4;
-    let v6 = in0[(row / uniforms.dim0) * 64u + member + 8u]; // q
-    let v7 = in1[(row % uniforms.dim0) * 32u + (row / uniforms.dim0) * 16u + member + 8u]; // k
+    let v6 = in0[(row / dim0()) * 64u + member + 8u]; // q
+    let v7 = in1[(row % dim0()) * 32u + (row / dim0()) * 16u + member + 8u]; // k
     let v8 = v6 * v7;
-    let v9 = in0[(row / uniforms.dim0) * 64u + member + 12u]; // q
-    let v10 = in1[(row % uniforms.dim0) * 32u + (row / uniforms.dim0) * 16u + member + 12u]; // k
+    let v9 = in0[(row / dim0()) * 64u + member + 12u]; // q
+    let v10 = in1[(row % dim0()) * 32u + (row / dim0()) * 16u + member + 12u]; // k
     let v11 = v9 * v10;
     let v12 = lanes_sum(v2 + v5 + v8 + v11);
-    let v13 = in0[(row / uniforms.dim0) * 64u + member + 16u]; // q
+    let v13 = in0[(row / dim0()) * 64u + member + 16u]; // q
     let v14 = v13 * v1;
-    let v15 = in0[(row / uniforms.dim0) * 64u + member + 20u]; // q
+    let v15 = in0[(row / dim0()) * 64u + member + 20u]; // q
     let v16 = v15 * v4;
-    let v17 = in0[(row / uniforms.dim0) * 64u + member + 24u]; // q
+    let v17 = in0[(row / dim0()) * 64u + member + 24u]; // q
     let v18 = v17 * v7;
-    let v19 = in0[(row / uniforms.dim0) * 64u + member + 28u]; // q
+    let v19 = in0[(row / dim0()) * 64u + member + 28u]; // q
     let v20 = v19 * v10;
     let v21 = lanes_sum(v14 + v16 + v18 + v20);
-    let v22 = in0[(row / uniforms.dim0) * 64u + member + 32u]; // q
+    let v22 = in0[(row / dim0()) * 64u + member + 32u]; // q
     let v23 = v22 * v1;
-    let v24 = in0[(row / uniforms.dim0) * 64u + member + 36u]; // q
+    let v24 = in0[(row / dim0()) * 64u + member + 36u]; // q
     let v25 = v24 * v4;
-    let v26 = in0[(row / uniforms.dim0) * 64u + member + 40u]; // q
+    let v26 = in0[(row / dim0()) * 64u + member + 40u]; // q
     let v27 = v26 * v7;
-    let v28 = in0[(row / uniforms.dim0) * 64u + member + 44u]; // q
+    let v28 = in0[(row / dim0()) * 64u + member + 44u]; // q
     let v29 = v28 * v10;
     let v30 = lanes_sum(v23 + v25 + v27 + v29);
-    let v31 = in0[(row / uniforms.dim0) * 64u + member + 48u]; // q
+    let v31 = in0[(row / dim0()) * 64u + member + 48u]; // q
     let v32 = v31 * v1;
-    let v33 = in0[(row / uniforms.dim0) * 64u + member + 52u]; // q
+    let v33 = in0[(row / dim0()) * 64u + member + 52u]; // q
     let v34 = v33 * v4;
-    let v35 = in0[(row / uniforms.dim0) * 64u + member + 56u]; // q
+    let v35 = in0[(row / dim0()) * 64u + member + 56u]; // q
     let v36 = v35 * v7;
-    let v37 = in0[(row / uniforms.dim0) * 64u + member + 60u]; // q
+    let v37 = in0[(row / dim0()) * 64u + member + 60u]; // q
     let v38 = v37 * v10;
     let v39 = lanes_sum(v32 + v34 + v36 + v38);
     let sum0 = team_sum(v12, team, member);
@@ -72,17 +72,17 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let v43 = sum3 / 8.0; // scores
 
     if (member == 0u) {
-        if (row < uniforms.dim0 * 2u) {
-            out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0, v40);
+        if (row < dim0() * 2u) {
+            out0_put((row / dim0()) * (dim0() * 4u) + row % dim0(), v40);
         }
-        if (row < uniforms.dim0 * 2u) {
-            out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0 + uniforms.dim0, v41);
+        if (row < dim0() * 2u) {
+            out0_put((row / dim0()) * (dim0() * 4u) + row % dim0() + dim0(), v41);
         }
-        if (row < uniforms.dim0 * 2u) {
-            out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0 + uniforms.dim0 * 2u, v42);
+        if (row < dim0() * 2u) {
+            out0_put((row / dim0()) * (dim0() * 4u) + row % dim0() + dim0() * 2u, v42);
         }
-        if (row < uniforms.dim0 * 2u) {
-            out0_put((row / uniforms.dim0) * (uniforms.dim0 * 4u) + row % uniforms.dim0 + uniforms.dim0 * 3u, v43);
+        if (row < dim0() * 2u) {
+            out0_put((row / dim0()) * (dim0() * 4u) + row % dim0() + dim0() * 3u, v43);
         }
     }
 }
@@ -112,4 +112,9 @@ fn team_sum(value: f32, team: u32, member: u32) -> f32 {
 
 fn out0_put(i: u32, value: f32) {
     out0[i] = value;
+}
+
+// The `max` changes no value. Without it, NVIDIA's compiler can take one dim for another in a product.
+fn dim0() -> u32 {
+    return max(uniforms.dim0, 1u);
 }

@@ -24,22 +24,22 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     var running0 = -infinity();
     var peak0 = -0x1.fffffep+127f;
     var running1 = 0.0;
-    for (var step = 0u; step < (uniforms.dim0 + 511u) / 512u; step++) {
+    for (var step = 0u; step < (dim0() + 511u) / 512u; step++) {
         let i0 = step * 512u + member + vec4u(0u, 32u, 64u, 96u);
-        let live0 = i0 < vec4u(uniforms.dim0);
+        let live0 = i0 < vec4u(dim0());
         let i1 = step * 512u + member + 128u + vec4u(0u, 32u, 64u, 96u);
-        let live1 = i1 < vec4u(uniforms.dim0);
+        let live1 = i1 < vec4u(dim0());
         let i2 = step * 512u + member + 256u + vec4u(0u, 32u, 64u, 96u);
-        let live2 = i2 < vec4u(uniforms.dim0);
+        let live2 = i2 < vec4u(dim0());
         let i3 = step * 512u + member + 384u + vec4u(0u, 32u, 64u, 96u);
-        let live3 = i3 < vec4u(uniforms.dim0);
-        let i4 = row * uniforms.dim0 + i0;
+        let live3 = i3 < vec4u(dim0());
+        let i4 = row * dim0() + i0;
         let v0 = in0_gather(i4); // scores
-        let i5 = row * uniforms.dim0 + i1;
+        let i5 = row * dim0() + i1;
         let v1 = in0_gather(i5); // scores
-        let i6 = row * uniforms.dim0 + i2;
+        let i6 = row * dim0() + i2;
         let v2 = in0_gather(i6); // scores
-        let i7 = row * uniforms.dim0 + i3;
+        let i7 = row * dim0() + i3;
         let v3 = in0_gather(i7); // scores
         let v4 = select(vec4f(-infinity()), v0, live0);
         let v5 = select(vec4f(-infinity()), v1, live1);
@@ -66,32 +66,32 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let v19 = 1.0 / v18;
 
     // Backwards, since what was read last is likeliest to be in cache.
-    for (var left = (uniforms.dim0 + 511u) / 512u; left > 0u; left--) {
+    for (var left = (dim0() + 511u) / 512u; left > 0u; left--) {
         let step = left - 1u;
         let i8 = step * 512u + member + vec4u(0u, 32u, 64u, 96u);
-        let live4 = i8 < vec4u(uniforms.dim0);
+        let live4 = i8 < vec4u(dim0());
         let i9 = step * 512u + member + 128u + vec4u(0u, 32u, 64u, 96u);
-        let live5 = i9 < vec4u(uniforms.dim0);
+        let live5 = i9 < vec4u(dim0());
         let i10 = step * 512u + member + 256u + vec4u(0u, 32u, 64u, 96u);
-        let live6 = i10 < vec4u(uniforms.dim0);
+        let live6 = i10 < vec4u(dim0());
         let i11 = step * 512u + member + 384u + vec4u(0u, 32u, 64u, 96u);
-        let live7 = i11 < vec4u(uniforms.dim0);
-        let i12 = row * uniforms.dim0 + i8;
+        let live7 = i11 < vec4u(dim0());
+        let i12 = row * dim0() + i8;
         let v20 = in0_gather(i12); // scores
         let v21 = v20 - v17;
         let v22 = exp(v21);
         let v23 = v22 * v19;
-        let i13 = row * uniforms.dim0 + i9;
+        let i13 = row * dim0() + i9;
         let v24 = in0_gather(i13); // scores
         let v25 = v24 - v17;
         let v26 = exp(v25);
         let v27 = v26 * v19;
-        let i14 = row * uniforms.dim0 + i10;
+        let i14 = row * dim0() + i10;
         let v28 = in0_gather(i14); // scores
         let v29 = v28 - v17;
         let v30 = exp(v29);
         let v31 = v30 * v19;
-        let i15 = row * uniforms.dim0 + i11;
+        let i15 = row * dim0() + i11;
         let v32 = in0_gather(i15); // scores
         let v33 = v32 - v17;
         let v34 = exp(v33);
@@ -186,6 +186,11 @@ fn out0_scatter(i: vec4u, values: vec4f, live: vec4<bool>) {
     if (live.y) { out0_put(i.y, values.y); }
     if (live.z) { out0_put(i.z, values.z); }
     if (live.w) { out0_put(i.w, values.w); }
+}
+
+// The `max` changes no value. Without it, NVIDIA's compiler can take one dim for another in a product.
+fn dim0() -> u32 {
+    return max(uniforms.dim0, 1u);
 }
 
 // A `var`, because infinity in a constant expression is a compile error.

@@ -20,7 +20,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let word = team;
 
     var running0 = vec4f(0.0);
-    for (var step = 0u; step < (((uniforms.dim0 + 127u) / 128u) + 3u) / 4u; step++) {
+    for (var step = 0u; step < (((dim0() + 127u) / 128u) + 3u) / 4u; step++) {
         let col0 = step * 4u;
         let col1 = step * 4u + 1u;
         let col2 = step * 4u + 2u;
@@ -29,13 +29,18 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let v1 = in0[col1 * 128u + word];
         let v2 = in0[col2 * 128u + word];
         let v3 = in0[col3 * 128u + word];
-        let v4 = select(vec4f(0.0), v0, col0 < (uniforms.dim0 + 127u) / 128u);
-        let v5 = select(vec4f(0.0), v1, col1 < (uniforms.dim0 + 127u) / 128u);
-        let v6 = select(vec4f(0.0), v2, col2 < (uniforms.dim0 + 127u) / 128u);
-        let v7 = select(vec4f(0.0), v3, col3 < (uniforms.dim0 + 127u) / 128u);
+        let v4 = select(vec4f(0.0), v0, col0 < (dim0() + 127u) / 128u);
+        let v5 = select(vec4f(0.0), v1, col1 < (dim0() + 127u) / 128u);
+        let v6 = select(vec4f(0.0), v2, col2 < (dim0() + 127u) / 128u);
+        let v7 = select(vec4f(0.0), v3, col3 < (dim0() + 127u) / 128u);
         let v8 = v4 + v5 + v6 + v7;
         running0 = running0 + v8;
     }
 
     out0[word] = running0;
+}
+
+// The `max` changes no value. Without it, NVIDIA's compiler can take one dim for another in a product.
+fn dim0() -> u32 {
+    return max(uniforms.dim0, 1u);
 }

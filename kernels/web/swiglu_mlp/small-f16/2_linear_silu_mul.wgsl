@@ -117,22 +117,22 @@ fn finish(row_quad: u32, col_quad: u32, sums: mat4x4f) {
     let v9 = sums[3] * sigmoid(sums[3]);
     let v10 = widen(in2[row3 * 88u + col_tile * 16u + col_quad]);
     let v11 = v9 * v10; // h
-    if (row0 < uniforms.dim0) {
+    if (row0 < dim0()) {
         if (col_tile * 64u + col_quad * 4u < 352u) {
             out0[row0 * 88u + col_tile * 16u + col_quad] = narrow(saturated(v2));
         }
     }
-    if (row1 < uniforms.dim0) {
+    if (row1 < dim0()) {
         if (col_tile * 64u + col_quad * 4u < 352u) {
             out0[row1 * 88u + col_tile * 16u + col_quad] = narrow(saturated(v5));
         }
     }
-    if (row2 < uniforms.dim0) {
+    if (row2 < dim0()) {
         if (col_tile * 64u + col_quad * 4u < 352u) {
             out0[row2 * 88u + col_tile * 16u + col_quad] = narrow(saturated(v8));
         }
     }
-    if (row3 < uniforms.dim0) {
+    if (row3 < dim0()) {
         if (col_tile * 64u + col_quad * 4u < 352u) {
             out0[row3 * 88u + col_tile * 16u + col_quad] = narrow(saturated(v11));
         }
@@ -147,7 +147,7 @@ var<private> a_next1: vec4f;
 
 fn a_load(row_quad: u32, k: u32) -> vec4f {
     let i0 = row_tile * 16u + row_quad * 4u + vec4u(0u, 1u, 2u, 3u);
-    let live0 = i0 < vec4u(uniforms.dim0);
+    let live0 = i0 < vec4u(dim0());
     let i1 = i0 * 128u + k;
     let v0 = in0_gather(i1); // x
     return v0;
@@ -212,6 +212,11 @@ fn in0_at(i: u32) -> f32 {
 
 fn in0_gather(i: vec4u) -> vec4f {
     return vec4f(in0_at(i.x), in0_at(i.y), in0_at(i.z), in0_at(i.w));
+}
+
+// The `max` changes no value. Without it, NVIDIA's compiler can take one dim for another in a product.
+fn dim0() -> u32 {
+    return max(uniforms.dim0, 1u);
 }
 
 fn widen(quad: vec2u) -> vec4f {

@@ -88,16 +88,16 @@ fn finish(row_quad: u32, col_quad: u32, sums: mat4x4f) {
     let row1 = row_tile * 32u + row_quad * 4u + 1u;
     let row2 = row_tile * 32u + row_quad * 4u + 2u;
     let row3 = row_tile * 32u + row_quad * 4u + 3u;
-    if (row0 < uniforms.dim0) {
+    if (row0 < dim0()) {
         out0[row0 * 32u + col_tile * 8u + col_quad] = sums[0];
     }
-    if (row1 < uniforms.dim0) {
+    if (row1 < dim0()) {
         out0[row1 * 32u + col_tile * 8u + col_quad] = sums[1];
     }
-    if (row2 < uniforms.dim0) {
+    if (row2 < dim0()) {
         out0[row2 * 32u + col_tile * 8u + col_quad] = sums[2];
     }
-    if (row3 < uniforms.dim0) {
+    if (row3 < dim0()) {
         out0[row3 * 32u + col_tile * 8u + col_quad] = sums[3];
     }
 }
@@ -110,7 +110,7 @@ var<private> a_next1: vec4f;
 
 fn a_load(row_quad: u32, k: u32) -> vec4f {
     let i0 = row_tile * 32u + row_quad * 4u + vec4u(0u, 1u, 2u, 3u);
-    let live0 = i0 < vec4u(uniforms.dim0);
+    let live0 = i0 < vec4u(dim0());
     let i1 = i0 * 352u + k;
     let v0 = in1_gather(i1); // h
     return v0;
@@ -171,4 +171,9 @@ fn in1_at(i: u32) -> f32 {
 
 fn in1_gather(i: vec4u) -> vec4f {
     return vec4f(in1_at(i.x), in1_at(i.y), in1_at(i.z), in1_at(i.w));
+}
+
+// The `max` changes no value. Without it, NVIDIA's compiler can take one dim for another in a product.
+fn dim0() -> u32 {
+    return max(uniforms.dim0, 1u);
 }
