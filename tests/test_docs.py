@@ -20,6 +20,7 @@ pytestmark = pytest.mark.any_back_end
 
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 RUN_ELSEWHERE = {
+    "adding-ops.md": "test_elementwise.py",
     "handwritten.md": "test_handwritten_commands.py",
     "python.md": "test_python_docs.py",
     "shipping.md": "test_shipping.py",

@@ -1,15 +1,17 @@
 """Walks the op table: every elementwise op, in every storage form, on a real adapter."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
-from support import graph_of, spec_for
+from support import ROOT, graph_of, spec_for, spec_of
 
 from wgslfuse.core.arrays import to_storage
 from wgslfuse.core.dtypes import DType
+from wgslfuse.graph import ops as table
 from wgslfuse.graph.op import Elementwise
-from wgslfuse.graph.ops import OPS
+from wgslfuse.graph.ops import OPS, elementwise
 from wgslfuse.graph.params import Kind
 from wgslfuse.graph.reference import evaluate
 
@@ -97,3 +99,12 @@ def test_constant_operands(form, call, expected):
 def test_sine_keeps_its_accuracy_near_zero_and_far_out(f32):
     assert_each_element_is_right(f32, "sin(x)", {"x": np.geomspace(1e-20, 1, 50)})
     assert_each_element_is_right(f32, "sin(x)", {"x": np.geomspace(33, 3e38, 2000)}, 1e-6)
+
+
+def test_the_manuals_record_is_all_that_a_new_op_needs(form, monkeypatch):
+    [record] = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "adding-ops.md").read_text())
+    op = eval(record, vars(elementwise))
+    monkeypatch.setitem(OPS, op.name, op)
+    monkeypatch.setitem(table._BY_PLAIN_NAME, op.name, op)
+    assert form.run({"x": [-3, 0, 1]}, "softsign", "mul: 4").tolist() == [-3, 0, 2]
+    form.check(spec_of({"x": [9, 5]}, "softsign", "softmax"))

@@ -64,7 +64,8 @@ def shader_source(
     if uniforms:
         members = (f"{f.member}: {f.type}, // {printable(f.name)}" for f in uniforms)
         bindings.append(render("uniforms.wgsl", slot=len(bindings), members="\n".join(members)))
-        accessors += [render("dim.wgsl", dim=field.member) for field in uniforms if field.is_dim]
+        dims = [field.member for field in uniforms if field.is_dim]
+        accessors += [render("dim.wgsl", dim=dim, several=len(dims) > 1) for dim in dims]
     module = render(
         "module.wgsl",
         packed=packed,

@@ -104,9 +104,8 @@ fn out0_put(i: u32, value: f32) {
     out0[i] = value;
 }
 
-// The `max` changes no value. Without it, NVIDIA's compiler can take one dim for another in a product.
 fn dim0() -> u32 {
-    return max(uniforms.dim0, 1u);
+    return uniforms.dim0;
 }
 
 // The eight values of a word, as f32.

@@ -188,9 +188,8 @@ fn out0_scatter(i: vec4u, values: vec4f, live: vec4<bool>) {
     if (live.w) { out0_put(i.w, values.w); }
 }
 
-// The `max` changes no value. Without it, NVIDIA's compiler can take one dim for another in a product.
 fn dim0() -> u32 {
-    return max(uniforms.dim0, 1u);
+    return uniforms.dim0;
 }
 
 // A `var`, because infinity in a constant expression is a compile error.

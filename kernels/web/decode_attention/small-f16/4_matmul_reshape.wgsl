@@ -51,9 +51,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     out0[word] = pack(running0_lo, running0_hi);
 }
 
-// The `max` changes no value. Without it, NVIDIA's compiler can take one dim for another in a product.
 fn dim0() -> u32 {
-    return max(uniforms.dim0, 1u);
+    return uniforms.dim0;
 }
 
 fn pack(lo: vec4f, hi: vec4f) -> vec4u {

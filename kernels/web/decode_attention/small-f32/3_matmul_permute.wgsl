@@ -189,7 +189,6 @@ fn in1_at(i: u32) -> f32 {
     return in1[i];
 }
 
-// The `max` changes no value. Without it, NVIDIA's compiler can take one dim for another in a product.
 fn dim0() -> u32 {
-    return max(uniforms.dim0, 1u);
+    return uniforms.dim0;
 }

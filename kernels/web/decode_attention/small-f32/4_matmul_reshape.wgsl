@@ -40,7 +40,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     out0[word] = running0;
 }
 
-// The `max` changes no value. Without it, NVIDIA's compiler can take one dim for another in a product.
 fn dim0() -> u32 {
-    return max(uniforms.dim0, 1u);
+    return uniforms.dim0;
 }

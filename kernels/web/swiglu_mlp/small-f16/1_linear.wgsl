@@ -201,9 +201,8 @@ fn in0_gather(i: vec4u) -> vec4f {
     return vec4f(in0_at(i.x), in0_at(i.y), in0_at(i.z), in0_at(i.w));
 }
 
-// The `max` changes no value. Without it, NVIDIA's compiler can take one dim for another in a product.
 fn dim0() -> u32 {
-    return max(uniforms.dim0, 1u);
+    return uniforms.dim0;
 }
 
 fn widen(quad: vec2u) -> vec4f {

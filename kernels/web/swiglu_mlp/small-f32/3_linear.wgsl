@@ -173,7 +173,6 @@ fn in1_gather(i: vec4u) -> vec4f {
     return vec4f(in1_at(i.x), in1_at(i.y), in1_at(i.z), in1_at(i.w));
 }
 
-// The `max` changes no value. Without it, NVIDIA's compiler can take one dim for another in a product.
 fn dim0() -> u32 {
-    return max(uniforms.dim0, 1u);
+    return uniforms.dim0;
 }
