@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench test lint snapshots adapter
+.PHONY: bench test test-install lint snapshots adapter
 
 bench: adapter
 	$(BIN)/wgslfuse build specs/
@@ -10,10 +10,14 @@ bench: adapter
 test: adapter
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_ARGS)
 
+test-install: adapter
+	bash .ci/check-install $(BIN)/python
+
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/wgslfuse build specs/ --target web --size small --check
 
 snapshots: .venv/installed
