@@ -111,6 +111,10 @@ TENSORS = st.recursive(
 PYTHON_PIECES = words(
     "( ) [ ] { } , : := = * ** - ~ . ; \\ ' \" f'{ # lambda not if for x é \u2212 [0] +x \0 \x0c"
 ) | st.sampled_from(["\n", "\r", " "])
+GROWTH = words(
+    "concat([_,_]) stack([_,_]) _[None] _*_ _+_ _@_ _[::2] _[:-1] _//k _%(n+1) _*(n+m+k) _**2 "
+    "(_+n)//(m+1)+_%k concat([_,_[::2]]) reshape(_,[-1,1])*reshape(_,[-1])"
+)
 
 
 @st.composite
@@ -118,6 +122,8 @@ def expression_specs(draw):
     """A sound spec, but for its steps."""
     broken = mutated(TENSORS.map(str.encode), PYTHON_PIECES).map(lambda b: b.decode("latin-1"))
     steps = draw(st.lists(mostly(TENSORS | FORMULAS, broken), min_size=1, max_size=2))
+    if draw(st.integers(0, 11)) == 11:
+        steps = [draw(words("x y +n cube")), *[draw(GROWTH)] * draw(st.sampled_from([9, 70, 1100]))]
     head = EXPRESSION_SPEC.format(dynamic=draw(words("[] [m] [n] [n,m,k]")))
     return head + yaml.safe_dump(steps, default_style='"')
 

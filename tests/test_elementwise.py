@@ -106,5 +106,5 @@ def test_the_manuals_record_is_all_that_a_new_op_needs(form, monkeypatch):
     op = eval(record, vars(elementwise))
     monkeypatch.setitem(OPS, op.name, op)
     monkeypatch.setitem(table._BY_PLAIN_NAME, op.name, op)
-    assert form.run({"x": [-3, 0, 1]}, "softsign", "mul: 4").tolist() == [-3, 0, 2]
+    assert form.run({"x": [-3, 0, 1]}, "softsign", "_ * 4").tolist() == [-3, 0, 2]
     form.check(spec_of({"x": [9, 5]}, "softsign", "softmax"))

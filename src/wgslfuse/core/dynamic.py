@@ -18,8 +18,16 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import product
 
-from wgslfuse.core.rules import OPERATIONS, Operation, Rule
+from wgslfuse.core.errors import LimitError
+from wgslfuse.core.rules import OPERATIONS, Operation, Rule, as_text, chained
 from wgslfuse.core.uniforms import Field
+
+# A product of sums grows exponentially as it is multiplied out, so formulas are bounded.
+MAX_WRITTEN_WEIGHT = 512
+"""Of an extent or a number in a spec. The addresses that are worked out from it weigh more."""
+_MAX_WEIGHT = 8192
+_TERM_WEIGHT = 4
+_DIVISION_WEIGHT = 16
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,7 @@ class Dynamic(int):
     """A polynomial in dims, with its terms of highest degree first."""
 
     terms: tuple[_Term, ...]
+    weight: int
 
     @staticmethod
     def of(dim: Field) -> int:
@@ -51,6 +60,7 @@ class Dynamic(int):
     def __mul__(self, other: int) -> int:
         if not isinstance(other, int):
             return NotImplemented
+        check_weight(len(self.terms) * len(_terms(other)))
         return _total((a + b, m * n) for (a, m), (b, n) in product(self.terms, _terms(other)))
 
     __radd__ = __add__
@@ -96,13 +106,13 @@ class Dynamic(int):
         return True
 
     def __str__(self) -> str:
-        return _text(self, str, lambda dim: dim.name).replace("/", "//")
+        return as_text(rule_for(self))
 
     def __format__(self, _: str) -> str:
         return str(self)
 
     def __repr__(self) -> str:
-        return _text(self, str, lambda dim: f"{dim.member}({dim.value} of {dim.largest})")
+        return as_text(rule_for(self, lambda dim: f"{dim.member}({dim.value} of {dim.largest})"))
 
     @cached_property
     def bounds(self) -> tuple[int, int]:
@@ -171,27 +181,33 @@ def u32(extent: int) -> str:
     """Its WGSL."""
     if not isinstance(extent, Dynamic):
         return f"{extent}u"
-    return _text(extent, u32, lambda dim: dim.wgsl)
+    return as_text(rule_for(extent, lambda dim: dim.wgsl), suffix="u", division="/")
 
 
 def u32_operand(extent: int) -> str:
     """Its WGSL, fit to stand beside any operator."""
-    return _operand(extent, u32, lambda dim: dim.wgsl) if is_dynamic(extent) else u32(extent)
+    return f"({text})" if " " in (text := u32(extent)) else text
 
 
-def rule_for(extent: int) -> Rule:
+def rule_for(extent: int, name: Callable[[Field], str] = lambda dim: dim.name) -> Rule:
+    """With shared factors taken out of sums."""
+
     def of_factor(factor: _Factor) -> Rule:
         if isinstance(factor, Field):
-            return factor.name
-        return Operation(factor.op, (rule_for(factor.a), rule_for(factor.b)))
+            return name(factor)
+        return Operation(factor.op, (rule_for(factor.a, name), rule_for(factor.b, name)))
 
-    total: Rule = 0
-    for monomial, scale in sorted(_terms(extent), key=lambda term: term[1] < 0):
-        factors = [*map(of_factor, monomial), *[abs(scale)] * (abs(scale) != 1 or not monomial)]
-        term = reduce(lambda a, b: Operation("mul", (a, b)), factors)
-        op = "add" if scale > 0 else "sub"
-        total = term if (total, op) == (0, "add") else Operation(op, (total, term))
-    return total
+    added: list[Rule] = []
+    taken: list[Rule] = []
+    terms = list(_terms(extent))
+    while (shared := _shared_factor(terms)) is not None:
+        inner = _total((_without(m, (shared,)), scale) for m, scale in terms if shared in m)
+        added.append(chained("mul", [rule_for(inner, name), of_factor(shared)]))
+        terms = [term for term in terms if shared not in term[0]]
+    for monomial, scale in terms:
+        times = [abs(scale)] * (abs(scale) != 1 or not monomial)
+        (added if scale >= 0 else taken).append(chained("mul", [*map(of_factor, monomial), *times]))
+    return chained("sub", [chained("add", added or [0]), *taken])
 
 
 def _terms(extent: int) -> tuple[_Term, ...]:
@@ -203,14 +219,34 @@ def _total(terms: Iterable[_Term]) -> int:
     for monomial, scale in terms:
         scales[tuple(sorted(monomial, key=repr)) if len(monomial) > 1 else monomial] += scale
     kept = [(monomial, scale) for monomial, scale in scales.items() if scale]
+    check_weight(weight := sum(map(_weight, kept)))
     value = sum(scale * math.prod(map(_value, monomial)) for monomial, scale in kept)
     if not any(monomial for monomial, _ in kept):
         return value
     if len(kept) > 1:
         kept.sort(key=lambda term: (-len(term[0]), list(map(repr, term[0]))))
     total = Dynamic(value)
-    total.terms = tuple(kept)
+    total.terms, total.weight = tuple(kept), weight
     return total
+
+
+def _weight(term: _Term) -> int:
+    """The work of finding its bounds, which doubles with each factor, and of writing it out."""
+    monomial, scale = term
+    weight = _TERM_WEIGHT + (1 << len(monomial)) + scale.bit_length() // 32
+    for factor in monomial:
+        if isinstance(factor, _Unsolved):
+            operands = [x for x in (factor.a, factor.b) if isinstance(x, Dynamic)]
+            weight += _DIVISION_WEIGHT + sum(operand.weight for operand in operands)
+    return weight
+
+
+def check_weight(weight: int, limit: int = _MAX_WEIGHT) -> None:
+    if weight > limit:
+        raise LimitError(
+            "a formula in dynamic dims is too large once it is multiplied out",
+            hint="make fewer of the dims in it dynamic",
+        )
 
 
 def _unsolved(op: str, a: int, b: int) -> int:
@@ -269,34 +305,3 @@ def _without(monomial: _Monomial, factors: _Monomial) -> _Monomial:
 def _shared_factor(terms: Iterable[_Term]) -> _Factor | None:
     counts = Counter(factor for monomial, _ in terms for factor in dict.fromkeys(monomial))
     return next((factor for factor, count in counts.most_common(1) if count > 1), None)
-
-
-def _text(extent: int, number: Callable[[int], str], dim: Callable[[Field], str]) -> str:
-    def of_factor(factor: _Factor) -> str:
-        if isinstance(factor, Field):
-            return dim(factor)
-        if symbol := {"div": "/", "mod": "%"}.get(factor.op):
-            text = f"{_operand(factor.a, number, dim)} {symbol} {_operand(factor.b, number, dim)}"
-            return text if _is_one_factor(extent) else f"({text})"
-        return f"{factor.op}({_text(factor.a, number, dim)}, {_text(factor.b, number, dim)})"
-
-    added: list[str] = []
-    taken: list[str] = []
-    terms = list(_terms(extent))
-    while (shared := _shared_factor(terms)) is not None:
-        inner = _total((_without(m, (shared,)), scale) for m, scale in terms if shared in m)
-        added.append(f"({_text(inner, number, dim)}) * {of_factor(shared)}")
-        terms = [term for term in terms if shared not in term[0]]
-    for monomial, scale in terms:
-        times = [number(abs(scale))] * (abs(scale) != 1 or not monomial)
-        (added if scale >= 0 else taken).append(" * ".join([*map(of_factor, monomial), *times]))
-    return " - ".join([" + ".join(added) or number(0), *taken])
-
-
-def _operand(extent: int, number: Callable[[int], str], dim: Callable[[Field], str]) -> str:
-    text = _text(extent, number, dim)
-    return f"({text})" if " " in text else text
-
-
-def _is_one_factor(extent: int) -> bool:
-    return [(len(monomial), scale) for monomial, scale in _terms(extent)] == [(1, 1)]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 OPERATIONS: Mapping[str, Callable[[int, int], int]] = {
@@ -17,6 +18,9 @@ OPERATIONS: Mapping[str, Callable[[int, int], int]] = {
     "max": max,
 }
 """No operand of `div` or `mod` is negative, so every language rounds them alike."""
+
+_SUMS = "add", "sub"
+_SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "mod": "%"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,26 @@ def evaluate(rule: Rule, dims: Mapping[str, int]) -> int:
     if isinstance(rule, Operation):
         return OPERATIONS[rule.op](*(evaluate(arg, dims) for arg in rule.args))
     return dims[rule] if isinstance(rule, str) else rule
+
+
+def chained(op: str, rules: Sequence[Rule]) -> Rule:
+    return reduce(lambda a, b: Operation(op, (a, b)), rules)
+
+
+def as_text(rule: Rule, suffix: str = "", division: str = "//") -> str:
+    """As a spec would write it, or with other spellings of its numbers and `div`."""
+    if not isinstance(rule, Operation):
+        return rule if isinstance(rule, str) else f"{rule}{suffix}"
+    a, b = (as_text(arg, suffix, division) for arg in rule.args)
+    if rule.op in ("min", "max"):
+        return f"{rule.op}({a}, {b})"
+    left, right = (arg.op if isinstance(arg, Operation) else None for arg in rule.args)
+    is_a_sum = rule.op in _SUMS
+    if not is_a_sum and left in (*_SUMS, "div", "mod"):
+        a = f"({a})"
+    if right in _SUMS or (not is_a_sum and right in ("mul", "div", "mod")):
+        b = f"({b})"
+    return f"{a} {_SYMBOLS.get(rule.op, division)} {b}"
 
 
 def rule_to_json(rule: Rule) -> Any:

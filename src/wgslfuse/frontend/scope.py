@@ -7,7 +7,7 @@ import unicodedata
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 
-from wgslfuse.core.dynamic import is_dynamic, least, most
+from wgslfuse.core.dynamic import MAX_WRITTEN_WEIGHT, Dynamic, check_weight, is_dynamic, least, most
 from wgslfuse.core.errors import SpecError, suggest
 from wgslfuse.core.shapes import Shape
 from wgslfuse.core.uniforms import Field
@@ -183,7 +183,8 @@ class Scope:
                 return self._call(op, tree, expression)
             case ast.Subscript(value, key):
                 picks = key.elts if isinstance(key, ast.Tuple) else [key]
-                return subscript(self.tensor(at(value)), [self._pick(at(pick)) for pick in picks])
+                tensor = self.tensor(at(value))
+                return _bounded(subscript(tensor, [self._pick(at(pick)) for pick in picks]))
             case ast.IfExp():
                 raise SpecError("`if` is not supported", hint="write where(cond, a, b)")
             case ast.Attribute(_, name) | ast.Call(ast.Attribute(_, name)) if is_op(name):
@@ -228,6 +229,9 @@ class Scope:
 
 
 def _bounded(node: Node) -> Node:
+    for value in (*node.shape, node.uniform):
+        if isinstance(value, Dynamic):
+            check_weight(value.weight, MAX_WRITTEN_WEIGHT)
     check_element_count(node.shape)
     return node
 
@@ -252,7 +256,7 @@ def _operate(symbol: ast.AST, left: Node, right: Node) -> Node:
         if a is not None and b is not None and is_dynamic(a, b):
             if least(a) < 0 or least(b) < 1:
                 raise SpecError(f"{a} may be negative, or {b} less than 1, as dynamic dims vary")
-            return number(_NUMBER_OPERATORS[type(symbol)](a, b))
+            return _bounded(number(_NUMBER_OPERATORS[type(symbol)](a, b)))
         if not all(value is not None and math.isfinite(value) for value in numbers):
             raise SpecError("// and % take dims and numbers only", hint="use floor(x / y)")
         return constant(_NUMBER_OPERATORS[type(symbol)](*numbers))

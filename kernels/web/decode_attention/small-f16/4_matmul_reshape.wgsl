@@ -21,7 +21,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
     var running0_lo = vec4f(0.0);
     var running0_hi = vec4f(0.0);
-    for (var step = 0u; step < (((dim0() + 127u) / 128u) + 3u) / 4u; step++) {
+    for (var step = 0u; step < ((dim0() + 127u) / 128u + 3u) / 4u; step++) {
         let col0 = step * 4u;
         let col1 = step * 4u + 1u;
         let col2 = step * 4u + 2u;
