@@ -183,3 +183,17 @@ def test_run_refuses_a_bad_file_and_keeps_the_old_output(cli, small, file, cause
     Path("y.npz").write_text("old")
     assert cause in cli("run", small, "--input", f"x={file}", "--out", "y.npz", code=2).stderr
     assert Path("y.npz").read_text() == "old"
+
+
+@pytest.mark.any_back_end
+def test_names_that_the_locale_cannot_spell(tmp_path):
+    (tmp_path / "s.yaml").write_text("name: größe\ninputs: {x: [4]}\nops: [relu]\n", "utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": 0, "PYTHONUTF8": 0}
+    explained, built = (
+        fresh_process(
+            "-m", "wgslfuse", *command, "s.yaml", "--target=web", cwd=tmp_path, **ascii_only
+        )
+        for command in (["explain"], ["build", "--no-compile"])
+    )
+    assert explained.returncode == 0 and "gr\\xf6\\xdfe/default/f32" in explained.stdout
+    assert built.returncode == 2 and "PYTHONUTF8" in built.stderr

@@ -22,6 +22,7 @@ PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs"
 RUN_ELSEWHERE = {
     "adding-ops.md": "test_elementwise.py",
     "handwritten.md": "test_handwritten_commands.py",
+    "install.md": "test_install_docs.py",
     "python.md": "test_python_docs.py",
     "shipping.md": "test_shipping.py",
 }

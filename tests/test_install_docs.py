@@ -96,6 +96,7 @@ def test_commands_options_and_choices_complete(line, expected):
         *("init", "build", "check one.yaml", "bench", "tune", "explain", "run", "report"),
         *("build --out", "run --out", "bench --against", "report --html", "tune --tuning"),
         "cache info --cache-dir",
+        "bench --save",
     ],
 )
 def test_paths_complete_as_paths(line):

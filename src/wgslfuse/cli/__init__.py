@@ -1,6 +1,8 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
 import errno
+import io
+import sys
 import warnings
 from typing import Any
 
@@ -27,6 +29,8 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot take every name.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             with warnings.catch_warnings(action="default", category=UserWarning):
                 warnings.showwarning = _show_warning
@@ -34,6 +38,10 @@ class _Commands(click.Group):
         except WgslfuseError as error:
             click.echo(str(error) if error.location else f"error: {error}", err=True)
             ctx.exit(error.exit_code)
+        except UnicodeEncodeError as error:
+            fault = f"this system's {error.encoding} cannot spell the path '{error.object}'"
+            click.echo(f"error: {fault}; set PYTHONUTF8=1", err=True)
+            ctx.exit(InputError.exit_code)
         except MemoryError as error:
             click.echo(f"error: this machine ran out of memory. {error}".strip(), err=True)
             ctx.exit(WgslfuseError.exit_code)

@@ -27,7 +27,12 @@ CASE_SECONDS = 1.0
     f"How long to time a case that does not settle. With --against, how long to race them all: "
     f"then {GATE_SECONDS:g} by default.",
 )
-@click.option("--save", metavar="FILE|FOLDER/", help="Write the results there, as JSON.")
+@click.option(
+    "--save",
+    type=click.Path(readable=False),
+    metavar="FILE|FOLDER/",
+    help="Write the results there, as JSON.",
+)
 @gate_options
 @click.option("--shard", "shard_text", default="1/1", metavar="I/N", help="One of N parts.")
 @machine_options
