@@ -49,8 +49,9 @@ class Allocation:
         for start in range(0, self._buffer.bytes, PIECE_BYTES):
             self._write(start, piece[: self._buffer.bytes - start])
 
-    def read(self) -> Array:
-        return read_array(self._gpu, self._handle, 0, self._buffer.shape, self._buffer.dtype)
+    def read(self, copy: int = 0) -> Array:
+        offset = self.block(copy).offset
+        return read_array(self._gpu, self._handle, offset, self._buffer.shape, self._buffer.dtype)
 
     def release(self) -> None:
         with self._gpu.using():
