@@ -101,9 +101,11 @@ def open_page(folder):
     command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh", browser(), *OPTIONS]
     command.append(f"--user-data-dir={folder / '.profile'}")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    # These would hide the Vulkan driver that Chromium brings with it.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("VK_")}
     with (
         _serving(folder) as origin,
-        subprocess.Popen(command, **pipes, start_new_session=True) as process,
+        subprocess.Popen(command, **pipes, env=env, start_new_session=True) as process,
     ):
         try:
             yield Page(process, origin)

@@ -142,7 +142,7 @@ def test_the_manuals_example_names_the_schema_that_it_saves(cli):
 def test_every_built_manifest_is_valid(cli):
     in_place = {"ops": ["x = maximum(x, floor)"], "params": {"floor": "-inf"}, "shaders": None}
     specs = write_spec(spec=in_place), ROOT / "examples", SPECS / "bias_gelu.yaml"
-    cli("build", *specs, "--no-compile", "--dtype", "f16")
+    cli("build", *specs, "--no-compile")
     cli("build", specs[-1], "--target", "web", "--unfused", "-k", "large/f32", "--no-compile")
     files = [*Path().rglob("manifest.json"), *ROOT.glob("kernels/web/*/small-*/manifest.json")]
     assert any("shaders" in file.parts for file in files) and MANIFEST in files
