@@ -130,3 +130,11 @@ def test_planning_takes_steps_in_proportion_to_the_chain(kind, fused):
 def test_a_chain_of_2000_ops_needs_no_recursion(f32):
     steps = islice(cycle(["_ + 1", "transpose", "abs", "transpose"]), 2000)
     assert f32.run({"x": [[0, 1], [2, 3]]}, *steps).tolist() == [[500, 501], [502, 503]]
+
+
+def test_kernels_do_not_each_redo_a_long_chain_for_its_many_outputs(form):
+    steps = [f"v{i} = tanh(_) + 0.5" for i in range(120)]
+    spec = spec_of({"x": [9]}, *steps, outputs=[f"v{i}" for i in range(3, 120, 4)])
+    program = program_of(spec, form.dtype)
+    form.check_program(program)
+    assert sum(len(group.nodes) for group in program.fusion.groups) < 1.5 * 2 * len(steps)

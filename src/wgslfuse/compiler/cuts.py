@@ -40,11 +40,11 @@ def find_cuts(roots: Sequence[Node], stored: Container[Node], max_bindings: int)
     while True:  # A cut changes what its earlier readers see, so go on until none is added.
         count = len(cutter.cuts)
         tied = cutter.cut_between_domains()
-        cutter.cut_repeated_work(tied)
+        costs = cutter.cut_repeated_work(tied)
         cutter.cut_tangled_views()
         loads = cutter.cut_for_bindings(max_bindings)
         if len(cutter.cuts) == count:
-            cutter.cut_between_readers(roots, loads, tied, max_bindings)
+            cutter.cut_between_readers(roots, loads, tied, costs, max_bindings)
         if len(cutter.cuts) == count:
             return cutter.cuts
 
@@ -101,8 +101,8 @@ class _Cutter:
             self._cut(node, f"{what} this long are split over workgroups, which cannot meet")
         return None
 
-    def cut_repeated_work(self, tied: Tied) -> None:
-        """Cuts at costly work that fusing would do many times over."""
+    def cut_repeated_work(self, tied: Tied) -> dict[Node, int]:
+        """Cuts at costly work that fusing would do many times over. Gives each value's cost."""
         reductions = [node for node in self.nodes if isinstance(node.op, Reduction)]
         in_row_programs = tied.keys() | set(in_order(reductions, self.stored))
         readers: dict[Node, set[Node | None]] = defaultdict(set)
@@ -123,6 +123,7 @@ class _Cutter:
             if costs[node] == _MOST_COST_TO_REPEAT and is_read_at_several_places:
                 self._cut(node, "it is costly, and fusing would redo it for each view of it")
                 costs[node] = 0
+        return costs
 
     def cut_tangled_views(self) -> None:
         """Each view may repeat the index that it is given, so a stack of them grows fast."""
@@ -154,7 +155,7 @@ class _Cutter:
         return loads
 
     def cut_between_readers(
-        self, roots: Sequence[Node], loads: Loads, tied: Tied, most: int
+        self, roots: Sequence[Node], loads: Loads, tied: Tied, costs: dict[Node, int], most: int
     ) -> None:
         """Where the stores that need one value cannot share a kernel, each would redo its work."""
         stores: dict[Node, set[Node]] = defaultdict(set, {root: {root} for root in roots})
@@ -163,7 +164,8 @@ class _Cutter:
                 read = frozenset().union(*(loads[store] for store in stores[node]))
                 reads_much = sum(o.size for o in loads[node]) > 2 * node.size
                 is_a_sum = node in tied and (reads_much or isinstance(tied[node], Product))
-                if (node in tied or reads_much) and len(read) + len(stores[node]) > most:
+                is_costly = node in tied or reads_much or costs[node] == _MOST_COST_TO_REPEAT
+                if is_costly and len(read) + len(stores[node]) > most:
                     self._cut_at(node, f"its readers need more than {most} buffers between them")
                 elif is_a_sum and len(stores[node]) > 1 and self.cuts.keys() & (read - loads[node]):
                     self.cuts[node] = "it is costly, and one of its readers waits for other kernels"
