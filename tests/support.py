@@ -23,7 +23,7 @@ from wgslfuse.runtime.executor import run_plan
 ROOT = Path(__file__).parent.parent
 SPECS = ROOT / "specs"
 FORMS = [
-    pytest.param("f32", marks=pytest.mark.f32_form),
+    "f32",
     pytest.param("f16", marks=pytest.mark.shader_f16),
     pytest.param("packed", marks=pytest.mark.packed),
 ]
