@@ -57,7 +57,8 @@ def _share(groups: Sequence[Group]) -> list[_Shared]:
         for tensor in (tensor for tensor in group.stores if tensor.role == "temp"):
             free = [b for b in buffers if last_use[b.tenants[-1]] < now and b.fits(tensor)]
             if not free:
-                buffers += (free := [_Shared(tensor)])
+                free = [_Shared(tensor)]
+                buffers += free
             min(free, key=lambda b: abs(_bytes(b.largest) - _bytes(tensor))).add(tensor)
     return buffers
 

@@ -23,9 +23,10 @@ def required_features(group: Group, kernel: Kernel, target: Target) -> frozenset
     return kernel.features | ({SHADER_F16} if has_f16 and not target.packs_f16 else set())
 
 
-def reads_any(kernel: Kernel, uniforms: Sequence[Field]) -> bool:
-    code = strip_comments(kernel.code)
-    return any(field.wgsl in code for field in uniforms)
+def uniforms_for(kernel: Kernel, fields: Sequence[Field]) -> Sequence[Field]:
+    """All of them if the kernel reads any, since they share a buffer. Else it binds none."""
+    code = strip_comments(kernel.code) if fields else ""
+    return fields if any(field.wgsl in code for field in fields) else ()
 
 
 def shader_source(

@@ -14,7 +14,7 @@ from wgslfuse.compiler.product import Product
 from wgslfuse.compiler.row_program import row_divisions, row_kernel
 from wgslfuse.compiler.rows import Rows
 from wgslfuse.compiler.schedules import Division
-from wgslfuse.compiler.shader import reads_any, required_features, shader_source
+from wgslfuse.compiler.shader import required_features, shader_source, uniforms_for
 from wgslfuse.compiler.tile import tile_kernel
 from wgslfuse.compiler.tilings import Tiling, tilings
 from wgslfuse.core.errors import printable
@@ -93,7 +93,7 @@ class KernelWriter:
 
     def write(self, settings: Candidate) -> Variant:
         group, kernel = self.group, self._kernel(settings)
-        uniforms = self.uniforms if self.uniforms and reads_any(kernel, self.uniforms) else ()
+        uniforms = uniforms_for(kernel, self.uniforms)
         x, y, z = map(int, kernel.grid.extent)
         dispatch = Dispatch(
             file=self.file,

@@ -36,7 +36,7 @@ class Field:
 
     @property
     def wgsl(self) -> str:
-        """How a kernel reads it, by `uniforms.wgsl`."""
+        """How a kernel reads it: a dim through `dim.wgsl`, and a param directly."""
         return f"{self.member}()" if self.is_dim else f"uniforms.{self.member}"
 
     def set_to(self, value: object) -> "Field":
