@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import click
 
-from wgslfuse.bench.checking import check_program
-from wgslfuse.bench.data import generate_inputs
-from wgslfuse.bench.rig import Rig
+from wgslfuse.bench.check.checking import check_program
+from wgslfuse.bench.check.data import generate_inputs
+from wgslfuse.bench.timing.rig import Rig
 from wgslfuse.cli.options import (
     Machine,
     Selection,
@@ -20,9 +20,9 @@ from wgslfuse.cli.options import (
     selection_options,
 )
 from wgslfuse.compiler.program import compile_graph
-from wgslfuse.core.plan import Case
-from wgslfuse.core.target import Target
-from wgslfuse.frontend.spec import Spec
+from wgslfuse.frontend.yaml.spec import Spec
+from wgslfuse.plan.plan import Case
+from wgslfuse.plan.target import Target
 
 
 def race(rig: Rig, target: Target, spec: Spec, case: Case, dim: str) -> list[float]:

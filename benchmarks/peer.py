@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from wgslfuse.core.arrays import Array
+from wgslfuse.support.arrays import Array
 
 ON_THE_CPU = "it runs on the CPU"
 

@@ -13,10 +13,10 @@ import onnxruntime_ep_webgpu as webgpu
 from onnx import helper, numpy_helper
 from peer import Entrant, NotComparableError
 
-from wgslfuse.core.arrays import Array
-from wgslfuse.core.dtypes import DType
 from wgslfuse.graph.nodes import Graph, Input, Node, Output
 from wgslfuse.graph.ops import call
+from wgslfuse.plan.dtypes import DType
+from wgslfuse.support.arrays import Array
 
 VERSIONS = {"onnxruntime": ort.__version__, "onnxruntime-ep-webgpu": version(webgpu.__name__)}
 

@@ -8,10 +8,10 @@ import torch
 from peer import ON_THE_CPU, Entrant, NotComparableError
 from torch.nn import functional
 
-from wgslfuse.core.arrays import Array
-from wgslfuse.core.dtypes import DType
 from wgslfuse.graph.nodes import Graph
 from wgslfuse.graph.ops.convolution import Windows
+from wgslfuse.plan.dtypes import DType
+from wgslfuse.support.arrays import Array
 
 VERSIONS = {"torch": torch.__version__}
 

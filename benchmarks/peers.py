@@ -20,21 +20,21 @@ from peer import ON_THE_CPU, Entrant, NotComparableError
 from rich.console import Console
 
 import wgslfuse
-from wgslfuse.bench.accuracy import TOLERANCES, max_error
-from wgslfuse.bench.data import generate_inputs
-from wgslfuse.bench.rig import Rig
-from wgslfuse.bench.sampling import Contender, race
+from wgslfuse.bench.check.accuracy import TOLERANCES, max_error
+from wgslfuse.bench.check.data import generate_inputs
+from wgslfuse.bench.timing.rig import Rig
+from wgslfuse.bench.timing.sampling import Contender, race
 from wgslfuse.cli.options import Selection, adapter_option, as_json_text, selection_options
 from wgslfuse.compiler.program import compile_graph
-from wgslfuse.core.arrays import Array
-from wgslfuse.core.files import write_text
-from wgslfuse.core.limits import check_plan
-from wgslfuse.core.outcome import Outcome
-from wgslfuse.core.plan import Case
 from wgslfuse.graph.nodes import Graph
+from wgslfuse.plan.limits import check_plan
+from wgslfuse.plan.outcome import Outcome
+from wgslfuse.plan.plan import Case
 from wgslfuse.report.style import make_console, make_table, print_reasons, show_time, with_progress
 from wgslfuse.runtime.device import open_device
 from wgslfuse.runtime.executor import run_in
+from wgslfuse.support.arrays import Array
+from wgslfuse.support.files import write_text
 
 EAGER, COMPILED, ORT = PEERS = ("torch eager", "torch.compile", "ORT WebGPU")
 AGREEMENT = 10

@@ -5,8 +5,8 @@ import tempfile
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
-from support import FORMS, SPECS, Harness, browser
 
+from tests.helpers.harness import FORMS, SPECS, Harness, browser
 from wgslfuse.cli import main
 from wgslfuse.runtime.device import open_device
 

@@ -1,0 +1,471 @@
+"""Web builds, run through the ES module in real Chromium.
+
+They are subtests of one test, so that one worker starts one browser.
+"""
+
+import base64
+import json
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import wgslfuse
+from tests.graph.test_elementwise import CALLS
+from tests.helpers.chromium import open_page
+from tests.helpers.handwritten import changed, write_spec
+from tests.helpers.harness import SPECS, first_case
+from tests.project.docs.test_shipping import PAGE, build_the_example, example
+from wgslfuse.bench.check.checking import reference_for
+from wgslfuse.bench.check.data import generate_inputs
+from wgslfuse.compiler.program import compile_graph
+from wgslfuse.plan.arrays import to_storage
+from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.target import SUBGROUPS, WEB
+
+pytestmark = [pytest.mark.browser, pytest.mark.any_back_end]
+
+SUITE = [wgslfuse.load(path) for path in sorted(SPECS.glob("*.yaml"))]
+ARRAY_TYPES = {"float32": "Float32Array", "float16": "Float16Array"}
+CHECKS = []
+
+
+def check(function):
+    CHECKS.append(function)
+    return function
+
+
+def test_in_chromium(cli, tmp_path, subtests):
+    assert any(spec.dynamic for spec in SUITE) and any(spec.params for spec in SUITE)
+    cli("build", SPECS, "--target", "web", "--no-compile")
+    shutil.copy(Path(__file__).with_name("browser_helpers.js"), "helpers.js")
+    Path("blank.html").write_text("<!doctype html>")
+    with open_page(tmp_path) as page:
+        site = Site(page, cli)
+        site.reset()
+        for spec in SUITE:
+            for dtype in spec.dtypes:
+                with subtests.test(str(case := first_case(spec, dtype))):
+                    site.check_case(spec, case)
+        for function in CHECKS:
+            with subtests.test(function.__name__):
+                site.reset()
+                function(site)
+                assert site.run("return [alive.size, uncaptured]") == [0, []]
+
+
+class Site:
+    def __init__(self, page, cli):
+        self.open, self.run, self.cli = page.open, page.run, cli
+
+    def reset(self):
+        """A new page, with the module, the helpers, and a `device` with default limits."""
+        self.open("blank.html")
+        self.run("await import('./helpers.js')")
+
+    def build(self, text, *options, dtype="f32"):
+        """The folder of the spec's first size."""
+        Path("s.yaml").write_text(text, "utf-8")
+        self.cli("build", "s.yaml", "--target", "web", "--no-compile", *options)
+        return folder_of(first_case(wgslfuse.load("s.yaml"), dtype))
+
+    def check_case(self, spec, case):
+        """Holds one build to the reference, at its own size and at others that it serves."""
+        self.run("self.kernel = await load(url, { device })", url=folder_of(case))
+        self.check_kernel(spec, case)
+        for extent in (1, 7, 64, 1031) if spec.dynamic else ():
+            dims = {name: min(extent, largest) for name, largest in spec.dynamic.items()}
+            self.check_kernel(spec, replace(case, dims={**case.dims, **dims}), values=dims)
+
+    def check_kernel(self, spec, case, target=WEB, values=None):
+        graph = spec.graph(case)
+        inputs = generate_inputs(graph)
+        for number, array in enumerate(inputs.values()):
+            array.tofile(f"{number}.bin")
+        found = self.run(
+            """
+            const inputs = {}, found = {};
+            for (const [number, [name, type]] of types.entries()) {
+              inputs[name] = await fetchArray(`${number}.bin`, type);
+            }
+            for (const [name, array] of Object.entries(await kernel.run(inputs, values))) {
+              found[name] = await base64(array);
+            }
+            return found;
+            """,
+            types=[(name, ARRAY_TYPES[array.dtype.name]) for name, array in inputs.items()],
+            values=values or {},
+        )
+        outputs = {
+            o.name: decode(found[o.name], o.dtype.numpy).reshape(o.node.shape)
+            for o in graph.outputs
+        }
+        reference = reference_for(compile_graph(graph, case, target), inputs, spec.tolerance)
+        assert not [str(d) for d in reference.compare(outputs) if d.is_wrong]
+
+    def refusals(self, setup, expected, **arguments):
+        """Each script among the keys of `expected` must throw what its value says."""
+        attempts = ", ".join(f"await refusal(() => {script})" for script in expected)
+        found = self.run(f"{setup}; return [{attempts}]", **arguments)
+        for (script, cause), message in zip(expected.items(), found, strict=True):
+            assert cause in message, script
+
+
+def folder_of(case):
+    return f"kernels/web/{case.spec}/{case.size}-{case.dtype}"
+
+
+def decode(text, dtype):
+    return np.frombuffer(base64.b64decode(text), dtype)
+
+
+def edit_manifest(folder, **changes):
+    path = Path(folder, "manifest.json")
+    path.write_text(json.dumps(json.loads(path.read_text("utf-8")) | changes))
+
+
+@check
+def every_large_shader_compiles(site):
+    """Chromium compiles them all. SwiftShader takes seconds for a tile, so it gets only f16."""
+    files = [path.as_posix() for path in Path("kernels/web").glob("*/large-*/*.wgsl")]
+    folders = [folder_of(spec.case("large", DType.F16)) for spec in SUITE]
+    assert len(files) >= 2 * len(SUITE)
+    failures = site.run(
+        """
+        const failures = [], device = await requestDevice(folders);
+        for (const file of files) {
+          const module = device.createShaderModule({ code: await (await fetch(file)).text() });
+          const { messages } = await module.getCompilationInfo();
+          failures.push(...messages.map((m) => `${file}:${m.lineNum}: ${m.message}`));
+        }
+        const loads = await Promise.allSettled(folders.map((url) => load(url, { device })));
+        device.destroy();
+        return [...failures, ...loads.flatMap(({ reason }) => reason?.message ?? [])];
+        """,
+        files=files,
+        folders=folders,
+    )
+    assert failures == []
+
+
+@check
+def every_elementwise_op_compiles(site):
+    """Chromium's compiler refuses some code that wgpu's takes, such as an infinite constant."""
+    calls = [call.values for call in CALLS]
+    names = sorted({name for _, tensors in calls for name in tensors})
+    steps = [f"{name} = x[{number}]" for number, name in enumerate(names[::-1]) if name != "x"]
+    steps += ["x = x[0]", *(f"_ + {call}" for call, _ in calls)]
+    steps += ["where(x > 0, -inf, clamp(_, -3.4028234663852886e38, inf))"]
+    url = site.build(json.dumps({"inputs": {"x": [len(names), 8]}, "ops": steps}), dtype="f16")
+    site.run("await load(url, { device })", url=url)
+
+
+@check
+def subgroups_are_opted_into(site):
+    text = "inputs: {x: [9, n]}\nsizes: {n: [16, 64, 1024]}\nops: [softmax]\ndtype: f32"
+    url = site.build(text, "--feature", SUBGROUPS)
+    site.refusals("", {"load(url, { device })": "needs the feature subgroups"}, url=url)
+    spec, target = wgslfuse.load("s.yaml"), replace(WEB, features=frozenset([SUBGROUPS]))
+    for size in spec.sizes:  # The short rows shuffle even in SwiftShader's subgroups of 4.
+        case = spec.case(size, DType.F32)
+        assert "subgroupShuffleXor" in Path(folder_of(case), "softmax.wgsl").read_text()
+        site.run("self.kernel = await load(url)", url=folder_of(case))
+        site.check_kernel(spec, case, target)
+
+
+SCALED = """
+    inputs: {x: [n]}
+    sizes: {n: [4, 1000000000]}
+    dynamic: [n]
+    params: {__proto__: 2, floor: -inf}
+    ops: ["maximum(x * __proto__ + n, floor)"]
+"""
+
+
+@check
+def every_call_has_its_own_values(site):
+    ran, encoded = site.run(
+        """
+        const kernel = await load(url, { device });
+        const calls = [{}, { n: 3, ["__proto__"]: 10 }, { n: 1, floor: 50 }];
+        const runs = calls.map((c) => kernel.run({ x: floats(-9, 2, 3, 4).slice(0, c.n) }, c));
+        const ran = (await Promise.all(runs)).map(({ out }) => [...out]);
+
+        const x = upload([-9, 2, 3, 4], 64), outs = calls.map(() => upload([]));
+        const encoder = device.createCommandEncoder();
+        calls.forEach((values, i) => kernel.bind({ x, out: outs[i] }, values).encode(encoder));
+        device.queue.submit([encoder.finish()]);
+        kernel.destroy();
+        const encoded = await Promise.all(outs.map(download));
+        return [ran, encoded.map((out, i) => out.slice(0, calls[i].n))];
+        """,
+        url=site.build(SCALED),
+    )
+    assert ran == encoded == [[-14, 8, 10, 12], [-87, 23, 33], [50]]
+
+
+@check
+def bad_values_and_sizes_that_do_not_fit_are_refused(site):
+    in_range = "RangeError: 'n' must be a whole number from 1 to 1000000000, not"
+    site.refusals(
+        "const kernel = await load(url, { device }), x = floats(1); self.own = await load(url)",
+        {
+            "kernel.run({ x }, { n: 0 })": f"{in_range} 0",
+            "kernel.run({ x }, { n: 1.5 })": f"{in_range} 1.5",
+            "kernel.bind({}, { n: 1e9 + 1 })": f"{in_range} 1000000001",
+            "kernel.run({ x }, { n: '1' })": "TypeError: 'n' must be a number",
+            "kernel.run({ x }, { n: 1, floor: 1e39 })": "'floor' must be within the range of f32",
+            "kernel.run({ x }, { n: 1, floor: NaN })": "'floor' must be within the range of f32",
+            "kernel.run({ x }, { m: 1 })": "param 'm': there is n, __proto__, floor",
+            "kernel.run({ x }, { n: 2 })": "'x' at [2] needs 2 values, and has 1",
+            "kernel.bind({ x: upload([]), out: upload([]) }, { n: 5 })": "'x' needs 32 bytes",
+            "kernel.tensors({ n: 4e7 })": "'x' at [40000000] needs maxStorageBufferBindingSize",
+            "own.tensors({ n: 1e9 })": "'x' at [1000000000] needs maxStorageBufferBindingSize",
+        },
+        url=site.build(SCALED),
+    )
+    fitting = "const { shape, bytes } = own.tensors({ n: 4e7 + 1 }).out; return [shape, bytes]"
+    assert site.run(fitting) == [[40_000_001], 160_000_016]
+
+
+@check
+def a_hand_written_shader_runs_even_with_an_unused_binding(site):
+    source = changed("@compute", "@group(0) @binding(2) var<storage> idle: array<f32>;\n@compute")
+    spec = {"inputs": {"x": ["n"], "idle": [1]}, "sizes": {"small": {"n": 3}}}
+    site.build(write_spec(source, spec, bindings=["x", "out", "idle"]).read_text())
+    script = """
+        const kernel = await load("kernels/web/s/small-f32/shaders/mine", { device });
+        return [...(await kernel.run({ x: floats(1, 2, 3), idle: floats(0) })).out];
+    """
+    assert site.run(script) == [2, 4, 6]
+
+
+@check
+def the_manuals_examples_work(site):
+    build_the_example(site.cli)
+    Path("example.html").write_text(example("html"), "utf-8")
+    site.open("example.html")
+    shown = site.run("""
+        const output = document.querySelector("output");
+        while (!output.value) await new Promise((resolve) => setTimeout(resolve, 10));
+        return output.value;
+    """)
+    assert f"It shows `{shown}`." in PAGE
+
+    site.reset()
+    ending = "self.device = device; const found = await download(out); alive.clear(); return found"
+    assert site.run(example("js") + ending) == pytest.approx([30, 36, 42, 48])
+
+
+@check
+def the_declarations_name_what_the_module_has(site):
+    declared = Path("kernels/web/wgslfuse.d.ts").read_text("utf-8")
+    exports, kernel, call = site.run(
+        """
+        const kernel = await load(url, { device });
+        const call = kernel.bind({ x: upload([]), out: upload([]) });
+        const methods = Object.getOwnPropertyNames(Object.getPrototypeOf(kernel)).slice(1);
+        return [Object.keys(wgslfuse), [...Object.keys(kernel), ...methods], Object.keys(call)];
+        """,
+        url=site.build("inputs: {x: [4]}\nops: [relu]"),
+    )
+    assert set(exports) == set(re.findall(r"export function (\w+)", declared))
+    for name, members in (("Kernel", kernel), ("Call", call)):
+        body = re.search(rf"(?s)interface {name} {{(.*?)\n}}", declared)[1]
+        assert set(members) == set(re.findall(r"(?m)^  (?:readonly )?(\w+)", body))
+
+
+@check
+def any_name_is_a_name(site):
+    spec = """
+        name: "é #1 100%"
+        inputs: {__proto__: [2], größe: [2], constructor: [2]}
+        ops: [__proto__ = __proto__ + größe, then = __proto__ * constructor]
+        outputs: [__proto__, then]
+    """
+    found = site.run(
+        """
+        const kernel = await load(url.split("/").map(encodeURIComponent).join("/"), { device });
+        const inputs = { ["__proto__"]: floats(1, 2), größe: floats(3, 4) };
+        const missing = await refusal(() => kernel.run(inputs));
+        const outputs = await kernel.run({ ...inputs, constructor: floats(2, 3) });
+        const lists = Object.entries(outputs).map(([name, array]) => [name, [...array]]);
+        return [missing, lists, Object.keys(kernel.tensors())];
+        """,
+        url=site.build(spec),
+    )
+    assert found == [
+        "TypeError: missing input 'constructor'",
+        [["__proto__", [4, 6]], ["then", [8, 18]]],
+        ["__proto__", "größe", "constructor", "__proto__.out", "then"],
+    ]
+
+
+@check
+def f16_is_converted_as_numpy_converts_it(site):
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    exact = np.sort(halves[np.isfinite(halves)]).astype(np.float32)
+    ties = (exact[:-1] + exact[1:]) / 2
+    beside = [np.nextafter(ties, np.float32(side)) for side in (-np.inf, np.inf)]
+    far = np.float32([65519, 65520, 1e38, -7e4, 1e-30, -1e-45, np.inf, -np.inf, np.nan])
+    values = np.concatenate([exact, ties, *beside, far])
+    values.tofile("floats.bin")
+    expected = to_storage(values, DType.F16)
+    expected.tofile("halves.bin")
+    # A copy in place of the kernel's code, so that no adapter's rounding comes between.
+    url = site.build(f"inputs: {{x: [{values.size}]}}\nops: [neg]", dtype="f16")
+    Path(url, "neg.wgsl").write_text("""
+        @group(0) @binding(0) var<storage> x: array<vec4u>;
+        @group(0) @binding(1) var<storage, read_write> out: array<vec4u>;
+        @compute @workgroup_size(256) fn main(@builtin(global_invocation_id) id: vec3u) {
+            if (id.x < arrayLength(&x)) { out[id.x] = x[id.x]; }
+        }
+    """)
+    rounded, from_bits, widened = site.run(
+        """
+        const kernel = await load(url, { device });
+        const copy = async (x) => base64((await kernel.run({ x })).out);
+        const bits = await fetchArray("halves.bin", "Uint16Array");
+        const wide = await fetchArray("floats.bin", "Float32Array");
+        const found = [await copy(wide), await copy(bits)];
+        delete globalThis.Float16Array;
+        return [...found, await copy(bits)];
+        """,
+        url=url,
+    )
+    assert decode(rounded, "<f2").tobytes() == decode(from_bits, "<f2").tobytes()
+    assert decode(from_bits, "<f2").tobytes() == expected.tobytes()
+    np.testing.assert_array_equal(decode(widened, "<f4"), expected.astype(np.float32))
+
+
+@check
+def arrays_may_be_views_and_bad_ones_are_refused(site):
+    url = site.build("inputs: {x: [3], b: {shape: [], dtype: f32}}\nops: [add: b]", dtype="f16")
+    site.refusals(
+        "self.kernel = await load(url, { device }); const x = floats(1, 2, 3), b = floats(1)",
+        {
+            "kernel.run({ x })": "TypeError: missing input 'b'",
+            "kernel.run({ x, b, y: x })": "TypeError: unknown input 'y': there is x, b",
+            "kernel.run({ x: b, b })": "RangeError: 'x' at [3] needs 3 values, and has 1",
+            "kernel.run({ x: [1, 2, 3], b })": "TypeError: 'x' must be a Float32Array or",
+            "kernel.run({ x, b: new Uint16Array(1) })": "TypeError: 'b' must be a Float32Array",
+            "kernel.run({ x, b }, { n: 1 })": "unknown dynamic dim or param 'n': there is none",
+        },
+        url=url,
+    )
+    views = """
+        const all = floats(9, 1, 2, 3, 10);
+        const running = kernel.run(new Map([["x", all.subarray(1, 4)], ["b", all.subarray(4)]]));
+        all.fill(0);
+        return [...(await running).out];
+    """
+    assert site.run(views) == [11, 12, 13]
+
+
+@check
+def runs_on_the_callers_buffers_and_encoder(site):
+    url = site.build("inputs: {p: [4], g: [4]}\nops: [p = p - 2 * g]", "--unfused")
+    before, after, held, still_open = site.run(
+        """
+        const kernel = await load(url, { device });
+        const weights = upload([...Array(64).fill(0), 1, 2, 3, 4], 512);
+        const g = { buffer: weights, offset: 256 }, a = upload([10, 10, 10, 10]), b = upload([]);
+        const there = kernel.bind({ p: a, g, "p.out": b });
+        const back = kernel.bind({ p: b, g, "p.out": a });
+        const encoder = device.createCommandEncoder();
+        there.encode(encoder);
+        const pass = encoder.beginComputePass();
+        back.encode(pass);
+        there.encode(pass);
+        pass.end();
+        const before = await download(b);
+        device.queue.submit([encoder.finish()]);
+        const held = [alive.size];
+        there.destroy();
+        held.push(alive.size);
+        kernel.destroy();
+        return [before, await download(b), held, await download(a)];
+        """,
+        url=url,
+    )
+    assert (before, after, still_open) == ([0, 0, 0, 0], [4, -2, -8, -14], [6, 2, -2, -6])
+    assert held == [2, 1]
+
+
+@check
+def bad_buffers_are_refused(site):
+    site.refusals(
+        """
+        const kernel = await load(url, { device }), encoder = device.createCommandEncoder();
+        const x = upload([], 288), out = upload([], 32), call = kernel.bind({ x, out });
+        """,
+        {
+            "kernel.bind({ x })": "TypeError: missing buffer 'out'",
+            "kernel.bind({ x, out, y: x })": "TypeError: unknown buffer 'y'",
+            "kernel.bind({ x, out: upload([], 20) })": "'out' needs 32 bytes, and has 20",
+            "kernel.bind({ x: { buffer: out, offset: 256 }, out: x })": "'x' needs 32 bytes",
+            "kernel.bind({ x: { buffer: x, size: 16 }, out })": "'x' needs 32 bytes, and has 16",
+            "kernel.bind({ x: { buffer: x, offset: 16 }, out })": "'x' must be a multiple of 256",
+            "kernel.bind({ x: upload([], 32, 0), out })": "'x' must be a GPUBuffer with STORAGE",
+            "kernel.bind({ x: new Float32Array(8), out })": "'x' must be a GPUBuffer",
+            "kernel.bind({ x, out: x })": "'out' is written, so it cannot share a buffer with 'x'",
+            "(call.destroy(), call.encode(encoder))": "this call was destroyed",
+            "(kernel.destroy(), kernel.bind({ x, out }))": "s/default/f32 was destroyed",
+        },
+        url=site.build("inputs: {x: [5]}\nops: [relu]"),
+    )
+
+
+@check
+def asks_for_the_limits_that_it_needs(site):
+    url = site.build("inputs: {x: [40000000]}\nops: [relu]")
+    limit, lost, refused = site.run(
+        """
+        const kernel = await load(url);
+        kernel.destroy();
+        const { limits, lost } = kernel.device;
+        const refused = await refusal(() => load(url, { device }));
+        return [limits.maxStorageBufferBindingSize, (await lost).reason, refused];
+        """,
+        url=url,
+    )
+    assert (limit, lost) == (160_000_000, "destroyed")
+    assert "needs maxStorageBufferBindingSize of 160000000; the device has 134217728" in refused
+    too_large = site.build("inputs: {x: [1000000000]}\nops: [relu]")
+    site.refusals("", {"load(url)": "of 4000000000; the adapter has"}, url=too_large)
+
+
+@check
+def a_bad_build_is_refused_with_the_cause(site):
+    url = site.build("inputs: {x: [4]}\nops: [relu]")
+    forms = [url, f"{url}/", f"{url}/manifest.json", f"{url}?v=2", f"/{url}/manifest.json?v=2#x"]
+    loading = "return Promise.all(urls.map(async (u) => (await load(u, { device })).manifest.spec))"
+    assert site.run(loading, urls=forms) == ["s"] * len(forms)
+
+    for name in ("newer", "other", "featured", "broken", "greedy", "incomplete"):
+        shutil.copytree(url, name)
+    edit_manifest("newer", format=2)
+    Path("other/manifest.json").write_text("<!doctype html>")
+    edit_manifest("featured", required_features=["shader-f16"])
+    Path("broken/relu.wgsl").write_text("\n\nfn main() { oops(); }")
+    Path("greedy/relu.wgsl").write_text(
+        Path(url, "relu.wgsl").read_text().replace("array<vec4f>", "array<vec4f, 9>")
+    )
+    Path("incomplete/relu.wgsl").unlink()
+    site.refusals(
+        "const x = floats(1, 2, 3, 4), doomed = await load(url)",
+        {
+            "load('absent')": "cannot fetch absent/manifest.json: HTTP 404",
+            "load('newer')": "has format 2: use a newer wgslfuse.js",
+            "load('other')": "is not a wgslfuse manifest",
+            "load('featured', { device })": "needs the feature shader-f16, which the device lacks",
+            "load('broken', { device })": "broken/relu.wgsl:3:13: unresolved call target 'oops'",
+            "load('incomplete', { device })": "relu.wgsl: HTTP 404",
+            "load('greedy', { device }).then((kernel) => kernel.run({ x }))": "is too small",
+            "(doomed.device.destroy(), doomed.run({ x }))": "Error",
+        },
+        url=url,
+    )

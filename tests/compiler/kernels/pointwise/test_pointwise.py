@@ -1,0 +1,68 @@
+"""Shapes, broadcasting, tails and grids."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import wgslfuse
+from tests.helpers.harness import SPECS, Harness, plan_of, spec_of
+from wgslfuse.plan.target import DEFAULT_LIMITS, WEB, Limit
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 5, 7, 8, 9, 1023, 1025, 2047, 2049])
+def test_tails(form, size):
+    x = np.arange(size)
+    np.testing.assert_array_equal(form.run({"x": x}, "1 - x"), 1 - x)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ([], []),
+        ([5, 16], []),
+        ([5, 16], [16]),
+        ([5, 12], [12]),
+        ([5, 16], [5, 1]),
+        ([9, 13], [13]),
+        ([9, 13], [9, 1]),
+        ([50, 3], [3]),
+        ([50, 3], [50, 1]),
+        ([7, 1], [1, 9]),
+        ([2, 3, 5, 5], [3, 1, 1]),
+        ([2, 3, 5, 9], [2, 1, 5, 1]),
+        ([3, 1, 5, 1, 8], [4, 1, 3, 1]),
+        ([1, 1, 33], [33]),
+    ],
+    ids=str,
+)
+def test_broadcasting(form, left, right):
+    a, b = (np.arange(np.prod(shape)).reshape(shape) for shape in (left, right))
+    np.testing.assert_array_equal(form.run({"a": a, "b": b}, "a - 3 * b"), a - 3 * b)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
+def test_full_tensors_move_in_whole_words_at_odd_sizes(dtype):
+    spec = spec_of({"x": [7, 3, 11, 11], "mu": [3, 1, 1], "w": [11]}, "(x - mu) * w")
+    source = plan_of(spec, dtype).dispatches[0].source
+    assert "in0[word]" in source
+    assert "out0[word] =" in source
+    assert "in0_at" not in source
+
+
+def test_outputs_of_different_sizes_share_a_kernel(form):
+    steps = "s = exp(k)", "b = bias * s", "y = x + b", "c = 2"
+    spec = spec_of({"x": [300, 21], "bias": [21], "k": []}, *steps, outputs=["b", "y", "s", "c"])
+    assert len(form.check(spec).plan.dispatches) == 1
+
+
+def test_a_folded_grid_covers_every_element(device):
+    target = replace(WEB, limits={**DEFAULT_LIMITS, Limit.WORKGROUPS: 4})
+    program = Harness(device, "f32", target).check(spec_of({"x": [10 * 1024 + 1]}, "neg"))
+    assert program.plan.dispatches[0].workgroups == (4, 3, 1)
+
+
+def test_grids_fold_past_65535_workgroups():
+    spec = wgslfuse.load(SPECS / "chain8.yaml")
+    plan = plan_of(replace(spec, sizes={"large": spec.sizes["large"]}))
+    assert plan.dispatches[0].workgroups == (32768, 2, 1)

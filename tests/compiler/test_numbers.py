@@ -1,0 +1,61 @@
+"""The rules for storage, rounding and infinities."""
+
+import numpy as np
+import pytest
+
+from tests.helpers.harness import FORMS, Harness, spec_of
+
+BOTH_PLANS = pytest.mark.parametrize("fused", [True, False], ids=["fused", "unfused"])
+
+
+@pytest.fixture(params=FORMS[1:])
+def f16(request, device):
+    return Harness(device, request.param)
+
+
+def test_a_result_beyond_f16_saturates_and_spares_its_neighbour(f16):
+    out = f16.run({"x": [300, 1, 2, -300, 256]}, "x * abs(x)")
+    assert out.tolist() == [65504, 1, 4, -65504, 65504]
+
+
+def test_arithmetic_is_f32_and_only_stores_round(f16):
+    assert f16.run({"x": [1000]}, "square", "sqrt").tolist() == pytest.approx([1000], abs=0.5)
+    unfused = f16.run({"x": [1000]}, "square", "sqrt", fused=False)
+    assert unfused.tolist() == pytest.approx([65504**0.5], abs=0.2)
+
+
+def test_every_finite_f16_survives_a_copy(f16):
+    values = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    values = values[np.isfinite(values)]
+    np.testing.assert_array_equal(f16.run({"x": values}, "y = x"), values)
+
+
+@BOTH_PLANS
+def test_minus_infinity_survives(form, fused):
+    arrays = {"x": [1, 2, 3], "mask": [-np.inf, 0, -np.inf]}
+    assert form.run(arrays, "(x + mask) * 2", fused=fused).tolist() == [-np.inf, 4, -np.inf]
+    assert form.run(arrays, "exp(x + mask)", fused=fused)[[0, 2]].tolist() == [0, 0]
+    assert form.run(arrays, "where(x > 1, x, -inf)", fused=fused).tolist() == [-np.inf, 2, 3]
+    assert form.run(arrays, "log(x - 1)", fused=fused)[0] == -np.inf
+
+
+@BOTH_PLANS
+def test_nan_and_infinity_harm_no_other_element(form, fused):
+    x = [np.nan, 1, 2, np.inf, -np.nan, 3, np.inf, 4, 5]
+    out = form.run({"x": x}, "x * 2 + 1", fused=fused)
+    assert out[np.isfinite(x)].tolist() == [3, 5, 7, 9, 11]
+
+
+@pytest.mark.parametrize("size", [1, 3, 4, 9, 12, 2049])
+def test_pinned_dtypes_mix(form, size):
+    inputs = {"a": {"shape": [size], "dtype": "f16"}, "b": {"shape": [size], "dtype": "f32"}}
+    outputs = {"h": "f16", "y": None, "z": "f32"}
+    program = form.check(spec_of(inputs, "h = a * b", "y = h + a", "z = y - h", outputs=outputs))
+    dtypes = [buffer.dtype for buffer in program.plan.buffers]
+    assert dtypes == ["f16", "f32", "f16", form.dtype, "f32"]
+
+
+def test_an_output_pinned_to_f16_does_not_round_what_follows_in_f32(f32):
+    steps = "h = x + 0.0001", "y = h - x"
+    outputs = f32.run({"x": [1]}, *steps, outputs={"h": "f16", "y": "f32"}, fused=False)
+    assert outputs["y"] == pytest.approx(0.0001, rel=1e-2)

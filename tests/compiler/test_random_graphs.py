@@ -1,0 +1,86 @@
+"""Random graphs on awkward shapes: fused and unfused must both match the reference."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.helpers.harness import program_of, spec_of
+from tests.helpers.random_specs import EXAMPLES, Drawing, shapes
+
+
+@st.composite
+def specs(draw):
+    return Drawing(draw, draw(shapes())).with_steps().spec()
+
+
+@st.composite
+def dynamic_specs(draw):
+    """Some of the first input's extents vary, up to the drawn shape. Also gives values to try."""
+    shape = draw(shapes())
+    axes = draw(st.lists(st.integers(0, len(shape) - 1), min_size=1, max_size=2, unique=True))
+    largest = {}
+    for name, axis in zip("nm", axes, strict=False):
+        times = draw(st.sampled_from([k for k in (1, 1, 2, 4, 8) if k <= shape[axis]]))
+        largest[name] = max(2, shape[axis] // times)
+        shape[axis] = f"{times} * {name}"
+
+    def values():
+        return {name: draw(st.integers(1, top) | st.just(top)) for name, top in largest.items()}
+
+    sizes = {"built": values(), "largest": largest}
+    drawing = Drawing(draw, shape, sizes=sizes, dynamic=list(largest))
+    return drawing.with_steps().spec(), [dict.fromkeys(largest, 1), values(), largest]
+
+
+@st.composite
+def contractions(draw):
+    """One matmul or convolution on signed data, where a misplaced element cannot hide."""
+
+    def pick(*choices):
+        return draw(st.sampled_from(choices))
+
+    if pick(True, False):
+        m, n, k = (pick(1, 3, 4, 5, 8, 20, 33, 64, 130, 257) for _ in "mnk")
+        batch = [pick(1, 2, 3) for _ in range(pick(0, 1, 2))]
+        inputs, operands = {}, []
+        for name, shape in (("a", [m, k]), ("b", [k, n])):
+            flipped = pick(True, False)
+            inputs[name] = [pick(extent, 1) for extent in batch] + shape[:: -1 if flipped else 1]
+            operands.append(f"transpose({name})" if flipped else name)
+        return inputs, " @ ".join(operands) + " + 1"
+    groups, taps = pick(1, 1, 2, 5), [pick(1, 2, 3, 5, 9) for _ in "hw"]
+    dilation, stride = ([pick(1, 1, 1, 2, 3) for _ in "hw"] for _ in range(2))
+    padding = [pick(0, 1, 1, 2, 4) for _ in range(4)]
+    image = [
+        max(pick(1, 4, 7, 8, 16, 19), (taps[i] - 1) * dilation[i] + 1 - sum(padding[i::2]))
+        for i in (0, 1)
+    ]
+    channels = pick(1, 1, 3, 8)
+    inputs = {
+        "x": [pick(1, 3), groups * channels, *image],
+        "w": [groups * pick(1, 1, 2, 4, 5, 24), channels, *taps],
+    }
+    return inputs, f"conv2d({pick('x', 'x + 1')}, w, 1, {stride}, {padding}, {dilation}, {groups})"
+
+
+@settings(max_examples=EXAMPLES // 2)
+@given(contractions(), st.integers(0, 100))
+def test_random_contractions_match_the_reference_under_any_settings(form, drawn, choice):
+    program = form.check(spec_of(*drawn), [True])
+    writer = program.writers[0]
+    other = writer.write(writer.candidates[choice % len(writer.candidates)])
+    form.check_program(program.with_kernel(0, other))
+
+
+@settings(max_examples=EXAMPLES)
+@given(specs())
+def test_random_graphs_match_the_reference(form, spec):
+    form.check(spec)
+
+
+@settings(max_examples=EXAMPLES // 3)
+@given(dynamic_specs(), st.booleans())
+def test_one_build_of_a_random_graph_serves_every_size(form, drawn, unfused):
+    spec, tried = drawn
+    program = program_of(spec, form.dtype, form.target, not unfused)
+    for values in tried:
+        form.check_at(spec, program, **values)

@@ -1,0 +1,166 @@
+"""Draws random specs, a step at a time."""
+
+import math
+import os
+
+from hypothesis import strategies as st
+
+from tests.helpers.harness import graph_of, spec_of
+from wgslfuse.symbolic.dynamic import is_dynamic, least, most
+
+EXAMPLES = int(os.environ.get("WGSLFUSE_TEST_EXAMPLES", "40"))
+EXTENTS = [1, 2, 3, 4, 8, 12, 16, 33, 64, 255, 257, 4097]
+MOST_ELEMENTS = 150_000
+
+# Smooth and well conditioned, so that any error past the tolerance is a fault and not rounding.
+UNARY = ["tanh({})", "sigmoid({})", "gelu({})", "sin({})", "-{}", "{} * 0.5 + 1", "abs({})"]
+BINARY = ["{} + {}", "{} * tanh({})", "maximum({}, {})", "{} - 0.25 * sigmoid({})"]
+REDUCTIONS = ["mean(abs({}), {})", "max({}, {})", "min({}, {})", "logsumexp({}, {})"]
+
+
+@st.composite
+def shapes(draw):
+    shape = []
+    for _ in range(draw(st.integers(1, 4))):
+        fitting = [extent for extent in EXTENTS if extent * math.prod(shape) <= MOST_ELEMENTS]
+        shape.append(draw(st.sampled_from(fitting)))
+    return draw(st.permutations(shape))
+
+
+class Drawing:
+    """A spec under construction. Each method draws one step on the value `name`."""
+
+    def __init__(self, draw, shape, **keys):
+        self.draw = draw
+        self.keys = keys
+        self.inputs = {"x": shape}
+        self.steps = []
+        self.shapes = {"x": self.shape_after("x")}
+
+    def spec(self):
+        *earlier, last = self.shapes
+        extra = self.draw(st.lists(st.sampled_from(earlier), max_size=2, unique=True))
+        return spec_of(self.inputs, *self.steps, outputs=[last, *extra], **self.keys)
+
+    def shape_after(self, *steps):
+        return graph_of(spec_of(self.inputs, *steps, **self.keys)).outputs[0].node.shape
+
+    def pick(self, choices):
+        return self.draw(st.sampled_from(list(choices)))
+
+    def new_input(self, shape):
+        name = f"in{len(self.inputs)}"
+        self.inputs[name] = list(map(str, shape))
+        return name
+
+    def axes(self, shape):
+        return self.draw(st.lists(st.integers(0, len(shape) - 1), min_size=1, unique=True))
+
+    def unary(self, name, shape):
+        return self.pick(UNARY).format(name)
+
+    def with_an_input(self, name, shape):
+        tail = shape[self.draw(st.integers(0, len(shape))) :]
+        other = self.new_input(self.pick([extent, extent, 1]) for extent in tail)
+        return self.pick(BINARY).format(name, other)
+
+    def with_a_value(self, name, shape):
+        def fits(other):
+            pairs = zip(shape[::-1], other[::-1], strict=False)
+            return len(other) <= len(shape) and all(b in (1, a) for a, b in pairs)
+
+        return self.pick(BINARY).format(
+            name, self.pick(k for k, s in self.shapes.items() if fits(s))
+        )
+
+    def reduction(self, name, shape):
+        return self.pick(REDUCTIONS).format(name, f"{self.axes(shape)}, {self.pick([True, False])}")
+
+    def statistic(self, name, shape):
+        axes = self.axes(shape)
+        statistic = self.pick([f"var({name}, {axes}, true, 0)", f"sum(abs({name}), {axes}, true)"])
+        return f"{name} * rsqrt(1 + {statistic})"
+
+    def row_op(self, name, shape):
+        axis, weight = self.pick(range(len(shape))), self.new_input(shape[-1:])
+        return self.pick(
+            [
+                f"softmax(tanh({name}), {axis})",
+                f"log_softmax({name}, {axis}) - 1",  # Alone, it can be exactly 0, or sum to that.
+                f"layer_norm({name}, {weight}, 1, eps=0.1)",
+                f"rms_norm({name}, {weight}, eps=0.1)",
+            ]
+        )
+
+    def matvec(self, name, shape):
+        matrix = self.new_input([self.pick([1, 3, 8]), shape[-1]])
+        return f"matvec(abs({matrix}), sigmoid({name})) / ({shape[-1]})"
+
+    def matmul(self, name, shape):
+        extent = self.pick(e for e in EXTENTS if e * most(math.prod(shape)) <= 8 * MOST_ELEMENTS)
+        if self.pick([True, False]):
+            batch = [self.pick([n, 1]) for n in shape[self.pick([0, 1, 9]) : -2]]
+            other = self.new_input([*batch, shape[-1], extent])
+            return f"sigmoid({name}) @ abs({other}) / ({shape[-1]})"
+        depth = shape[-2:][0]
+        return f"abs({self.new_input([extent, depth])}) @ sigmoid({name}) / ({depth})"
+
+    def linear(self, name, shape):
+        out = self.pick(e for e in EXTENTS if e * most(math.prod(shape)) <= 8 * MOST_ELEMENTS)
+        weight, bias = self.new_input([out, shape[-1]]), self.new_input([out])
+        return f"linear(abs({name}), abs({weight}), abs({bias})) / ({shape[-1]})"
+
+    def conv2d(self, name, shape):
+        *_, channels, height, width = (1, 1, *shape)
+        groups = self.pick([1, channels])
+        taps, dilation = [self.pick([1, 2, 3]) for _ in "hw"], self.pick([1, 1, 2])
+        padding = [
+            max(self.pick([0, 1, 2]), (count - 1) * dilation + 1 - extent)
+            for count, extent in zip(taps, (height, width), strict=True)
+        ]
+        out = groups * self.pick([1, 2, 9])
+        weight = self.new_input([out, channels // groups, *taps])
+        images = f"reshape(abs({name}), [-1, {channels}, {height}, {width}])"
+        options = f"{self.pick([1, 1, 2, [1, 3]])}, {padding}, {dilation}, {groups}"
+        return f"conv2d({images}, abs({weight}), 1, {options}) / {channels // groups * 9}"
+
+    def permute(self, name, shape):
+        return f"permute({name}, {self.draw(st.permutations(range(len(shape))))})"
+
+    def reshape(self, name, shape):
+        extents = self.pick([[-1], shape[::-1], [-1, shape[0]]])
+        return f"reshape({name}, [{', '.join(map(str, extents))}])"
+
+    def slice(self, name, shape):
+        def part(extent):
+            if is_dynamic(extent):
+                return self.pick([":", ":", "::2", 0, -1, f"{least(extent) - 1}:"])
+            start = self.pick([0, 1, extent // 2]) % extent
+            return self.pick(
+                [":", f"{start}:", f"{start}::{self.pick([2, 3])}", f":{start + 1}", start]
+            )
+
+        return f"{name}[{', '.join(str(part(extent)) for extent in shape)}, None]"
+
+    def concat(self, name, shape):
+        axis = self.pick(range(len(shape)))
+        extent = self.pick([1, 3, 8, *filter(is_dynamic, shape[axis : axis + 1])])
+        other = self.new_input([*shape[:axis], extent, *shape[axis + 1 :]])
+        return f"concat([{self.pick([f'{name}, {other}', f'{other}, {name}, {other}'])}], {axis})"
+
+    def with_steps(self):
+        for _ in range(self.draw(st.integers(1, 6))):
+            self.add_step()
+        return self
+
+    def add_step(self):
+        name = self.pick([list(self.shapes)[-1]] * 4 + list(self.shapes))
+        shape = self.shapes[name]
+        kinds = [self.unary, self.with_an_input, self.with_a_value]
+        if 0 < len(shape) < 6 and most(math.prod(shape)) <= MOST_ELEMENTS:
+            kinds += [self.reduction, self.statistic, self.row_op] * 2
+            kinds += [self.matmul, self.linear] + [self.conv2d] * (not is_dynamic(*shape[-3:]))
+            kinds += [self.matvec, self.permute, self.reshape, self.slice, self.concat]
+        result = f"v{len(self.steps)}"
+        self.steps.append(f"{result} = {self.pick(kinds)(name, shape)}")
+        self.shapes[result] = self.shape_after(*self.steps)

@@ -1,0 +1,53 @@
+"""The specs that ship."""
+
+from dataclasses import replace
+
+import pytest
+
+import wgslfuse
+from tests.helpers.harness import SPECS, dispatch_count
+
+DISPATCHES = {
+    "adam_step": (1, 12),
+    "adamw": (1, 15),
+    "add_layer_norm": (1, 2),
+    "add_rms_norm": (1, 2),
+    "attention_scores": (1, 2),
+    "batched_matvec": (1, 2),
+    "bias_gelu": (1, 2),
+    "chain8": (1, 8),
+    "conv_relu": (1, 2),
+    "decode_attention": (4, 6),
+    "depthwise_hardswish": (1, 2),
+    "image_normalize": (1, 3),
+    "masked_softmax": (1, 3),
+    "matmul_gelu": (1, 3),
+    "matvec_relu": (1, 3),
+    "mlp": (3, 9),
+    "mse_loss": (2, 4),
+    "rope_half": (1, 7),
+    "rope_interleaved": (1, 8),
+    "swiglu": (1, 2),
+    "swiglu_mlp": (3, 5),
+    "vocab_log_softmax": (3, 4),
+}
+
+
+def test_every_spec_is_listed():
+    assert {path.stem for path in SPECS.glob("*.yaml")} == set(DISPATCHES)
+
+
+@pytest.mark.parametrize("name", DISPATCHES)
+def test_is_right_and_fuses(form, name):
+    spec = wgslfuse.load(SPECS / f"{name}.yaml")
+    programs = form.check(spec, [True]), form.check(spec, [False])
+    assert tuple(len(program.plan.dispatches) for program in programs) == DISPATCHES[name]
+
+
+@pytest.mark.parametrize("name", DISPATCHES)
+def test_the_large_size_takes_no_more_dispatches(form, name):
+    spec = wgslfuse.load(SPECS / f"{name}.yaml")
+    large = replace(spec, sizes={"large": spec.sizes["large"]})
+    # Rows of a dynamic length share words, which packed f16 writes in a kernel of its own.
+    extra = name == "decode_attention" and form.dtype == "f16" and form.target.packs_f16
+    assert dispatch_count(large, form.dtype, form.target) <= DISPATCHES[name][0] + extra

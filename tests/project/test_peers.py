@@ -1,0 +1,65 @@
+"""How `benchmarks/peers.py` judges a peer. The real ones are optional, so these are stand-ins."""
+
+import importlib
+import json
+from types import SimpleNamespace
+
+import pytest
+from click.testing import CliRunner
+
+from tests.helpers.harness import ROOT
+
+pytestmark = pytest.mark.any_back_end
+
+
+@pytest.fixture
+def race(monkeypatch, tmp_path):
+    """Runs the script on `2 * x`, against a peer that `enter` makes and with PyTorch missing."""
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    peer, peers = map(importlib.import_module, ["peer", "peers"])
+    spec, saved = tmp_path / "double.yaml", tmp_path / "saved.json"
+    spec.write_text("inputs: {x: [64]}\nops: [2 * x]\ndtypes: [f32]\n")
+
+    def run(enter, code=0):
+        stand_in = SimpleNamespace(enter=lambda graph, inputs, dtype: enter(peer, inputs["x"]))
+        modules = {"peer_onnx": stand_in, "peer_torch": ImportError("No module named 'torch'")}
+        monkeypatch.setattr(peers, "optional", modules.get)
+        result = CliRunner().invoke(peers.main, [str(spec), "--save", str(saved)])
+        assert result.exit_code == code, result.output
+        [case] = json.loads(saved.read_text())["cases"]
+        assert case["peers"]["torch eager"]["status"] == "missing"
+        assert "Ahead of torch eager on 0 of 0" in result.output
+        return case, case["peers"]["ORT WebGPU"], result.output
+
+    return run
+
+
+def test_a_peer_that_agrees_is_compared_in_its_fastest_configuration(race):
+    clocks = [lambda runs: 9.0 * runs, lambda runs: 5.0 * runs]
+    case, peer, output = race(lambda peer, x: peer.Entrant({"out": x + x}, clocks))
+    assert peer["median_us"] == 5e6
+    assert peer["ratio"] == pytest.approx(5e6 / case["wgslfuse"]["median_us"])
+    assert "Ahead of ORT WebGPU on 1 of 1" in output
+
+
+def test_a_peer_that_differs_has_no_ratio(race):
+    case, peer, _ = race(lambda peer, x: peer.Entrant({"out": 3 * x}, [float]), code=1)
+    assert (case["status"], peer["status"], peer["ratio"]) == ("wrong", "differs", None)
+
+
+def fall_back(peer, x):
+    raise peer.NotComparableError("Mul falls back to the CPU")
+
+
+@pytest.mark.parametrize(
+    ("enter", "status", "reason"),
+    [
+        (fall_back, "not comparable", "falls back"),
+        (lambda peer, x: peer.Entrant({"out": 2 * x}, []), "not comparable", "on the CPU"),
+        (lambda peer, x: x[99], "error", "IndexError"),
+    ],
+)
+def test_a_peer_that_cannot_race_is_not_beaten(race, enter, status, reason):
+    _, peer, output = race(enter)
+    assert (peer["status"], peer["ratio"]) == (status, None)
+    assert reason in output and "Ahead of ORT WebGPU on 0 of 0" in output

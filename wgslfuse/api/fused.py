@@ -1,0 +1,183 @@
+"""`@fuse`: a Python function, run as fused kernels."""
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from types import MethodType
+from typing import Any, overload
+
+from wgslfuse.api.placement import TuningChoice, choose_device, target_for, tuning_file
+from wgslfuse.compiler.program import compile_graph
+from wgslfuse.frontend.host_arrays import parse_dtype, stored
+from wgslfuse.frontend.tracing.export import to_yaml
+from wgslfuse.frontend.tracing.recorder import current_recorder
+from wgslfuse.frontend.tracing.trace import Results, inline, trace
+from wgslfuse.frontend.tracing.trees import Arguments
+from wgslfuse.plan.arrays import DeviceArray
+from wgslfuse.plan.plan import Buffer, Case
+from wgslfuse.runtime.device import Device, WgpuDevice
+from wgslfuse.runtime.launcher import Launcher
+from wgslfuse.runtime.lru import Lru
+from wgslfuse.runtime.tensor import Tensor, upload
+from wgslfuse.support.arrays import Array
+from wgslfuse.support.errors import InputError
+
+MOST_TRACES = 128
+
+_POSITIONAL = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    launcher: Launcher
+    inputs: list[Buffer]
+    """Of the arguments. The captured tensors follow them."""
+    captured: list[Tensor]
+    results: Results
+
+
+class Fused:
+    """A function under `wgslfuse.fuse`."""
+
+    def __init__(
+        self,
+        function: Callable[..., object],
+        dtype: str | None = None,
+        device: WgpuDevice | None = None,
+        adapter: str | None = None,
+        tuning: TuningChoice = True,
+    ) -> None:
+        if not callable(function):
+            raise InputError(
+                f"expected a function, not {type(function).__name__}",
+                hint='options go by keyword, as in @wgslfuse.fuse(dtype="f16")',
+            )
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._name = getattr(function, "__name__", "traced")
+        self.__signature__ = self._signature = _signature_of(function)
+        self._is_positional = all(
+            parameter.kind in _POSITIONAL for parameter in self._signature.parameters.values()
+        )
+        self._dtype = parse_dtype(dtype)
+        self._choice = device, adapter
+        self._device: Device | None = None
+        self._tuning = tuning
+        self._compiled: Lru[Hashable, _Compiled] = Lru(MOST_TRACES)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        values = self._bind(args, kwargs)
+        if recorder := current_recorder():
+            return inline(recorder, self._invoke, values)
+        arguments = Arguments(values)
+        arrays = arguments.arrays
+        device = self._choose_device(arrays)
+        key = device, arguments.key
+        compiled, _ = self._compiled.get(key, lambda: self._compile(arguments, device))
+        inputs = [_on(device, *pair) for pair in zip(arrays, compiled.inputs, strict=True)]
+        outputs = compiled.launcher.launch(inputs + compiled.captured)
+        if any(isinstance(array, Tensor) for array in arrays):
+            return compiled.results.filled(outputs)
+        return compiled.results.filled([output.numpy() for output in outputs])
+
+    def to_yaml(self, /, *args: Any, **kwargs: Any) -> str:
+        """The spec of a call with these arguments. It runs nothing, and opens no device."""
+        traced = trace(self._invoke, Arguments(self._bind(args, kwargs)), self._dtype)
+        summary = (inspect.getdoc(self._function) or "").partition("\n")[0]
+        return to_yaml(traced, self._name, summary if hasattr(self._function, "__name__") else "")
+
+    def cache_clear(self) -> None:
+        """Forgets its traces, so that the next call runs the Python function again."""
+        self._compiled.clear()
+
+    def __get__(self, instance: object, _: type | None = None) -> Callable[..., Any]:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<fused function {self._name}>"
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        names = self._signature.parameters
+        if self._is_positional and not kwargs and len(args) == len(names):
+            return dict(zip(names, args, strict=True))
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self._name}(): {error}") from None
+        bound.apply_defaults()
+        return bound.arguments
+
+    def _invoke(self, values: dict[str, Any]) -> object:
+        bound = self._signature.bind_partial()
+        bound.arguments.update(values)
+        return self._function(*bound.args, **bound.kwargs)
+
+    def _choose_device(self, arrays: list[Array | DeviceArray]) -> Device:
+        if self._device and not self._device.gpu.is_lost:
+            return self._device
+        device = choose_device(*self._choice, arrays)
+        if self._choice != (None, None):
+            self._device = device
+        return device
+
+    def _compile(self, arguments: Arguments, device: Device) -> _Compiled:
+        traced = trace(self._invoke, arguments, self._dtype)
+        target = target_for(device, tuning_file(self._tuning))
+        plan = compile_graph(traced.graph, Case(self._name, "traced", traced.dtype), target).plan
+        launcher = Launcher(device, plan)
+        inputs, count = plan.with_role("input"), len(arguments.arrays)
+        captured = [_on(device, *p) for p in zip(traced.captured, inputs[count:], strict=True)]
+        return _Compiled(launcher, inputs[:count], captured, traced.results)
+
+
+def _signature_of(function: Callable[..., object]) -> inspect.Signature:
+    try:
+        # A wrapper need not take the arguments of what it wraps.
+        return inspect.signature(function, follow_wrapped=False)
+    except ValueError:  # Some built-in functions do not tell theirs.
+        return inspect.signature(lambda *args, **kwargs: None)
+
+
+def _on(device: Device, array: Array | DeviceArray, buffer: Buffer) -> Tensor:
+    if isinstance(array, Tensor):
+        return array
+    assert not isinstance(array, DeviceArray)
+    return upload(device, stored(f"'{buffer.name}'", array, buffer.dtype), buffer.dtype)
+
+
+@overload
+def fuse(
+    function: Callable[..., object],
+    /,
+    *,
+    dtype: str | None = None,
+    device: WgpuDevice | None = None,
+    adapter: str | None = None,
+    tuning: TuningChoice = True,
+) -> Fused: ...
+@overload
+def fuse(
+    *,
+    dtype: str | None = None,
+    device: WgpuDevice | None = None,
+    adapter: str | None = None,
+    tuning: TuningChoice = True,
+) -> Callable[[Callable[..., object]], Fused]: ...
+def fuse(
+    function: Callable[..., object] | None = None,
+    /,
+    *,
+    dtype: str | None = None,
+    device: WgpuDevice | None = None,
+    adapter: str | None = None,
+    tuning: TuningChoice = True,
+) -> Fused | Callable[[Callable[..., object]], Fused]:
+    """Makes a function over `wgslfuse.ops` and the operators run as fused kernels.
+
+    It is traced once for each set of shapes, dtypes and scalar arguments. It gives NumPy arrays,
+    or Tensors if any argument is one. With `dtype`, results and NumPy arguments are stored as
+    that. `device`, `adapter` and `tuning` are as for `run`.
+    """
+    decorate = functools.partial(Fused, dtype=dtype, device=device, adapter=adapter, tuning=tuning)
+    return decorate if function is None else decorate(function)

@@ -1,0 +1,70 @@
+"""Loading and running specs."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from wgslfuse.api.placement import TuningChoice, choose_device, tuning_file
+from wgslfuse.api.plans import plan_for, stand_in
+from wgslfuse.frontend.arguments import bind_arguments
+from wgslfuse.frontend.host_arrays import parse_dtype
+from wgslfuse.frontend.yaml.reader import load_spec
+from wgslfuse.frontend.yaml.spec import Spec
+from wgslfuse.runtime.device import WgpuDevice
+from wgslfuse.runtime.launcher import Launcher
+from wgslfuse.runtime.tensor import Tensor, upload
+from wgslfuse.support.errors import InputError
+
+
+def load(path: str | PathLike[str]) -> Spec:
+    """Reads and validates a spec. Raises `SpecError`, with the file, line and column."""
+    return load_spec(Path(path))
+
+
+def run(
+    spec: Spec,
+    inputs: Mapping[str, ArrayLike],
+    dtype: str | None = None,
+    fuse: bool = True,
+    params: Mapping[str, float] | None = None,
+    *,
+    dims: Mapping[str, int] | None = None,
+    device: WgpuDevice | None = None,
+    adapter: str | None = None,
+    tuning: TuningChoice = True,
+) -> dict[str, Any]:
+    """Runs `spec`, and gives its outputs by name: NumPy arrays, or Tensors if any input is one.
+
+    Dims come from the arrays' shapes, then from `dims`, then from the spec's first size.
+    `params` replace the spec's defaults. `dtype` is how tensors are stored: "f32" unless the spec
+    lacks it. With `fuse=False`, each op is a kernel of its own.
+
+    `device` is a wgpu device of your own; `adapter` is part of an adapter's name or back end.
+    `tuning` is a tuning file, True for the one that `wgslfuse tune` keeps, or False for none.
+    """
+    if not isinstance(spec, Spec):
+        raise InputError(f"expected a Spec, not {type(spec).__name__}", hint="use wgslfuse.load")
+    tensors = {name: value for name, value in inputs.items() if isinstance(value, Tensor)}
+    blanks = {name: stand_in(tensor.shape, tensor.dtype) for name, tensor in tensors.items()}
+    call = bind_arguments(spec, {**inputs, **blanks}, parse_dtype(dtype), dims or {}, params)
+    for item in call.graph.inputs:
+        if item.name in tensors and tensors[item.name].dtype != item.dtype:
+            raise InputError(
+                f"input '{item.name}' is {tensors[item.name].dtype} on the device, "
+                f"and must be {item.dtype}",
+                hint="pass dtype=, or convert it with wgslfuse.to_device",
+            )
+    home = choose_device(device, adapter, tensors.values())
+    plan = plan_for(spec, call.case, home, tuning_file(tuning), fuse).at(call.values)
+    launcher = Launcher(home, plan)
+    results = launcher.launch(
+        [
+            tensors[b.name] if b.name in tensors else upload(home, call.inputs[b.name], b.dtype)
+            for b in plan.with_role("input")
+        ]
+    )
+    named = zip(plan.with_role("output"), results, strict=True)
+    return {buffer.tensor: result if tensors else result.numpy() for buffer, result in named}

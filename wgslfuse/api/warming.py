@@ -1,0 +1,113 @@
+"""Compiling specs ahead of their first run."""
+
+import operator
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from wgslfuse.api.placement import TuningChoice, choose_device, tuning_file
+from wgslfuse.api.plans import plan_for, stand_in
+from wgslfuse.frontend.arguments import bind_arguments
+from wgslfuse.frontend.host_arrays import parse_dtype
+from wgslfuse.frontend.yaml.discovery import load_specs
+from wgslfuse.frontend.yaml.spec import Spec
+from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.limits import check_plan
+from wgslfuse.plan.plan import Case
+from wgslfuse.runtime.device import WgpuDevice
+from wgslfuse.runtime.pipelines import CacheStats
+from wgslfuse.support.errors import InputError, LimitError, suggest
+
+Source: TypeAlias = Spec | str | PathLike[str]
+Size: TypeAlias = str | Mapping[str, int]
+
+
+def warm(
+    specs: Source | Iterable[Source],
+    dtypes: str | Iterable[str] | None = None,
+    sizes: Size | Iterable[Size] | None = None,
+    *,
+    fuse: bool = True,
+    device: WgpuDevice | None = None,
+    adapter: str | None = None,
+    tuning: TuningChoice = True,
+) -> CacheStats:
+    """Compiles the kernels of `specs` ahead of their first run, and gives the cache's figures.
+
+    Each is a Spec, or the path of a file or a folder. Every dtype and size is taken unless some
+    are named. A size is a label, or dims that replace those of a spec's first size. A case past
+    the device's limits is skipped with a warning. The other arguments are as for `run`.
+    """
+    loaded = [spec for source in _listed(specs) for spec in _specs_in(source)]
+    cases = list(_cases(loaded, _listed(dtypes), _listed(sizes)))
+    home, file = choose_device(device, adapter), tuning_file(tuning)
+    for spec, case in cases:
+        try:
+            blanks = {i.name: stand_in(i.node.shape, i.dtype) for i in spec.graph(case).inputs}
+            call = bind_arguments(spec, blanks, case.dtype, case.dims)
+            plan = plan_for(spec, call.case, home, file, fuse).at(call.values)
+            check_plan(plan, home.adapter.target)
+            for dispatch in plan.dispatches:
+                home.pipelines.get(dispatch)
+        except LimitError as error:
+            warnings.warn(f"{case} is not warmed: {error.message}", stacklevel=2)
+    return home.pipelines.stats()
+
+
+def _listed(choice: Any) -> list[Any]:
+    if isinstance(choice, Iterable) and not isinstance(choice, str | Mapping):
+        return list(choice)
+    return [] if choice is None else [choice]
+
+
+def _specs_in(source: object) -> list[Spec]:
+    if isinstance(source, Spec):
+        return [source]
+    if isinstance(source, str | PathLike):
+        return load_specs([Path(source)])
+    raise InputError(f"expected a Spec or a path, not {type(source).__name__}")
+
+
+def _cases(
+    specs: Sequence[Spec], dtypes: Sequence[str], sizes: Sequence[Size]
+) -> Iterator[tuple[Spec, Case]]:
+    if not specs:
+        return
+    wanted = [parse_dtype(name) for name in dtypes]
+    _check_known("dtype", wanted, [dtype for spec in specs for dtype in spec.dtypes])
+    labels = [size for size in sizes if not isinstance(size, Mapping)]
+    _check_known("size", labels, [label for spec in specs for label in spec.sizes])
+    dims = [name for size in sizes if isinstance(size, Mapping) for name in size]
+    _check_known("dim", dims, [name for spec in specs for name in _first_size(spec)])
+    for spec in specs:
+        for size, dtype in product(sizes or spec.sizes, spec.dtypes):
+            if (not wanted or dtype in wanted) and (case := _case(spec, size, dtype)):
+                yield spec, case
+
+
+def _case(spec: Spec, size: Size, dtype: DType) -> Case | None:
+    if isinstance(size, str):
+        return spec.case(size, dtype) if size in spec.sizes else None
+    dims = {name: _extent(name, size.get(name, first)) for name, first in _first_size(spec).items()}
+    return Case(spec.name, "x".join(map(str, dims.values())) or "default", dtype, dims)
+
+
+def _first_size(spec: Spec) -> Mapping[str, int]:
+    return next(iter(spec.sizes.values()))
+
+
+def _extent(name: str, value: object) -> int:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise InputError(f"the dim '{name}' is {value!r}, and must be a whole number from 1")
+    return operator.index(value)
+
+
+def _check_known(what: str, given: Iterable[object], known: Sequence[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise InputError(f"no spec has the {what} '{name}'", hint=suggest(str(name), known))

@@ -1,0 +1,1 @@
+"""Holds Plans to the reference."""

@@ -1,0 +1,37 @@
+"""Seeded input data."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wgslfuse.bench.check.footprint import stored_bytes
+from wgslfuse.graph.nodes import Graph, Input
+from wgslfuse.plan.arrays import to_storage
+from wgslfuse.support.arrays import Array, map_blocks
+from wgslfuse.support.host_memory import check_host_memory
+
+
+def generate_inputs(graph: Graph, seed: int = 0) -> dict[str, Array]:
+    return generate(graph.inputs, seed)
+
+
+def generate(inputs: Sequence[Input], seed: int = 0) -> dict[str, Array]:
+    check_host_memory(stored_bytes(inputs), "the input data")
+    return {item.name: _generate(item, (seed, i)) for i, item in enumerate(inputs)}
+
+
+def _generate(item: Input, seed: tuple[int, ...]) -> Array:
+    data = np.empty(item.node.size, item.dtype.numpy)
+
+    def fill(block: slice) -> None:
+        # A generator for each block, so that the data does not depend on the number of threads.
+        random = np.random.default_rng((*seed, block.start))
+        count = block.stop - block.start
+        if item.range:
+            values: Array = random.uniform(*item.range, count)
+        else:
+            values = random.standard_normal(count, np.float32)
+        data[block] = to_storage(values, item.dtype)
+
+    map_blocks(fill, data.size)
+    return data.reshape(item.node.shape)

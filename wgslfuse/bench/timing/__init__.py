@@ -1,0 +1,1 @@
+"""Times Plans against each other."""

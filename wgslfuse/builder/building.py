@@ -1,0 +1,108 @@
+"""Builds one case: generate, compile, write."""
+
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from wgslfuse.builder.folder import (
+    case_folder,
+    leftover_shaders,
+    owning,
+    remove_plan,
+    shader_folder,
+    stale_files,
+    write_plan,
+)
+from wgslfuse.compiler.program import compile_graph
+from wgslfuse.frontend.yaml.shaders import HandwrittenShader
+from wgslfuse.frontend.yaml.spec import Spec
+from wgslfuse.graph.nodes import Graph
+from wgslfuse.handwritten.planning import plan_handwritten
+from wgslfuse.plan.limits import check_plan
+from wgslfuse.plan.outcome import Outcome
+from wgslfuse.plan.plan import Case, Dispatch, Plan
+from wgslfuse.plan.target import WEB, Target
+from wgslfuse.runtime.pipelines import PipelineCache
+
+
+@dataclass(frozen=True)
+class BuiltKernel:
+    file: str
+    source_bytes: int
+    compile_ms: float | None = None
+    cached: bool = False
+
+
+@dataclass
+class BuiltCase(Outcome):
+    folder: Path | None = None
+    kernels: list[BuiltKernel] = field(default_factory=list)
+    shaders: "dict[str, BuiltCase]" = field(default_factory=dict, kw_only=True)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **super().to_json(),
+            **({"folder": str(self.folder)} if self.folder else {}),
+            "kernels": [asdict(kernel) for kernel in self.kernels],
+        }
+
+
+@dataclass(frozen=True)
+class Builder:
+    target: Target
+    out: Path
+    pipelines: PipelineCache | None = None
+    fused: bool = True
+    check_only: bool = False
+
+    def build(self, spec: Spec, case: Case) -> BuiltCase:
+        built = BuiltCase(case)
+        with built.catching():
+            graph = spec.graph(case)
+            plan = compile_graph(graph, case, self.target, fused=self.fused).plan
+            if self.target.name != WEB.name:  # A web build is the same on every machine.
+                check_plan(plan, self.target)
+            built.kernels = [self._compile(dispatch) for dispatch in plan.dispatches]
+            folder = case_folder(self.out, plan)
+            with nullcontext() if self.check_only else owning(folder):
+                self._write(built, folder, plan)
+                for shader in (declared.at(graph, case.dims) for declared in spec.shaders):
+                    built.shaders[shader.name] = self._build_shader(shader, graph, case, folder)
+                self._remove_leftovers(built, folder)
+        return built
+
+    def _build_shader(
+        self, shader: HandwrittenShader, graph: Graph, case: Case, folder: Path
+    ) -> BuiltCase:
+        built = BuiltCase(case, shader=shader.name)
+        with built.catching():
+            program = plan_handwritten(shader, graph, case, self.target)
+            with program.blamed():
+                built.kernels = [self._compile(program.dispatch)]
+            self._write(built, shader_folder(folder, shader.name), program.plan)
+        return built
+
+    def _write(self, built: BuiltCase, folder: Path, plan: Plan) -> None:
+        built.folder = folder
+        if not self.check_only:
+            write_plan(folder, plan)
+        elif stale := stale_files(folder, plan):
+            built.status = "error"
+            built.reason = f"stale or missing in {folder}: {', '.join(stale)}"
+
+    def _remove_leftovers(self, built: BuiltCase, folder: Path) -> None:
+        """A shader that failed keeps its last good build, as a case does."""
+        kept = [name for name, shader in built.shaders.items() if shader.status != "skipped"]
+        for leftover in leftover_shaders(folder, kept):
+            if not self.check_only:
+                remove_plan(leftover)
+            elif built.status == "ok":
+                built.status, built.reason = "error", f"left from an earlier build: {leftover}"
+
+    def _compile(self, dispatch: Dispatch) -> BuiltKernel:
+        size = len(dispatch.source.encode())
+        if self.pipelines is None:
+            return BuiltKernel(dispatch.file, size)
+        pipeline, cached = self.pipelines.get(dispatch)
+        return BuiltKernel(dispatch.file, size, 0.0 if cached else pipeline.compile_ms, cached)

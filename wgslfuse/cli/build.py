@@ -1,0 +1,125 @@
+"""`build` and `explain`."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wgslfuse.cli.options import (
+    PATH,
+    Machine,
+    Selection,
+    json_option,
+    machine_options,
+    print_json,
+    selection_options,
+    unfused_option,
+)
+from wgslfuse.plan.outcome import Outcome, succeeded
+from wgslfuse.plan.target import WEB, Target
+
+if TYPE_CHECKING:
+    from wgslfuse.runtime.pipelines import PipelineCache
+
+
+@click.command()
+@selection_options
+@click.option("--out", type=PATH, default="kernels", show_default=True, help="Where files go.")
+@unfused_option
+@click.option("--check", is_flag=True, help="Write nothing, and fail if the files differ.")
+@click.option("--no-compile", is_flag=True, help="Only write. With --target web, needs no adapter.")
+@machine_options
+@json_option
+def build(
+    selection: Selection,
+    machine: Machine,
+    out: Path,
+    unfused: bool,
+    check: bool,
+    no_compile: bool,
+    as_json: bool,
+) -> None:
+    """Write WGSL and manifests, compile them, and warm the cache."""
+    from wgslfuse.builder.building import Builder
+    from wgslfuse.builder.web_module import stale_module_files, write_module
+    from wgslfuse.report.builds import print_build
+    from wgslfuse.report.style import counted, make_console, with_progress
+    from wgslfuse.runtime.pipelines import CacheStats
+
+    cases, target = selection.cases(), machine.target()
+    pipelines = None if check or no_compile else _pipelines_for(target, machine)
+    builder = Builder(target, out, pipelines, fused=not unfused, check_only=check)
+    built = [builder.build(*pair) for pair in with_progress(cases, (case for _, case in cases))]
+    cache = pipelines.stats() if pipelines else CacheStats()
+
+    folder, stale = out / target.name, []
+    if target.name == WEB.name and check:
+        stale = stale_module_files(folder)
+    elif target.name == WEB.name:
+        write_module(folder)
+
+    console = make_console(stderr=as_json)
+    print_build(console, built, cache)
+    done = counted(sum(case.status == "ok" for case in built), "case")
+    console.print(f"{done} {'up to date' if check else 'built'} in {folder}")
+    if stale:
+        console.print(f"stale or missing in {folder}: {', '.join(stale)}")
+    if as_json:
+        entries = [case.to_json() for case in built]
+        document = {"target": target.name, "cache": asdict(cache), "cases": entries}
+        print_json({**document, **({"stale": stale} if stale else {})})
+    if stale or not succeeded(built):
+        raise SystemExit(1)
+
+
+def _pipelines_for(target: Target, machine: Machine) -> PipelineCache | None:
+    """None where the adapter lacks a feature: a web build is for other machines, so it goes on."""
+    device = machine.device()
+    if lacking := target.features - device.adapter.target.features:
+        warnings.warn(
+            f"{device.adapter} lacks {' and '.join(sorted(lacking))}, so nothing is compiled",
+            stacklevel=2,
+        )
+        return None
+    return device.pipelines
+
+
+@click.command()
+@selection_options
+@unfused_option
+@click.option("--wgsl", is_flag=True, help="Print each kernel's source too.")
+@machine_options
+@json_option
+def explain(
+    selection: Selection, machine: Machine, unfused: bool, wgsl: bool, as_json: bool
+) -> None:
+    """Show which ops share a kernel, why each cut was made, and the bytes moved."""
+    from wgslfuse.compiler import explanation
+    from wgslfuse.compiler.program import compile_graph
+    from wgslfuse.report.builds import print_explanation
+    from wgslfuse.report.style import make_console, print_reasons
+
+    cases, target = selection.cases(), machine.target()
+    console = make_console(stderr=as_json)
+    outcomes, entries = [], []
+    for spec, case in cases:
+        outcomes.append(outcome := Outcome(case))
+        kernels = []
+        with outcome.catching():
+            graph = spec.graph(case)
+            program = compile_graph(graph, case, target, fused=not unfused)
+            other = compile_graph(graph, case, target, fused=unfused)
+            kernels = explanation.explain(program)
+            print_explanation(console, program.plan, other.plan, kernels, not unfused)
+        for kernel in kernels if wgsl else ():
+            console.out(kernel.wgsl)
+        entries.append({**outcome.to_json(), "kernels": list(map(asdict, kernels))})
+    print_reasons(console, outcomes)
+    if as_json:
+        print_json({"target": target.name, "cases": entries})
+    if not succeeded(outcomes):
+        raise SystemExit(1)

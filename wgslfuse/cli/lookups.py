@@ -1,0 +1,101 @@
+"""`ops`, `devices` and `cache`."""
+
+from pathlib import Path
+
+import click
+
+from wgslfuse.cli.options import adapter_option, cache_dir_option, json_option, print_json
+from wgslfuse.plan.target import Limit
+from wgslfuse.support import settings
+
+
+@click.command()
+@json_option
+def ops(as_json: bool) -> None:
+    """List the ops that a spec can use."""
+    from wgslfuse.graph.ops import OPS
+    from wgslfuse.report.style import make_console, make_table
+
+    keys = ("name", "family", "signature", "summary")
+    if as_json:
+        print_json({"ops": [{key: getattr(op, key) for key in keys} for op in OPS.values()]})
+        return
+    table = make_table(["op", "family", "gives"])
+    for op in OPS.values():
+        table.add_row(op.signature, op.family, op.summary)
+    make_console().print(table)
+
+
+@click.command()
+@adapter_option
+@cache_dir_option
+@json_option
+def devices(adapter: str | None, cache_dir: Path | None, as_json: bool) -> None:
+    """List the adapters. A * marks the one that commands use."""
+    from wgslfuse.report.style import make_console, make_table, show_bytes
+    from wgslfuse.runtime.adapters import choose_adapter, list_adapters
+
+    adapters, chosen = list_adapters(cache_dir), choose_adapter(adapter, cache_dir)
+    if as_json:
+        entries = [
+            {
+                **found.to_json(),
+                "selected": found is chosen,
+                "f16_form": found.target.f16_form,
+                "timestamps": found.has_timestamps,
+                "limits": found.target.limits,
+            }
+            for found in adapters
+        ]
+        print_json({"adapters": entries})
+        return
+    table = make_table(["", "device", "back end", "type", "driver", "f16"], ["largest tensor"])
+    for found in adapters:
+        largest = show_bytes(found.target.limits[Limit.BINDING_SIZE])
+        mark = "*" if found is chosen else ""
+        table.add_row(mark, *found.to_json().values(), found.target.f16_form, largest)
+    make_console().print(table)
+
+
+@click.group()
+def cache() -> None:
+    """Look at or clear the disk cache of compiled shaders."""
+
+
+@cache.command()
+@cache_dir_option
+@json_option
+def info(cache_dir: Path | None, as_json: bool) -> None:
+    """Show where each driver's cache is, and its size."""
+    from wgslfuse.report.style import counted, show_bytes
+    from wgslfuse.runtime.driver_cache import driver_caches
+
+    folder = settings.cache_dir(cache_dir)
+    tuning = settings.tuning_file(cache_dir)
+    usage = {found: found.usage() for found in driver_caches(folder)}
+    if as_json:
+        entries = [{**vars(found), "files": n, "bytes": size} for found, (n, size) in usage.items()]
+        print_json({"folder": folder, "drivers": entries, "tuning": tuning})
+        return
+    for found, (files, size) in usage.items():
+        note = f" (placed by {found.variable})" if found.placed_by_user else ""
+        amount = f"{counted(files, 'file')}, {show_bytes(size)}"
+        click.echo(f"{found.driver}: {amount} in {found.folder}{note}")
+    if tuning.exists():
+        click.echo(f"Tuning: {tuning}")
+
+
+@cache.command()
+@cache_dir_option
+@json_option
+def clear(cache_dir: Path | None, as_json: bool) -> None:
+    """Remove the compiled shaders that wgslfuse placed. Tuning and all else stays."""
+    from wgslfuse.report.style import counted, show_bytes
+    from wgslfuse.runtime import driver_cache
+
+    folder = settings.cache_dir(cache_dir)
+    files, size = driver_cache.clear(folder)
+    if as_json:
+        print_json({"folder": folder, "files": files, "bytes": size})
+    else:
+        click.echo(f"Removed {counted(files, 'file')}, {show_bytes(size)}, from {folder}")

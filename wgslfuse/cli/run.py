@@ -1,0 +1,85 @@
+"""`run`."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from wgslfuse.cli.options import (
+    PATH,
+    Decorator,
+    Machine,
+    json_option,
+    machine_options,
+    print_json,
+    unfused_option,
+)
+from wgslfuse.symbolic.shapes import show_shape
+
+
+def _assignments(flag: str, read: Callable[[str], float], kind: str, purpose: str) -> Decorator:
+    def parse(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
+        values = {}
+        for text in texts:
+            name, _equals, value = text.partition("=")
+            try:
+                values[name.strip()] = read(value)
+            except ValueError:
+                raise click.BadParameter(f"expected NAME={kind}, not '{text}'") from None
+        return values
+
+    return click.option(
+        f"--{flag}",
+        f"{flag}s",
+        multiple=True,
+        callback=parse,
+        metavar="NAME=VALUE",
+        help=f"{purpose} Repeatable.",
+    )
+
+
+@click.command()
+@click.argument("spec_path", metavar="SPEC", type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="NAME=FILE",
+    help="A .npy file for an input, or a .npz file alone for all that it holds. Repeatable.",
+)
+@click.option("--out", type=PATH, required=True, help="The .npz file to write the outputs to.")
+@click.option("--dtype", metavar="f32|f16", help="f32, unless the spec lacks it.")
+@_assignments("dim", int, "INTEGER", "A dim that the arrays do not settle.")
+@_assignments("param", float, "NUMBER", "A param, in place of its default.")
+@unfused_option
+@machine_options
+@json_option
+def run(
+    spec_path: Path,
+    inputs: tuple[str, ...],
+    out: Path,
+    dtype: str | None,
+    dims: dict[str, int],
+    params: dict[str, float],
+    unfused: bool,
+    machine: Machine,
+    as_json: bool,
+) -> None:
+    """Run a spec on your own data."""
+    from wgslfuse.cli.array_files import read_inputs, write_outputs
+    from wgslfuse.compiler.program import compile_graph
+    from wgslfuse.frontend.arguments import bind_arguments
+    from wgslfuse.frontend.yaml.reader import load_spec
+    from wgslfuse.runtime.executor import run_plan
+
+    call = bind_arguments(load_spec(spec_path), read_inputs(inputs), dtype, dims, params)
+    program = compile_graph(call.graph, call.case, machine.target(), fused=not unfused)
+    plan = program.plan.at(call.values)
+    write_outputs(out, run_plan(machine.device(), plan, call.inputs))
+
+    outputs = plan.with_role("output")
+    listed = ", ".join(f"{b.tensor}: {b.dtype}{show_shape(b.shape)}" for b in outputs)
+    click.echo(f"Wrote {out} with {listed}", err=as_json)
+    if as_json:
+        entries = [{"name": b.tensor, "dtype": b.dtype, "shape": b.shape} for b in outputs]
+        print_json({"out": out, "dims": plan.case.dims, "outputs": entries})

@@ -1,0 +1,1 @@
+"""From what users write, a spec or a Python function, to a Graph and its input arrays."""

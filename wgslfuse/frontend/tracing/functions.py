@@ -1,0 +1,73 @@
+"""A Python function for each op in the table."""
+
+from collections.abc import Callable
+from inspect import Parameter, Signature
+
+from wgslfuse.frontend.tracing.traced import Traced, apply
+from wgslfuse.graph.op import Op
+from wgslfuse.graph.params import ALL_AXES, REQUIRED, Kind, Param
+from wgslfuse.support.errors import SpecError
+
+_TYPES = {
+    Kind.TENSOR: "Operand",
+    Kind.TENSORS: "Sequence[Operand]",
+    Kind.NUMBER: "float",
+    Kind.INTEGER: "int",
+    Kind.FLAG: "bool",
+}
+_WHOLE_NUMBERS = "int | Sequence[int]"
+
+
+class _Source(str):
+    """An annotation that shows as it is written."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def op_function(op: Op) -> Callable[..., Traced]:
+    def function(*positional: object, **keywords: object) -> Traced:
+        arguments: dict[str, object] = {}
+        given: list[tuple[int | str, object]] = [*enumerate(positional), *keywords.items()]
+        for key, value in given:
+            if (name := op.param(key).name) in arguments:
+                raise SpecError(f"'{name}' is given twice")
+            arguments[name] = value
+        return apply(op, arguments)
+
+    function.__name__ = function.__qualname__ = op.name
+    function.__module__ = "wgslfuse.ops"
+    function.__doc__ = docstring(op)
+    function.__signature__ = signature(op)  # type: ignore[attr-defined]
+    return function
+
+
+def signature(op: Op) -> Signature:
+    parameters = [
+        Parameter(
+            param.name,
+            Parameter.POSITIONAL_OR_KEYWORD,
+            default=Parameter.empty if param.default is REQUIRED else _default(param),
+            annotation=_Source(_annotation(param)),
+        )
+        for param in op.params
+    ]
+    return Signature(parameters, return_annotation=_Source("Traced"))
+
+
+def docstring(op: Op) -> str:
+    takes_all = any(param.default == ALL_AXES for param in op.params)
+    return f"Gives {op.summary}." + " With no `axis`, it takes them all." * takes_all
+
+
+def _default(param: Param) -> object:
+    return None if param.default == ALL_AXES else param.default
+
+
+def _annotation(param: Param) -> str:
+    types = [] if param.kind is Kind.CHOICE else [_TYPES.get(param.kind, _WHOLE_NUMBERS)]
+    if param.choices:
+        types.append(f"Literal[{', '.join(map(repr, param.choices))}]")
+    if param.default == ALL_AXES or (param.kind is Kind.TENSOR and param.default is not REQUIRED):
+        types.append("None")
+    return " | ".join(types)

@@ -1,0 +1,239 @@
+"""The stand-in for a tensor while a function is traced, and how ops are applied to it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from wgslfuse.frontend.tracing.recorder import Recorder, TraceError, constant_of, current_recorder
+from wgslfuse.frontend.tracing.trees import is_array
+from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.op import Op
+from wgslfuse.graph.ops import OPS
+from wgslfuse.graph.ops.views import Subscript
+from wgslfuse.graph.params import Kind
+from wgslfuse.plan.arrays import DeviceArray
+from wgslfuse.support.arrays import Array
+from wgslfuse.symbolic.shapes import Shape, show_shape
+
+Number: TypeAlias = "float | np.floating[Any] | np.integer[Any] | np.bool"
+Operand: TypeAlias = "Traced | DeviceArray | Array | Number"
+
+_NUMBERS = int | float | np.floating | np.integer | np.bool
+_UFUNCS: dict[object, str] = {
+    **{op.reference: name for name, op in reversed(OPS.items())},
+    np.less: "lt",
+    np.less_equal: "le",
+    np.greater: "gt",
+    np.greater_equal: "ge",
+    np.equal: "eq",
+    np.not_equal: "ne",
+}
+_NO_DATA = "a traced value has no data until its kernel runs"
+_LOGIC = "comparisons give 1 or 0: write a * b, ops.maximum(a, b) or 1 - a"
+_DIVISION = "write ops.floor(x / y), or x - y * ops.floor(x / y)"
+
+
+def _binary(name: str, reflected: bool = False) -> Callable[[Traced, Operand], Traced]:
+    def method(self: Traced, other: Operand) -> Traced:
+        if not (isinstance(other, _NUMBERS) or is_array(other)):
+            return NotImplemented  # type: ignore[no-any-return]
+        return _call(name, other, self) if reflected else _call(name, self, other)
+
+    return method
+
+
+def _refused(message: str, hint: str) -> Callable[..., NoReturn]:
+    def method(*_: object, **__: object) -> NoReturn:
+        raise TraceError(message, hint=hint)
+
+    return method
+
+
+class Traced:
+    """A tensor inside a function under `wgslfuse.fuse`. It has a shape, and no data.
+
+    It takes `+ - * / ** @`, comparisons (which give 1 or 0), basic indexing, and `wgslfuse.ops`.
+    """
+
+    __slots__ = ("_node", "_recorder")
+
+    def __init__(self, recorder: Recorder, node: Node) -> None:
+        self._recorder = recorder
+        self._node = node
+
+    @property
+    def shape(self) -> Shape:
+        return self._node.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self._node.size
+
+    @property
+    def T(self) -> Traced:  # noqa: N802
+        """With its axes reversed, as in NumPy."""
+        return _call("permute", self, tuple(reversed(range(self.ndim)))) if self.ndim > 1 else self
+
+    @property
+    def mT(self) -> Traced:  # noqa: N802
+        """With its last two axes swapped."""
+        return _call("transpose", self)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TraceError("a traced scalar has no length")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"<Traced {self._node.op_name} {show_shape(self.shape)}>"
+
+    def __getitem__(self, key: Subscript | tuple[Subscript, ...]) -> Traced:
+        picks = [_pick(pick) for pick in (key if isinstance(key, tuple) else [key])]
+        return Traced(self._recorder, self._recorder.index(self._checked(), picks))
+
+    def __neg__(self) -> Traced:
+        return _call("neg", self)
+
+    def __pos__(self) -> Traced:
+        return self
+
+    def __abs__(self) -> Traced:
+        return _call("abs", self)
+
+    __add__, __radd__ = _binary("add"), _binary("add", reflected=True)
+    __sub__, __rsub__ = _binary("sub"), _binary("sub", reflected=True)
+    __mul__, __rmul__ = _binary("mul"), _binary("mul", reflected=True)
+    __truediv__, __rtruediv__ = _binary("div"), _binary("div", reflected=True)
+    __pow__, __rpow__ = _binary("pow"), _binary("pow", reflected=True)
+    __matmul__, __rmatmul__ = _binary("matmul"), _binary("matmul", reflected=True)
+    __lt__, __le__, __gt__, __ge__ = _binary("lt"), _binary("le"), _binary("gt"), _binary("ge")
+    __eq__, __ne__ = _binary("eq"), _binary("ne")  # type: ignore[assignment]
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Traced:
+        """NumPy comes here when its array or scalar stands to the left of an operator."""
+        if "out" in options:
+            raise TraceError("an array cannot take a traced value in place", hint="write a = a + x")
+        if method != "__call__" or options or ufunc not in _UFUNCS:
+            raise _not_numpy(ufunc.__name__ if method == "__call__" else method)
+        return _call(_UFUNCS[ufunc], *inputs)
+
+    def __array_function__(self, function: Callable[..., Any], *_: object) -> NoReturn:
+        raise _not_numpy(function.__name__)
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        self._checked()
+        raise TraceError(
+            f"cannot make a NumPy array: {_NO_DATA}",
+            hint="use wgslfuse.ops on it, or return it from the fused function",
+        )
+
+    if not TYPE_CHECKING:  # Better messages, for what a type checker should still refuse.
+        __bool__ = _refused(
+            f"cannot branch on a traced value: {_NO_DATA}",
+            "in place of if, and, or, min or max, write ops.where(cond, a, b); "
+            "shapes and scalar arguments can be branched on",
+        )
+        __float__ = __int__ = __index__ = __complex__ = __round__ = _refused(
+            f"cannot make a Python number: {_NO_DATA}", "use wgslfuse.ops on it"
+        )
+        __iter__ = __reversed__ = __contains__ = _refused(
+            "cannot iterate over a traced value", "index it, as in x[0], or reduce it with ops.sum"
+        )
+        __setitem__ = _refused(
+            "cannot assign to a part of a traced value", "use ops.where or ops.concat"
+        )
+        __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _refused(
+            "// and % do not take traced values", _DIVISION
+        )
+        __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __invert__ = _refused(
+            "& | ^ and ~ do not take traced values", _LOGIC
+        )
+
+        def __getattr__(self, name):
+            hint = f"; write ops.{name}(x, ...)" if name in OPS else ""
+            raise AttributeError(f"a traced value has no attribute '{name}'{hint}")
+
+    def __deepcopy__(self, _: object) -> Traced:
+        return self
+
+    def _checked(self) -> Node:
+        if self._recorder is not current_recorder():
+            raise TraceError(
+                "this traced value has leaked from another call of a fused function",
+                hint="it lasts for one call, on one thread: return it, and use the result",
+            )
+        return self._node
+
+
+def apply(op: Op, arguments: Mapping[str, object]) -> Traced:
+    """The result of `op` on a user's arguments, given by parameter name."""
+    read = {name: _argument(op.param(name).kind, value) for name, value in arguments.items()}
+    recorder = _recorder()
+    return Traced(recorder, recorder.apply(op, read))
+
+
+def node_of(value: object) -> Node:
+    """`value` must be a traced value, an array or a number."""
+    if isinstance(value, Traced):
+        return value._checked()
+    return constant_of(_plain(value)) if isinstance(value, _NUMBERS) else _recorder().capture(value)
+
+
+def _call(name: str, *positional: object) -> Traced:
+    op = OPS[name]
+    return apply(op, {op.param(i).name: value for i, value in enumerate(positional)})
+
+
+def _recorder() -> Recorder:
+    if (recorder := current_recorder()) is None:
+        raise TraceError(
+            "wgslfuse.ops work only while a function is traced",
+            hint="call them in a function under @wgslfuse.fuse",
+        )
+    return recorder
+
+
+def _argument(kind: Kind, value: Any) -> object:
+    """In the terms that a Param reads. What fits no kind is left for the Param to refuse."""
+    if isinstance(value, list | tuple | range):
+        return [_argument(kind, item) for item in value]
+    if kind is Kind.FLAG:
+        return _plain(value)
+    is_tensor = kind in (Kind.TENSOR, Kind.TENSORS) and is_array(value)
+    if is_tensor or isinstance(value, Traced | _NUMBERS):
+        return node_of(value)
+    return _argument(kind, value.tolist()) if isinstance(value, np.ndarray) else value
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _pick(pick: Any) -> Subscript:
+    if pick is None or pick is ...:
+        return pick
+    if isinstance(pick, slice):
+        return slice(*(b if b is None else _whole(b) for b in (pick.start, pick.stop, pick.step)))
+    return _whole(pick)
+
+
+def _whole(value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TraceError(
+            f"cannot index a traced value with {type(value).__name__}",
+            hint="an index holds whole numbers, slices, None and ...; for a mask, use ops.where",
+        )
+    return operator.index(value)
+
+
+def _not_numpy(name: str) -> TraceError:
+    hint = f"write ops.{name}" if name in OPS else "use wgslfuse.ops"
+    return TraceError(f"NumPy's {name} cannot take a traced value", hint=hint)

@@ -1,0 +1,45 @@
+"""Checks that several parts of a spec share."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+
+from wgslfuse.frontend.yaml.document import Entry, Scalar, as_pairs
+from wgslfuse.support.errors import printable, suggest
+
+MAX_LABEL_BYTES = 200
+
+_UNSAFE_IN_A_PATH = re.compile(r'[/\\:*?"<>|]|^\.|\.$')
+
+
+def known_fields(
+    entry: Entry, what: str, keys: Sequence[str], synonyms: Mapping[str, str]
+) -> dict[str, Entry]:
+    fields: dict[str, Entry] = {}
+    for key, value in as_pairs(entry, what):
+        name = synonyms.get(key.text, key.text)
+        if name not in keys:
+            raise key.span.error(f"unknown key '{key.text}' in {what}", suggest(key.text, keys))
+        if name in fields:
+            raise key.span.error(f"`{name}` is given twice")
+        fields[name] = value
+    return fields
+
+
+def folder_name(scalar: Scalar, what: str) -> str:
+    text = scalar.text
+    if (
+        not text.isprintable()
+        or not 0 < len(text.encode()) <= MAX_LABEL_BYTES
+        or _UNSAFE_IN_A_PATH.search(text)
+    ):
+        raise scalar.span.error(
+            f"{what} becomes a folder's name, and '{printable(text[:60])}' cannot be one",
+            f"use up to {MAX_LABEL_BYTES} letters, digits, '_' and '-'",
+        )
+    return text
+
+
+def folded(name: str) -> str:
+    """What some file systems see: they ignore letter case, and how an accent is encoded."""
+    return unicodedata.normalize("NFD", name).casefold()

@@ -1,0 +1,271 @@
+"""Evaluates steps and expressions into Graph nodes."""
+
+import ast
+import math
+import operator
+import unicodedata
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+
+from wgslfuse.frontend.yaml.document import Blame
+from wgslfuse.frontend.yaml.syntax import Argument, ChainStep, Expression, ListArgument
+from wgslfuse.graph.nodes import Node, constant, number
+from wgslfuse.graph.op import Op
+from wgslfuse.graph.ops import OPS, call, find_op, is_op
+from wgslfuse.graph.ops.views import Subscript, subscript
+from wgslfuse.graph.params import FIXED_AT_BUILD, Param
+from wgslfuse.plan.uniforms import Field
+from wgslfuse.support.errors import SpecError, suggest
+from wgslfuse.symbolic.dynamic import (
+    MAX_WRITTEN_WEIGHT,
+    Dynamic,
+    check_weight,
+    is_dynamic,
+    least,
+    most,
+)
+from wgslfuse.symbolic.shapes import Shape
+
+RUNNING_VALUE = "_"
+RESERVED_NAMES = (RUNNING_VALUE, "inf")
+MAX_NESTING = 100
+MAX_DECLARED_ELEMENTS = 1 << 64
+"""Far past what runs, as such a case is only skipped. Thirty outer products would fill memory."""
+
+_OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "div",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+}
+_NUMBER_OPERATORS = {ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
+
+
+def identifier(name: str) -> str:
+    """`name` as Python's parser spells it, which folds look-alikes such as the two mu signs."""
+    return unicodedata.normalize("NFKC", name)
+
+
+def check_element_count(shape: Shape) -> None:
+    if math.prod(map(most, shape)) > MAX_DECLARED_ELEMENTS:
+        raise SpecError("a value may have at most 2**64 elements")
+
+
+class Scope:
+    """The dims, params and values that an expression can name."""
+
+    def __init__(self, dims: Mapping[str, int], params: Iterable[Field] = ()) -> None:
+        self._dims = {identifier(name): number(value) for name, value in dims.items()}
+        self._params = {identifier(param.name): number(param) for param in params}
+        self._values: dict[str, Node] = {}
+        self._names = ChainMap(self._params, self._dims, self._values)
+        self._nesting = 0
+
+    def bind(self, name: str, node: Node) -> None:
+        for kind, names in (("dim", self._dims), ("param", self._params)):
+            if identifier(name) in names:
+                raise SpecError(f"'{name}' is a {kind}, so it cannot also name a tensor")
+        self._values[identifier(name)] = node
+
+    def lookup(self, name: str) -> Node:
+        name = identifier(name)
+        if found := self._names.get(name):
+            return found
+        if name == "inf":
+            return constant(math.inf)
+        known = [known for known in self._names if known != RUNNING_VALUE]
+        if self._values and is_op(name):
+            raise SpecError(f"'{name}' is an op, not a value", hint=f"call it: {name}(...)")
+        if self._values:
+            raise SpecError(f"unknown name '{name}'", hint=suggest(name, known))
+        raise SpecError(
+            f"unknown dim '{name}'", hint=suggest(name, known) or "give it a value under `sizes`"
+        )
+
+    def tensor(self, argument: Argument) -> Node:
+        value = self._evaluate(argument)
+        if not isinstance(value, Node):
+            raise argument.span.error("expected a tensor or a number")
+        return value
+
+    def number(self, argument: Argument) -> float:
+        value = self._evaluate(argument)
+        if not isinstance(value, Node) or value.constant is None:
+            varies = isinstance(value, Node) and value.is_number
+            raise argument.span.error("expected a number", FIXED_AT_BUILD if varies else None)
+        return value.constant
+
+    def integer(self, argument: Argument) -> int:
+        value = self.number(argument)
+        if not value.is_integer():
+            raise argument.span.error(f"expected a whole number, and this is {value:g}")
+        return int(value)
+
+    def extent(self, argument: Argument) -> int:
+        """A whole number, which may be dynamic."""
+        value = self._evaluate(argument)
+        if isinstance(value, Node) and value.whole is not None:
+            return value.whole
+        if isinstance(value, Node) and value.is_number and value.constant is None:
+            raise argument.span.error(
+                "this may not be a whole number", "it takes dims, and + - * // and % of them"
+            )
+        return self.integer(argument)
+
+    def chain(self, step: ChainStep) -> Node:
+        op = step.op
+        arguments: dict[str, object] = {op.params[0].name: self.lookup(RUNNING_VALUE)}
+        for position, argument in enumerate(step.positional, start=1):
+            with Blame(argument):
+                self._pass(arguments, op.param(position), argument)
+        for key, argument in step.keywords:
+            with Blame(key):
+                self._pass(arguments, op.param(key.text), argument)
+        with Blame(step):
+            return _bounded(op.apply(arguments))
+
+    def bare_word(self, expression: Expression) -> Node:
+        """A step of one word that is no op: a value to go on from, or else a misspelt op."""
+        assert isinstance(expression.tree, ast.Name)
+        word = expression.tree.id
+        if word not in self._values:
+            hint = suggest(word, [*OPS, *self._values]) or "`wgslfuse ops` lists them"
+            raise expression.span.error(f"unknown op '{word}'", hint)
+        return self._values[word]
+
+    def _pass(self, arguments: dict[str, object], param: Param, argument: Argument) -> None:
+        if param.name in arguments:
+            raise SpecError(f"'{param.name}' is given twice")
+        word = _as_word(argument)
+        is_choice = word and param.takes_word(word, is_a_name=word in self._names)
+        value = word if is_choice else self._evaluate(argument)
+        arguments[param.name] = value
+        with Blame(argument):
+            param.read(value)
+
+    def _evaluate(self, argument: Argument) -> object:
+        if isinstance(argument, ListArgument):
+            return [self._evaluate(item) for item in argument.items]
+        if self._nesting >= MAX_NESTING:
+            raise argument.span.error("this expression is too deep", "split it into steps")
+        self._nesting += 1
+        try:
+            with Blame(argument):
+                return self._expression(argument)
+        finally:
+            self._nesting -= 1
+
+    def _expression(self, expression: Expression) -> object:
+        at = expression.at
+        match expression.tree:
+            case ast.Constant(None):
+                return None
+            case ast.Constant(int(literal) | float(literal)):
+                return constant(literal if abs(literal) < 1e308 else math.inf)
+            case ast.Name(name):
+                return self.lookup(name)
+            case ast.List(items) | ast.Tuple(items):
+                return [self._evaluate(at(item)) for item in items]
+            case ast.UnaryOp(ast.USub(), operand):
+                return call("neg", self.tensor(at(operand)))
+            case ast.UnaryOp(ast.UAdd(), operand):
+                return self.tensor(at(operand))
+            case ast.BinOp():
+                return self._arithmetic(expression)
+            case ast.Compare(left, [symbol], [right]):
+                return _operate(symbol, self.tensor(at(left)), self.tensor(at(right)))
+            case ast.Compare():
+                raise SpecError("comparisons cannot be chained", hint="write (a < b) * (b < c)")
+            case ast.Call(ast.Name(name) as function) as tree:
+                with Blame(at(function)):
+                    op = find_op(name)
+                return self._call(op, tree, expression)
+            case ast.Subscript(value, key):
+                picks = key.elts if isinstance(key, ast.Tuple) else [key]
+                tensor = self.tensor(at(value))
+                return _bounded(subscript(tensor, [self._pick(at(pick)) for pick in picks]))
+            case ast.IfExp():
+                raise SpecError("`if` is not supported", hint="write where(cond, a, b)")
+            case ast.Attribute(_, name) | ast.Call(ast.Attribute(_, name)) if is_op(name):
+                raise SpecError("'.' is not supported", hint=f"write {name}(...)")
+        raise SpecError(
+            "this is not supported in an expression",
+            hint="expressions hold names, numbers, operators, indexing and calls of ops",
+        )
+
+    def _pick(self, expression: Expression) -> Subscript:
+        match expression.tree:
+            case ast.Constant(value) if value is None or value is ...:
+                return value
+            case ast.Constant(bool()):
+                raise expression.span.error("an index cannot be True or False")
+            case ast.Slice(start, stop, step):
+                first, last = (end and self.extent(expression.at(end)) for end in (start, stop))
+                return slice(first, last, step and self.integer(expression.at(step)))
+        return self.extent(expression)
+
+    def _arithmetic(self, expression: Expression) -> Node:
+        # A long sum nests to the left: walk that side in a loop, so that it counts as one level.
+        spine, tree = [], expression.tree
+        while isinstance(tree, ast.BinOp):
+            spine.append(tree)
+            tree = tree.left
+        value = self.tensor(expression.at(tree))
+        for link in reversed(spine):
+            with Blame(expression.at(link)):
+                value = _operate(link.op, value, self.tensor(expression.at(link.right)))
+        return value
+
+    def _call(self, op: Op, tree: ast.Call, expression: Expression) -> Node:
+        arguments: dict[str, object] = {}
+        for position, argument in enumerate(map(expression.at, tree.args)):
+            with Blame(argument):
+                self._pass(arguments, op.param(position), argument)
+        for keyword in tree.keywords:
+            with Blame(expression.at(keyword)):
+                self._pass(arguments, op.param(keyword.arg or "**"), expression.at(keyword.value))
+        return _bounded(op.apply(arguments))
+
+
+def _bounded(node: Node) -> Node:
+    for value in (*node.shape, node.uniform):
+        if isinstance(value, Dynamic):
+            check_weight(value.weight, MAX_WRITTEN_WEIGHT)
+    check_element_count(node.shape)
+    return node
+
+
+def _as_word(argument: Argument) -> str | None:
+    match argument:
+        case Expression(ast.Name(word) | ast.Constant(str(word))):
+            return word
+        case Expression(ast.Constant(bool(flag))):
+            return str(flag)
+    return None
+
+
+def _operate(symbol: ast.AST, left: Node, right: Node) -> Node:
+    numbers = left.constant, right.constant
+    if isinstance(symbol, ast.Div | ast.FloorDiv | ast.Mod) and right.constant == 0:
+        raise SpecError("division by zero")
+    if name := _OPERATORS.get(type(symbol)):
+        return _bounded(call(name, left, right))
+    if isinstance(symbol, ast.FloorDiv | ast.Mod):
+        a, b = left.whole, right.whole
+        if a is not None and b is not None and is_dynamic(a, b):
+            if least(a) < 0 or least(b) < 1:
+                raise SpecError(f"{a} may be negative, or {b} less than 1, as dynamic dims vary")
+            return _bounded(number(_NUMBER_OPERATORS[type(symbol)](a, b)))
+        if not all(value is not None and math.isfinite(value) for value in numbers):
+            raise SpecError("// and % take dims and numbers only", hint="use floor(x / y)")
+        return constant(_NUMBER_OPERATORS[type(symbol)](*numbers))
+    hint = "a power is written **" if isinstance(symbol, ast.BitXor) else None
+    raise SpecError("this operator is not supported", hint=hint)

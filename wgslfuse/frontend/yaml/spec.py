@@ -1,0 +1,125 @@
+"""A Spec, and the Graph that it describes at each size."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from wgslfuse.frontend.yaml.document import Blame, Scalar, Span
+from wgslfuse.frontend.yaml.scope import RESERVED_NAMES, RUNNING_VALUE, Scope, check_element_count
+from wgslfuse.frontend.yaml.shaders import ShaderDeclaration
+from wgslfuse.frontend.yaml.syntax import Argument, ChainStep, Expression, ExpressionStep, Step
+from wgslfuse.graph.nodes import Graph, Input, Node, Output
+from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.plan import Case
+from wgslfuse.plan.uniforms import Field, fits_f32
+from wgslfuse.symbolic.dynamic import Dynamic, is_dynamic, least
+from wgslfuse.symbolic.shapes import Shape
+
+DEFAULT_OUTPUT = "out"
+
+
+@dataclass(frozen=True)
+class InputDeclaration:
+    name: Scalar
+    shape: tuple[Expression, ...]
+    dtype: DType | None = None
+    range: tuple[float, float] | None = None
+
+    def shape_at(self, scope: Scope) -> Shape:
+        shape = tuple(map(scope.extent, self.shape))
+        for extent, argument in zip(shape, self.shape, strict=True):
+            if least(extent) < 1:
+                this = f"can be {least(extent)}" if is_dynamic(extent) else f"is {extent}"
+                raise argument.span.error(f"an extent must be at least 1, and this {this}")
+        with Blame(self.name):
+            check_element_count(shape)
+        return shape
+
+
+@dataclass(frozen=True)
+class OutputDeclaration:
+    name: Scalar
+    dtype: DType | None = None
+
+
+@dataclass(frozen=True)
+class ParamDeclaration:
+    name: Scalar
+    default: Argument
+
+    def field_at(self, slot: int, scope: Scope) -> Field:
+        if not fits_f32(value := scope.number(self.default)):
+            raise self.default.span.error(f"a param is an f32, and {value:g} does not fit one")
+        return Field(self.name.text, slot, value)
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """A parsed and validated spec. `wgslfuse.load` gives one."""
+
+    name: str
+    description: str
+    dtypes: tuple[DType, ...]
+    sizes: Mapping[str, Mapping[str, int]]
+    tolerance: float | None
+    origin: Span = field(repr=False)
+    inputs: tuple[InputDeclaration, ...] = field(repr=False)
+    steps: tuple[Step, ...] = field(repr=False)
+    outputs: tuple[OutputDeclaration, ...] = field(repr=False)
+    dynamic: Mapping[str, int] = field(default_factory=dict)
+    """Each dim that is set at run time, and its largest value."""
+    params: tuple[ParamDeclaration, ...] = field(default=(), repr=False)
+    shaders: tuple[ShaderDeclaration, ...] = field(default=(), repr=False)
+
+    def case(self, size: str, dtype: DType) -> Case:
+        return Case(self.name, size, dtype, self.sizes[size])
+
+    def graph(self, case: Case) -> Graph:
+        dynamic = [
+            Field(name, slot, case.dims[name], largest)
+            for slot, (name, largest) in enumerate(self.dynamic.items())
+        ]
+        dims = {**case.dims, **{dim.name: Dynamic.of(dim) for dim in dynamic}}
+        of_dims = Scope(dims)
+        params = [p.field_at(slot, of_dims) for slot, p in enumerate(self.params, len(dynamic))]
+        scope = Scope(dims, params)
+        inputs = tuple(
+            Input(item.name.text, Node(item.shape_at(scope)), item.dtype or case.dtype, item.range)
+            for item in self.inputs
+        )
+        for declared, item in zip(self.inputs, inputs, strict=True):
+            with Blame(declared.name):
+                scope.bind(item.name, item.node)
+        scope.bind(RUNNING_VALUE, inputs[0].node)
+
+        labels = {item.node: item.name for item in inputs}
+        for step in self.steps:
+            value, name = _run_step(step, scope)
+            scope.bind(RUNNING_VALUE, value)
+            if name:
+                labels.setdefault(value, name)
+
+        outputs = []
+        for output in self.outputs:
+            with Blame(output.name):
+                node = scope.lookup(output.name.text)
+            outputs.append(Output(output.name.text, node, output.dtype or case.dtype))
+        default = Output(name or DEFAULT_OUTPUT, value, case.dtype)
+        return Graph(inputs, tuple(outputs or [default]), labels, (*dynamic, *params))
+
+
+def _run_step(step: Step, scope: Scope) -> tuple[Node, str | None]:
+    """The step's value, and the name that it gives it."""
+    match step:
+        case ChainStep():
+            return scope.chain(step), None
+        case ExpressionStep(value, None) if isinstance(value.tree, ast.Name):
+            return scope.bare_word(value), None
+    node = scope.tensor(step.value)
+    if step.target is None or (name := ast.unparse(step.target.tree)) == RUNNING_VALUE:
+        return node, None
+    if name in RESERVED_NAMES:
+        raise step.target.span.error(f"'{name}' is reserved")
+    with Blame(step.target):
+        scope.bind(name, node)
+    return node, name

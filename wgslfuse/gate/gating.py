@@ -1,0 +1,51 @@
+"""The gate: today's cases against a saved run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from wgslfuse.bench.results import Results
+from wgslfuse.bench.saved import SavedRun
+from wgslfuse.frontend.yaml.spec import Spec
+from wgslfuse.gate.matching import judge_untimed
+from wgslfuse.gate.protocol import Pair
+from wgslfuse.gate.racing import in_a_worker, race_pairs
+from wgslfuse.gate.verdicts import Finding, GateResult, Verdict
+from wgslfuse.plan.plan import Case
+
+
+@dataclass(frozen=True)
+class Gate:
+    baseline: SavedRun
+    threshold: float
+    strict: bool
+    budget_seconds: float
+    is_removed: Callable[[Case], bool]
+    """Of a baseline's case that was not run: whether it is gone, and not just left out."""
+    is_a_shard: bool
+
+    def judge(self, results: Results, specs: Sequence[Spec], cache_dir: Path | None) -> GateResult:
+        inputs = {spec.name: spec.inputs for spec in specs}
+        findings: dict[str, Finding | None] = {}
+        raced, pairs = [], []
+        for result in (part for case in results.cases for part in case.gated):
+            saved = self.baseline.cases.get(result.name)
+            untimed = judge_untimed(result, saved, results.adapter)
+            findings[result.name] = untimed and Finding(result.case, *untimed, shader=result.shader)
+            if not untimed:
+                assert saved and saved.plan and result.plan
+                ranges = {item.name.text: item.range for item in inputs[result.case.spec]}
+                raced.append(result)
+                pairs.append(Pair(saved.plan, result.plan, ranges))
+        observe = partial(in_a_worker, str(results.adapter), cache_dir)
+        timed = race_pairs(pairs, observe, self.threshold, self.budget_seconds)
+        for result, finding in zip(raced, timed, strict=True):
+            findings[result.name] = replace(finding, shader=result.shader)
+        ran = {str(result.case) for result in results.cases}
+        for name, saved in self.baseline.cases.items():
+            is_gone = str(saved.case) in ran or self.is_removed(saved.case)
+            verdict = Verdict.REMOVED if is_gone else Verdict.NOT_SELECTED
+            findings.setdefault(name, Finding(saved.case, verdict, shader=saved.shader))
+        found = list(filter(None, findings.values()))
+        return GateResult(self.baseline.path, self.threshold, self.strict, found, self.is_a_shard)

@@ -1,0 +1,134 @@
+"""The reference: a Graph evaluated by NumPy in float64.
+
+It works in slices along the first axis wherever the ops allow, so that a long chain over a large
+tensor needs memory for its inputs and outputs only.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from wgslfuse.graph.nodes import Graph, Node, in_order
+from wgslfuse.graph.op import Elementwise
+from wgslfuse.plan.arrays import to_storage
+from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.uniforms import Field
+from wgslfuse.support.arrays import BLOCK, Array, map_blocks
+
+Rounding = Mapping[Node, DType]
+"""The values that a plan stores and reads back, and in what dtype."""
+
+
+@dataclass(frozen=True)
+class Nudge:
+    """Moves what lies within `slack` of a step's edge to below it (-1), onto it, or above (1)."""
+
+    node: Node
+    side: int
+    slack: float
+
+
+def evaluate(
+    graph: Graph,
+    inputs: Mapping[str, Array],
+    rounding: Rounding | None = None,
+    nudge: Nudge | None = None,
+) -> dict[str, Array]:
+    """Each output by name, rounded to its dtype."""
+    evaluator = _Evaluator(rounding or {}, nudge)
+    values = {item.node: inputs[item.name] for item in graph.inputs}
+    nodes = graph.nodes()
+    values |= {node: _number(node) for node in nodes if node.is_number and not node.op}
+    outputs = {output.node for output in graph.outputs}
+    needed_whole = outputs | {
+        operand
+        for node in nodes
+        for operand, sliced in zip(node.operands, _sliced(node), strict=True)
+        if not sliced
+    }
+    for node in nodes:
+        if node not in values and (node in needed_whole or not any(_sliced(node))):
+            values[node] = evaluator.whole(node, values)
+    return {output.name: _stored(values[output.node], output.dtype) for output in graph.outputs}
+
+
+@dataclass(frozen=True)
+class _Evaluator:
+    rounding: Rounding
+    nudge: Nudge | None
+
+    def whole(self, root: Node, known: Mapping[Node, Array]) -> Array:
+        steps = [node for node in in_order([root], known) if node not in known]
+        uses = [use for node in steps for use in zip(node.operands, _sliced(node), strict=True)]
+        shared = {o: self._read(o, known[o]) for o, sliced in uses if not sliced}
+        result = np.empty(root.shape)
+
+        def fill(rows: slice) -> None:
+            result[rows if any(_sliced(root)) else ...] = self._slice(steps, known, shared, rows)
+
+        count = int(root.shape[0]) if any(_sliced(root)) else 1
+        widest = max(root.size, *(operand.size if sliced else 0 for operand, sliced in uses))
+        map_blocks(fill, count, max(1, BLOCK * count // int(widest)))
+        return result
+
+    def _slice(
+        self,
+        steps: list[Node],
+        known: Mapping[Node, Array],
+        shared: Mapping[Node, Array],
+        rows: slice,
+    ) -> Array:
+        """`shared` holds the operands that every slice needs whole, read once for them all."""
+        uses = Counter(operand for node in steps for operand in node.operands)
+        live: dict[Node, Array] = {}
+        for node in steps:
+            operands = []
+            for operand, sliced in zip(node.operands, _sliced(node), strict=True):
+                if not sliced:
+                    operands.append(shared[operand])
+                    continue
+                if operand in known:
+                    value = known[operand][rows]
+                else:
+                    uses[operand] -= 1
+                    value = live[operand] if uses[operand] else live.pop(operand)
+                operands.append(self._read(operand, value))
+            live[node] = self._apply(node, operands)
+        return live[steps[-1]]
+
+    def _read(self, node: Node, value: Array) -> Array:
+        if node in self.rounding:
+            value = to_storage(value, self.rounding[node])
+        with np.errstate(all="ignore"):
+            return np.asarray(value, np.float64)
+
+    def _apply(self, node: Node, operands: list[Array]) -> Array:
+        assert node.op is not None
+        if self.nudge and self.nudge.node is node:
+            assert isinstance(node.op, Elementwise) and node.op.edge
+            x, edge = operands[0], node.op.edge(*operands)
+            reach = self.nudge.slack * (np.abs(x) + _typical(x) + _typical(edge))
+            operands[0] = np.where(np.abs(x - edge) <= reach, edge + self.nudge.side * reach, x)
+        return np.asarray(node.op.reference(*operands, **node.attrs))
+
+
+def _number(node: Node) -> Array:
+    if isinstance(node.uniform, Field):
+        return np.array(np.float32(node.uniform.value), np.float64)
+    return np.array(node.constant if node.uniform is None else int(node.uniform), np.float64)
+
+
+def _sliced(node: Node) -> list[bool]:
+    return list(node.op.sliced_operands(node)) if node.op else []
+
+
+def _typical(values: Array) -> float:
+    return float(np.mean(np.where(np.isfinite(values), np.abs(values), 0)))
+
+
+def _stored(values: Array, dtype: DType) -> Array:
+    flat, result = values.reshape(-1), np.empty(values.size, dtype.numpy)
+    map_blocks(lambda block: np.copyto(result[block], to_storage(flat[block], dtype)), flat.size)
+    return result.reshape(values.shape)

@@ -1,0 +1,1 @@
+"""The Plan, which is buffers, dispatches and WGSL text, and what it is made for and of."""

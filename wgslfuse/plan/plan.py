@@ -1,0 +1,141 @@
+"""The Plan: buffers, dispatches and WGSL text. All that is built, run or timed is one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import Literal
+
+from wgslfuse.plan.dtypes import WORD_BYTES, DType
+from wgslfuse.plan.uniforms import Field, with_values
+from wgslfuse.symbolic.dynamic import is_dynamic, rule_for
+from wgslfuse.symbolic.rules import Rule, evaluate
+from wgslfuse.symbolic.shapes import Shape, round_up
+
+Role = Literal["input", "output", "temp", "uniform"]
+Access = Literal["read", "read_write", "uniform"]
+Extent3 = tuple[int, int, int]
+
+UNIFORM_BUFFER = "uniform.0"
+
+
+@dataclass(frozen=True)
+class Case:
+    """One spec at one size and one dtype."""
+
+    spec: str
+    size: str
+    dtype: DType
+    dims: Mapping[str, int] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"{self.spec}/{self.size}/{self.dtype}"
+
+    def to_json(self) -> dict[str, str]:
+        return {"spec": self.spec, "size": self.size, "dtype": self.dtype}
+
+
+@dataclass(frozen=True)
+class Buffer:
+    name: str
+    role: Role
+    dtype: DType
+    shape: Shape
+    shape_rule: tuple[Rule, ...] = ()
+    """If the shape varies."""
+    bytes_rule: Rule | None = None
+    fields: tuple[Field, ...] = ()
+    """Of the uniform buffer."""
+
+    @classmethod
+    def of(cls, name: str, role: Role, dtype: DType, shape: Shape) -> "Buffer":
+        """For a shape that may be dynamic."""
+        if not is_dynamic(*shape):
+            return cls(name, role, dtype, shape)
+        bytes_rule = rule_for(_padded_bytes(shape, dtype))
+        return cls(name, role, dtype, tuple(map(int, shape)), rules_for(shape), bytes_rule)
+
+    @property
+    def bytes(self) -> int:
+        return _padded_bytes(self.shape, self.dtype)
+
+    @property
+    def tensor(self) -> str:
+        """The name in the spec. An output that shares it with an input is the buffer `name.out`."""
+        return self.name.removesuffix(".out")
+
+
+@dataclass(frozen=True)
+class Binding:
+    buffer: str
+    access: Access
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    file: str
+    source: str
+    workgroups: Extent3
+    workgroup_size: Extent3
+    bindings: tuple[Binding, ...]
+    bytes_moved: int
+    workgroup_bytes: int = 0
+    entry_point: str = "main"
+    workgroups_rule: tuple[Rule, ...] = ()
+    """If the grid varies."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    case: Case
+    target: str
+    buffers: tuple[Buffer, ...]
+    dispatches: tuple[Dispatch, ...]
+    required_features: tuple[str, ...] = ()
+
+    @property
+    def bytes_moved(self) -> int:
+        return sum(dispatch.bytes_moved for dispatch in self.dispatches)
+
+    def with_role(self, role: Role) -> list[Buffer]:
+        return [buffer for buffer in self.buffers if buffer.role == role]
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        return tuple(field for buffer in self.buffers for field in buffer.fields)
+
+    def at(self, values: Mapping[str, object]) -> "Plan":
+        """The same shaders, with these values of dynamic dims and params."""
+        if not values:
+            return self
+        fields = with_values(self.fields, values)
+        dims = {**self.case.dims, **{f.name: int(f.value) for f in fields if f.is_dim}}
+
+        def resized(buffer: Buffer) -> Buffer:
+            shape = tuple(evaluate(rule, dims) for rule in buffer.shape_rule) or buffer.shape
+            return replace(buffer, shape=shape, fields=fields if buffer.fields else ())
+
+        def relaunched(dispatch: Dispatch) -> Dispatch:
+            grid = [evaluate(rule, dims) for rule in dispatch.workgroups_rule]
+            return replace(dispatch, workgroups=(grid[0], grid[1], grid[2])) if grid else dispatch
+
+        return replace(
+            self,
+            case=replace(self.case, dims=dims),
+            buffers=tuple(map(resized, self.buffers)),
+            dispatches=tuple(map(relaunched, self.dispatches)),
+        )
+
+    def at_largest(self) -> "Plan":
+        return self.at({field.name: field.largest for field in self.fields if field.is_dim})
+
+
+def uniform_buffer(fields: Sequence[Field]) -> Buffer:
+    return Buffer(UNIFORM_BUFFER, "uniform", DType.F32, (len(fields),), fields=tuple(fields))
+
+
+def rules_for(extents: Sequence[int]) -> tuple[Rule, ...]:
+    return tuple(map(rule_for, extents)) if is_dynamic(*extents) else ()
+
+
+def _padded_bytes(shape: Shape, dtype: DType) -> int:
+    return round_up(prod(shape) * dtype.itemsize, WORD_BYTES)

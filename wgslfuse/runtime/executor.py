@@ -1,0 +1,88 @@
+"""Binds a Plan to memory of its own, to be checked and timed. `launcher` is for pooled tensors."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import wgpu
+
+from wgslfuse.plan.limits import check_plan
+from wgslfuse.plan.plan import Buffer, Dispatch, Plan
+from wgslfuse.runtime.allocation import Allocation
+from wgslfuse.runtime.blocks import check_memory, create_bind_group
+from wgslfuse.runtime.device import Device
+from wgslfuse.support.arrays import Array
+
+Memory = Mapping[str, Allocation]
+"""By buffer name."""
+
+
+class BoundPlan:
+    """Dispatches that are ready to encode. Each run takes the next copy of the memory."""
+
+    def __init__(
+        self, device: Device, dispatches: Sequence[Dispatch], memory: Memory, copies: int = 1
+    ) -> None:
+        self.dispatch_count = len(dispatches)
+        self._gpu = device.gpu
+        self._runs = 0
+        self._steps = []
+        for dispatch in dispatches:
+            pipeline, _ = device.pipelines.get(dispatch)
+            bound = [memory[binding.buffer] for binding in dispatch.bindings]
+            with device.gpu.using() as handle:
+                bind_groups = [
+                    create_bind_group(handle, pipeline.layout, [a.block(copy) for a in bound])
+                    for copy in range(copies)
+                ]
+            self._steps.append((pipeline.handle, bind_groups, dispatch.workgroups))
+
+    def encode(self, compute: wgpu.GPUComputePassEncoder) -> None:
+        for pipeline, bind_groups, workgroups in self._steps:
+            compute.set_pipeline(pipeline)
+            compute.set_bind_group(0, bind_groups[self._runs % len(bind_groups)])
+            compute.dispatch_workgroups(*workgroups)
+        self._runs += 1
+
+    def run(self) -> None:
+        with self._gpu.commands() as encoder:
+            compute = encoder.begin_compute_pass()
+            self.encode(compute)
+            compute.end()
+
+
+@contextmanager
+def allocate(device: Device, copies: Mapping[Buffer, int]) -> Iterator[Memory]:
+    """Memory for so many copies of each buffer, freed at the end of the block."""
+    check_memory(device.gpu, sum(buffer.bytes * count for buffer, count in copies.items()))
+    memory = {}
+    try:
+        for buffer, count in copies.items():
+            memory[buffer.name] = Allocation(device.gpu, buffer, count)
+        yield memory
+    finally:
+        for allocation in memory.values():
+            allocation.release()
+
+
+def run_plan(
+    device: Device, plan: Plan, inputs: Mapping[str, Array], *, poison: bool = False
+) -> dict[str, Array]:
+    """The outputs by name. `inputs` must have the dtypes and shapes of the plan's buffers."""
+    check_plan(plan, device.adapter.target)
+    with allocate(device, dict.fromkeys(plan.buffers, 1)) as memory:
+        write_inputs(memory, inputs)
+        return run_in(device, plan, memory, poison=poison)
+
+
+def write_inputs(memory: Memory, inputs: Mapping[str, Array]) -> None:
+    for name, array in inputs.items():
+        memory[name].write(array)
+
+
+def run_in(device: Device, plan: Plan, memory: Memory, *, poison: bool = False) -> dict[str, Array]:
+    """The outputs by name, of one run on the inputs that `memory` holds."""
+    for buffer in plan.buffers:
+        if poison and buffer.role in ("output", "temp"):
+            memory[buffer.name].poison()
+    BoundPlan(device, plan.dispatches, memory).run()
+    return {buffer.tensor: memory[buffer.name].read() for buffer in plan.with_role("output")}
