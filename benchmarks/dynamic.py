@@ -19,7 +19,7 @@ from wgslfuse.cli.options import (
     machine_options,
     selection_options,
 )
-from wgslfuse.compiler.program import compile_graph
+from wgslfuse.compiler.pipeline import compile_graph
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.plan.plan import Case
 from wgslfuse.plan.target import Target

@@ -13,7 +13,8 @@ import onnxruntime_ep_webgpu as webgpu
 from onnx import helper, numpy_helper
 from peer import Entrant, NotComparableError
 
-from wgslfuse.graph.nodes import Graph, Input, Node, Output
+from wgslfuse.graph.graph import Graph, Input, Output
+from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.ops import call
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.support.arrays import Array
@@ -24,8 +25,8 @@ _OPSET = 21
 _RMS_NORM_OPSET = 23
 """Only where it is needed: under it, more ops have no WebGPU kernel."""
 _IR_VERSION = 11
-_LEAST_RUNS = 20
-_LEAST_SECONDS = 0.02
+_MIN_RUNS = 20
+_MIN_SECONDS = 0.02
 _TYPES = {DType.F32: onnx.TensorProto.FLOAT, DType.F16: onnx.TensorProto.FLOAT16}
 _CAPITALISED = "add sub mul div pow neg abs sqrt reciprocal exp log sin cos erf tanh sigmoid relu"
 _ONE_TO_ONE = {
@@ -180,7 +181,7 @@ class _Session:
 
     def seconds(self, runs: int) -> float:
         """By the wall clock, since the provider gives no timestamps, less one idle round trip."""
-        taken = max(runs, min(_LEAST_RUNS, int(_LEAST_SECONDS / self._seconds_a_run)))
+        taken = max(runs, min(_MIN_RUNS, int(_MIN_SECONDS / self._seconds_a_run)))
         wait = _fence()
         wait()
         started = time.perf_counter()

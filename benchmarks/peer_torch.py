@@ -8,7 +8,7 @@ import torch
 from peer import ON_THE_CPU, Entrant, NotComparableError
 from torch.nn import functional
 
-from wgslfuse.graph.nodes import Graph
+from wgslfuse.graph.graph import Graph
 from wgslfuse.graph.ops.convolution import Windows
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.support.arrays import Array

@@ -25,8 +25,8 @@ from wgslfuse.bench.check.data import generate_inputs
 from wgslfuse.bench.timing.rig import Rig
 from wgslfuse.bench.timing.sampling import Contender, race
 from wgslfuse.cli.options import Selection, adapter_option, as_json_text, selection_options
-from wgslfuse.compiler.program import compile_graph
-from wgslfuse.graph.nodes import Graph
+from wgslfuse.compiler.pipeline import compile_graph
+from wgslfuse.graph.graph import Graph
 from wgslfuse.plan.limits import check_plan
 from wgslfuse.plan.outcome import Outcome
 from wgslfuse.plan.plan import Case
@@ -41,7 +41,7 @@ AGREEMENT = 10
 """Times wgslfuse's own tolerance. Peers round after every op, and some sum in f16."""
 
 _RACE_SECONDS = 0.25
-_MOST_RUNS = 200
+_MAX_RUNS = 200
 
 
 @dataclass
@@ -130,7 +130,7 @@ class Field:
         }
         clocks = [clock for entrant in (own, *running.values()) for clock in entrant.clocks]
         self._rig.wake()
-        timings = iter(race([Contender(clock, _MOST_RUNS) for clock in clocks], _RACE_SECONDS))
+        timings = iter(race([Contender(clock, _MAX_RUNS) for clock in clocks], _RACE_SECONDS))
         ours = next(timings)
         result.median_us, result.spread = ours.median_us, ours.spread
         for name, entrant in running.items():

@@ -57,7 +57,7 @@ def test_later_calls_hit_the_cache():
 
 @pytest.mark.any_back_end
 def test_traces_are_bounded(monkeypatch):
-    monkeypatch.setattr(fused, "MOST_TRACES", 2)
+    monkeypatch.setattr(fused, "MAX_TRACES", 2)
     function, traces = counting(lambda x, y, gain: x - y)
     for gain in "abacab":
         function(X, Y, gain)
@@ -187,7 +187,7 @@ def test_what_an_earlier_tensor_left_in_the_padding_is_harmless(dtype):
 @pytest.mark.any_back_end
 @pytest.mark.parametrize(("bound", "value"), [("BYTES", 2 * X.nbytes), ("BLOCKS", 2)])
 def test_dropped_memory_is_pooled_up_to_a_bound_and_then_freed(device, monkeypatch, bound, value):
-    monkeypatch.setattr(pool, f"MOST_IDLE_{bound}", value)
+    monkeypatch.setattr(pool, f"MAX_IDLE_{bound}", value)
     device.pool.clear()
     x = to_device(X)
     tensors = [step(x) for _ in range(5)]

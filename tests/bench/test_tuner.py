@@ -13,7 +13,7 @@ from tests.helpers.harness import first_case, program_of, spec_of
 from wgslfuse.bench.timing.rig import Loaded, Rig
 from wgslfuse.bench.timing.sampling import Timing
 from wgslfuse.bench.tuner import Tuner, beats
-from wgslfuse.compiler.skeletons import KernelWriter
+from wgslfuse.compiler.passes.generate import KernelWriter
 from wgslfuse.plan.tuning import Tuning, Winner, load_tuning, save_winners
 
 SPEC = "inputs: {x: [40, 64]}\nops: [relu]\n"

@@ -21,7 +21,7 @@ from tests.helpers.harness import SPECS, first_case
 from tests.project.docs.test_shipping import PAGE, build_the_example, example
 from wgslfuse.bench.check.checking import reference_for
 from wgslfuse.bench.check.data import generate_inputs
-from wgslfuse.compiler.program import compile_graph
+from wgslfuse.compiler.pipeline import compile_graph
 from wgslfuse.plan.arrays import to_storage
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.target import SUBGROUPS, WEB

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from wgslfuse.gate.decision import RISK, is_slower
-from wgslfuse.gate.racing import MOST_PROCESSES, race_pairs
+from wgslfuse.gate.racing import MAX_PROCESSES, race_pairs
 from wgslfuse.gate.verdicts import Verdict
 
 pytestmark = pytest.mark.any_back_end
@@ -73,4 +73,4 @@ def test_the_budget_or_a_split_vote_leaves_it_inconclusive():
     assert (hurried.verdict, len(hurried.ratios)) == (Verdict.INCONCLUSIVE, 3)
     turns = count()
     [torn] = race(lambda pairs, _: [1 + next(turns) % 2])
-    assert (torn.verdict, len(torn.ratios)) == (Verdict.INCONCLUSIVE, MOST_PROCESSES)
+    assert (torn.verdict, len(torn.ratios)) == (Verdict.INCONCLUSIVE, MAX_PROCESSES)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.helpers.harness import ROOT, graph_of, spec_for, spec_of
 from wgslfuse.graph import ops as table
-from wgslfuse.graph.op import Elementwise
+from wgslfuse.graph.op_kinds import Elementwise
 from wgslfuse.graph.ops import OPS, elementwise
 from wgslfuse.graph.params import Kind
 from wgslfuse.graph.reference import evaluate

@@ -13,7 +13,7 @@ import pytest
 from wgslfuse.bench.check.accuracy import Reference
 from wgslfuse.bench.check.checking import check_program
 from wgslfuse.bench.check.data import generate_inputs
-from wgslfuse.compiler.program import compile_graph
+from wgslfuse.compiler.pipeline import compile_graph
 from wgslfuse.frontend.arguments import bind_arguments
 from wgslfuse.frontend.yaml.reader import parse_spec
 from wgslfuse.plan.dtypes import DType

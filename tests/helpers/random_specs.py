@@ -6,11 +6,11 @@ import os
 from hypothesis import strategies as st
 
 from tests.helpers.harness import graph_of, spec_of
-from wgslfuse.symbolic.dynamic import is_dynamic, least, most
+from wgslfuse.symbolic.dynamic import is_dynamic, lower_bound, upper_bound
 
 EXAMPLES = int(os.environ.get("WGSLFUSE_TEST_EXAMPLES", "40"))
 EXTENTS = [1, 2, 3, 4, 8, 12, 16, 33, 64, 255, 257, 4097]
-MOST_ELEMENTS = 150_000
+MAX_ELEMENTS = 150_000
 
 # Smooth and well conditioned, so that any error past the tolerance is a fault and not rounding.
 UNARY = ["tanh({})", "sigmoid({})", "gelu({})", "sin({})", "-{}", "{} * 0.5 + 1", "abs({})"]
@@ -22,7 +22,7 @@ REDUCTIONS = ["mean(abs({}), {})", "max({}, {})", "min({}, {})", "logsumexp({}, 
 def shapes(draw):
     shape = []
     for _ in range(draw(st.integers(1, 4))):
-        fitting = [extent for extent in EXTENTS if extent * math.prod(shape) <= MOST_ELEMENTS]
+        fitting = [extent for extent in EXTENTS if extent * math.prod(shape) <= MAX_ELEMENTS]
         shape.append(draw(st.sampled_from(fitting)))
     return draw(st.permutations(shape))
 
@@ -97,7 +97,9 @@ class Drawing:
         return f"matvec(abs({matrix}), sigmoid({name})) / ({shape[-1]})"
 
     def matmul(self, name, shape):
-        extent = self.pick(e for e in EXTENTS if e * most(math.prod(shape)) <= 8 * MOST_ELEMENTS)
+        extent = self.pick(
+            e for e in EXTENTS if e * upper_bound(math.prod(shape)) <= 8 * MAX_ELEMENTS
+        )
         if self.pick([True, False]):
             batch = [self.pick([n, 1]) for n in shape[self.pick([0, 1, 9]) : -2]]
             other = self.new_input([*batch, shape[-1], extent])
@@ -106,7 +108,7 @@ class Drawing:
         return f"abs({self.new_input([extent, depth])}) @ sigmoid({name}) / ({depth})"
 
     def linear(self, name, shape):
-        out = self.pick(e for e in EXTENTS if e * most(math.prod(shape)) <= 8 * MOST_ELEMENTS)
+        out = self.pick(e for e in EXTENTS if e * upper_bound(math.prod(shape)) <= 8 * MAX_ELEMENTS)
         weight, bias = self.new_input([out, shape[-1]]), self.new_input([out])
         return f"linear(abs({name}), abs({weight}), abs({bias})) / ({shape[-1]})"
 
@@ -134,7 +136,7 @@ class Drawing:
     def slice(self, name, shape):
         def part(extent):
             if is_dynamic(extent):
-                return self.pick([":", ":", "::2", 0, -1, f"{least(extent) - 1}:"])
+                return self.pick([":", ":", "::2", 0, -1, f"{lower_bound(extent) - 1}:"])
             start = self.pick([0, 1, extent // 2]) % extent
             return self.pick(
                 [":", f"{start}:", f"{start}::{self.pick([2, 3])}", f":{start + 1}", start]
@@ -157,7 +159,7 @@ class Drawing:
         name = self.pick([list(self.shapes)[-1]] * 4 + list(self.shapes))
         shape = self.shapes[name]
         kinds = [self.unary, self.with_an_input, self.with_a_value]
-        if 0 < len(shape) < 6 and most(math.prod(shape)) <= MOST_ELEMENTS:
+        if 0 < len(shape) < 6 and upper_bound(math.prod(shape)) <= MAX_ELEMENTS:
             kinds += [self.reduction, self.statistic, self.row_op] * 2
             kinds += [self.matmul, self.linear] + [self.conv2d] * (not is_dynamic(*shape[-3:]))
             kinds += [self.matvec, self.permute, self.reshape, self.slice, self.concat]

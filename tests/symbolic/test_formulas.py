@@ -9,7 +9,15 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from wgslfuse.plan.uniforms import Field
-from wgslfuse.symbolic.dynamic import Dynamic, common_factor, least, maximum, most, rule_for, u32
+from wgslfuse.symbolic.dynamic import (
+    Dynamic,
+    common_factor,
+    lower_bound,
+    maximum,
+    rule_for,
+    u32,
+    upper_bound,
+)
 from wgslfuse.symbolic.index import Index, Var
 from wgslfuse.symbolic.rules import evaluate
 
@@ -33,7 +41,7 @@ def formulas(draw, depth=3):
         return extent, np.array([point.get(str(extent), extent) for point in POINTS])
     (a, values), (b, others) = draw(formulas(depth - 1)), draw(formulas(depth - 1))
     op = draw(st.sampled_from(["add", "sub", "mul", "floordiv", "mod", "max"]))
-    if op == "max" or least(b) < 1 or (op == "sub" and least(a - b) < 0):
+    if op == "max" or lower_bound(b) < 1 or (op == "sub" and lower_bound(a - b) < 0):
         return maximum(a, b), np.maximum(values, others)
     return getattr(operator, op)(a, b), getattr(operator, op)(values, others)
 
@@ -42,10 +50,10 @@ def formulas(draw, depth=3):
 @given(formulas(), formulas(2))
 def test_a_formula_keeps_its_value_and_its_bounds(drawn, other):
     extent, values = drawn
-    assert least(extent) <= values.min() <= values.max() <= most(extent)
+    assert lower_bound(extent) <= values.min() <= values.max() <= upper_bound(extent)
     assert [evaluate(rule_for(extent), point) for point in POINTS] == list(values)
     assert [in_wgsl(u32(extent), **point) for point in POINTS] == list(values)
-    if least(other[0]) > 0:
+    if lower_bound(other[0]) > 0:
         factors = [evaluate(rule_for(common_factor(extent, other[0])), point) for point in POINTS]
         assert not (values % factors).any() and not (other[1] % factors).any()
 
@@ -53,7 +61,7 @@ def test_a_formula_keeps_its_value_and_its_bounds(drawn, other):
 @settings(max_examples=150)
 @given(formulas(1), formulas(1), formulas(2), st.booleans())
 def test_dividing_a_position_is_right_in_u32(rows, cols, by, backwards):
-    assume(all(least(extent) > 0 for extent, _ in (rows, cols, by)))
+    assume(all(lower_bound(extent) > 0 for extent, _ in (rows, cols, by)))
     row, col = Var("row", rows[0]).index, Var("col", cols[0]).index
     position = (Index((), rows[0] - 1) - row if backwards else row) * cols[0] + col
     texts = str(position // by[0]), str(position % by[0])

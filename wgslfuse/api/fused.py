@@ -8,7 +8,7 @@ from types import MethodType
 from typing import Any, overload
 
 from wgslfuse.api.placement import TuningChoice, choose_device, target_for, tuning_file
-from wgslfuse.compiler.program import compile_graph
+from wgslfuse.compiler.pipeline import compile_graph
 from wgslfuse.frontend.host_arrays import parse_dtype, stored
 from wgslfuse.frontend.tracing.export import to_yaml
 from wgslfuse.frontend.tracing.recorder import current_recorder
@@ -23,7 +23,7 @@ from wgslfuse.runtime.tensor import Tensor, upload
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import InputError
 
-MOST_TRACES = 128
+MAX_TRACES = 128
 
 _POSITIONAL = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
 
@@ -64,7 +64,7 @@ class Fused:
         self._choice = device, adapter
         self._device: Device | None = None
         self._tuning = tuning
-        self._compiled: Lru[Hashable, _Compiled] = Lru(MOST_TRACES)
+        self._compiled: Lru[Hashable, _Compiled] = Lru(MAX_TRACES)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         values = self._bind(args, kwargs)

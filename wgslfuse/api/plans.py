@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from wgslfuse.api.placement import target_for
-from wgslfuse.compiler.program import compile_graph
+from wgslfuse.compiler.pipeline import compile_graph
 from wgslfuse.frontend.yaml.scope import identifier
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.plan.dtypes import DType
@@ -15,11 +15,11 @@ from wgslfuse.plan.plan import Case, Plan
 from wgslfuse.runtime.device import Device
 from wgslfuse.runtime.lru import Lru
 from wgslfuse.support.arrays import Array
-from wgslfuse.symbolic.shapes import Shape
+from wgslfuse.symbolic.shapes import Shape, nominal_shape
 
-MOST_PLANS = 256
+MAX_PLANS = 256
 
-_plans: Lru[Hashable, Plan] = Lru(MOST_PLANS)
+_plans: Lru[Hashable, Plan] = Lru(MAX_PLANS)
 
 
 def plan_for(spec: Spec, case: Case, device: Device, tuning: Path | None, fused: bool) -> Plan:
@@ -35,7 +35,7 @@ def plan_for(spec: Spec, case: Case, device: Device, tuning: Path | None, fused:
 
 def stand_in(shape: Shape, dtype: DType) -> Array:
     """An array with no memory, for where only a shape and a dtype choose the plan."""
-    return np.broadcast_to(np.zeros((), dtype.numpy), tuple(map(int, shape)))
+    return np.broadcast_to(np.zeros((), dtype.numpy), nominal_shape(shape))
 
 
 def _version(file: Path | None) -> Hashable:

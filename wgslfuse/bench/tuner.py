@@ -9,8 +9,8 @@ from wgslfuse.bench.check.accuracy import Reference
 from wgslfuse.bench.check.checking import prepare, reference_for
 from wgslfuse.bench.timing.rig import Loaded, Rig
 from wgslfuse.bench.timing.sampling import Timing
+from wgslfuse.compiler.passes.generate import Kernel
 from wgslfuse.compiler.program import Program
-from wgslfuse.compiler.skeletons import Variant
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.plan.outcome import Outcome
 from wgslfuse.plan.plan import Case
@@ -19,14 +19,14 @@ from wgslfuse.plan.tuning import Tuning, Winner
 from wgslfuse.runtime.executor import run_in
 from wgslfuse.support.errors import CompileError, LimitError
 
-LEAST_GAIN = 0.02
+MIN_GAIN = 0.02
 CONFIRMATIONS = 2
 """Races that a candidate must win in a row. Among many, one will be lucky once."""
 
 
 def beats(challenger: Timing, holder: Timing) -> bool:
     gain = 1 - challenger.median_us / holder.median_us
-    return gain > max(LEAST_GAIN, challenger.spread + holder.spread)
+    return gain > max(MIN_GAIN, challenger.spread + holder.spread)
 
 
 @dataclass
@@ -109,7 +109,7 @@ class Tuner:
             search.figures.untried += len(queue)
             if not queue:
                 self._searched.add(writer.key)
-            verdict = search.verdict(position, f"{result.case}, {writer.file}")
+            verdict = search.verdict(position)
             if verdict and not (stored and stored.code == verdict.code):
                 self._winners[writer.key] = result.verdicts[writer.key] = verdict
             elif stored and not verdict:
@@ -138,12 +138,12 @@ class _Search:
         outputs = run_in(self._rig.device, program.plan, self._loaded.memory, poison=True)
         return "; ".join(str(d) for d in self._reference.compare(outputs) if d.is_wrong) or None
 
-    def reinstate(self, position: int, kernel: Variant, speedup: float) -> None:
+    def reinstate(self, position: int, kernel: Kernel, speedup: float) -> None:
         """A stored winner stays until it is beaten, so that a noisy day cannot lose it."""
         if program := self._checked(position, kernel):
             self.best, self._speedups[position] = program, speedup
 
-    def challenge(self, position: int, kernel: Variant) -> None:
+    def challenge(self, position: int, kernel: Kernel) -> None:
         self._seen.add((position, self.best.kernels[position].code))
         if (position, kernel.code) in self._seen:
             return
@@ -157,10 +157,11 @@ class _Search:
         self.best = challenger
         self._speedups[position] = self._speedups.get(position, 1) * old.median_us / new.median_us
 
-    def verdict(self, position: int, where: str) -> Winner | None:
+    def verdict(self, position: int) -> Winner | None:
         kernel = self.best.kernels[position]
         if not self._changed(position, kernel):
             return None
+        where = f"{self._default.case}, {self._file(position)}"
         return Winner(
             where, asdict(kernel.settings), kernel.code, round(self._speedups[position], 3)
         )
@@ -171,10 +172,10 @@ class _Search:
         self.figures.before_us, self.figures.after_us = timings[0].median_us, timings[-1].median_us
         for position, kernel in enumerate(self.best.kernels):
             if changed := self._changed(position, kernel):
-                self.figures.changes[kernel.dispatch.file] = changed
+                self.figures.changes[self._file(position)] = changed
         return self.figures
 
-    def _checked(self, position: int, kernel: Variant) -> Program | None:
+    def _checked(self, position: int, kernel: Kernel) -> Program | None:
         """The best plan with `kernel` in it, if that is right."""
         self._seen.add((position, kernel.code))
         program = self.best.with_kernel(position, kernel)
@@ -184,12 +185,15 @@ class _Search:
             fault = error.message
         if fault:
             changed = self._changed(position, kernel)
-            self.figures.rejected.append(f"{kernel.dispatch.file} with {changed}: {fault}")
+            self.figures.rejected.append(f"{self._file(position)} with {changed}: {fault}")
         return None if fault else program
+
+    def _file(self, position: int) -> str:
+        return self._default.plan.dispatches[position].file
 
     def _race(self, *programs: Program) -> list[Timing]:
         return self._rig.race([self._loaded.bind(program.plan) for program in programs])
 
-    def _changed(self, position: int, kernel: Variant) -> dict[str, int]:
+    def _changed(self, position: int, kernel: Kernel) -> dict[str, int]:
         default = asdict(self._default.kernels[position].settings)
         return {name: v for name, v in asdict(kernel.settings).items() if v != default[name]}

@@ -14,10 +14,10 @@ from wgslfuse.builder.folder import (
     stale_files,
     write_plan,
 )
-from wgslfuse.compiler.program import compile_graph
+from wgslfuse.compiler.pipeline import compile_graph
 from wgslfuse.frontend.yaml.shaders import HandwrittenShader
 from wgslfuse.frontend.yaml.spec import Spec
-from wgslfuse.graph.nodes import Graph
+from wgslfuse.graph.graph import Graph
 from wgslfuse.handwritten.planning import plan_handwritten
 from wgslfuse.plan.limits import check_plan
 from wgslfuse.plan.outcome import Outcome
@@ -63,7 +63,7 @@ class Builder:
             plan = compile_graph(graph, case, self.target, fused=self.fused).plan
             if self.target.name != WEB.name:  # A web build is the same on every machine.
                 check_plan(plan, self.target)
-            built.kernels = [self._compile(dispatch) for dispatch in plan.dispatches]
+            built.kernels = [self._compile(dispatch) for dispatch in plan.shaders.values()]
             folder = case_folder(self.out, plan)
             with nullcontext() if self.check_only else owning(folder):
                 self._write(built, folder, plan)

@@ -20,7 +20,7 @@ from wgslfuse.symbolic.index import MAX_ELEMENTS
 
 _NPY_SIGNATURE = b"\x93NUM"
 _NPZ_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
-_MOST_HEADER_BYTES = 10_000
+_MAX_HEADER_BYTES = 10_000
 
 # NumPy reads a header as a Python literal, and a zip file may be encrypted or oddly compressed.
 _BAD_HEADER = (ValueError, TypeError, SyntaxError, TokenError, OverflowError, IndexError)
@@ -98,7 +98,7 @@ def _read_archive(stream: IO[bytes], wanted: str) -> dict[str, Array]:
 def _read_array(stream: IO[bytes], size: int) -> Array:
     """Checks the header first, since NumPy sets aside whatever memory it asks for."""
     stream.seek(0)
-    head = io.BytesIO(stream.read(_MOST_HEADER_BYTES))
+    head = io.BytesIO(stream.read(_MAX_HEADER_BYTES))
     if np.lib.format.read_magic(head) == (1, 0):
         shape, _, dtype = np.lib.format.read_array_header_1_0(head)
     else:

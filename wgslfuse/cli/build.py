@@ -99,7 +99,7 @@ def explain(
 ) -> None:
     """Show which ops share a kernel, why each cut was made, and the bytes moved."""
     from wgslfuse.compiler import explanation
-    from wgslfuse.compiler.program import compile_graph
+    from wgslfuse.compiler.pipeline import compile_graph
     from wgslfuse.report.builds import print_explanation
     from wgslfuse.report.style import make_console, print_reasons
 

@@ -67,7 +67,7 @@ def run(
 ) -> None:
     """Run a spec on your own data."""
     from wgslfuse.cli.array_files import read_inputs, write_outputs
-    from wgslfuse.compiler.program import compile_graph
+    from wgslfuse.compiler.pipeline import compile_graph
     from wgslfuse.frontend.arguments import bind_arguments
     from wgslfuse.frontend.yaml.reader import load_spec
     from wgslfuse.runtime.executor import run_plan

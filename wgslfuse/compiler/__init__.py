@@ -1,1 +1,1 @@
-"""From a Graph and a Target to a Plan: fusion, then WGSL."""
+"""From a Graph and a Target to a Plan. Start at `pipeline.py`."""

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
-from wgslfuse.compiler.groups import Group, Tensor
+from wgslfuse.compiler.ir.fusion import Fusion
+from wgslfuse.compiler.ir.groups import Group, Tensor
+from wgslfuse.compiler.passes.generate import Kernel
 from wgslfuse.compiler.program import Program
-from wgslfuse.compiler.skeletons import Variant
+from wgslfuse.plan.plan import Dispatch
 from wgslfuse.symbolic.shapes import show_shape
 
 
@@ -26,12 +28,13 @@ class KernelExplanation:
 
 
 def explain(program: Program) -> list[KernelExplanation]:
-    parts = zip(program.fusion.groups, program.kernels, strict=True)
-    return [_explain_kernel(program, *part) for part in parts]
+    parts = zip(program.fusion.groups, program.kernels, program.plan.dispatches, strict=True)
+    return [_explain_kernel(program.fusion, *part) for part in parts]
 
 
-def _explain_kernel(program: Program, group: Group, kernel: Variant) -> KernelExplanation:
-    fusion, dispatch = program.fusion, kernel.dispatch
+def _explain_kernel(
+    fusion: Fusion, group: Group, kernel: Kernel, dispatch: Dispatch
+) -> KernelExplanation:
     buffers = {t: b.buffer for t, b in zip(group.tensors, dispatch.bindings, strict=False)}
 
     def describe(tensor: Tensor) -> str:
@@ -47,10 +50,10 @@ def _explain_kernel(program: Program, group: Group, kernel: Variant) -> KernelEx
         writes=list(map(describe, group.stores)),
         bytes=dispatch.bytes_moved,
         cuts=[
-            f"{fusion.label(tensor.node) or buffers[tensor]}: {fusion.cuts[tensor.node]}"
+            f"{fusion.labels.get(tensor.node) or buffers[tensor]}: {fusion.cuts[tensor.node].text}"
             for tensor in group.stores
-            if fusion.homes.get(tensor.node) is tensor
+            if fusion.stored.get(tensor.node) is tensor
         ],
-        apart=group.apart,
+        apart=group.apart.text if group.apart else None,
         wgsl=dispatch.source,
     )

@@ -9,7 +9,7 @@ from wgslfuse.frontend.dims import infer_dims
 from wgslfuse.frontend.host_arrays import as_numbers, stored
 from wgslfuse.frontend.yaml.scope import identifier
 from wgslfuse.frontend.yaml.spec import Spec
-from wgslfuse.graph.nodes import Graph
+from wgslfuse.graph.graph import Graph
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.plan import Case
 from wgslfuse.plan.uniforms import with_values

@@ -8,12 +8,14 @@ from wgslfuse.frontend.yaml.scope import Scope, identifier
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.frontend.yaml.syntax import Expression
 from wgslfuse.support.errors import InputError, suggest
-from wgslfuse.symbolic.shapes import Shape, show_shape
+from wgslfuse.symbolic.shapes import StaticShape, show_shape
 
 _SEARCHED = range(1, 1 << 31)
 
 
-def infer_dims(spec: Spec, shapes: Mapping[str, Shape], given: Mapping[str, int]) -> dict[str, int]:
+def infer_dims(
+    spec: Spec, shapes: Mapping[str, StaticShape], given: Mapping[str, int]
+) -> dict[str, int]:
     """Dims from the arrays, then from `given`, then from the spec's first size."""
     dims = {identifier(name): value for name, value in next(iter(spec.sizes.values())).items()}
     given = {identifier(name): value for name, value in given.items()}
@@ -47,7 +49,7 @@ def infer_dims(spec: Spec, shapes: Mapping[str, Shape], given: Mapping[str, int]
     return dims
 
 
-def _equations(spec: Spec, shapes: Mapping[str, Shape]) -> list[tuple[Expression, int]]:
+def _equations(spec: Spec, shapes: Mapping[str, StaticShape]) -> list[tuple[Expression, int]]:
     equations: list[tuple[Expression, int]] = []
     for item in spec.inputs:
         name, shape = item.name.text, shapes[item.name.text]

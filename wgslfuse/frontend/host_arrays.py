@@ -5,12 +5,12 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wgslfuse.graph.op import MAX_RANK
+from wgslfuse.graph.shape_rules import MAX_RANK
 from wgslfuse.plan.arrays import DeviceArray, to_storage
-from wgslfuse.plan.dtypes import F16_MAX, F32_MAX, DType
+from wgslfuse.plan.dtypes import DType
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import InputError
-from wgslfuse.symbolic.shapes import Shape, show_shape
+from wgslfuse.symbolic.shapes import StaticShape, show_shape
 
 
 def as_numbers(what: str, values: ArrayLike) -> Array:
@@ -23,7 +23,7 @@ def as_numbers(what: str, values: ArrayLike) -> Array:
     return array
 
 
-def check_shape(what: str, shape: Shape) -> None:
+def check_shape(what: str, shape: StaticShape) -> None:
     if min(shape, default=1) < 1:
         raise InputError(f"{what} is empty: its shape is {show_shape(shape)}")
     if len(shape) > MAX_RANK:
@@ -47,7 +47,8 @@ def storage_for(array: Array | DeviceArray, wanted: DType | None = None) -> DTyp
 def stored(what: str, array: Array, dtype: DType) -> Array:
     result = to_storage(array, dtype)
     if not np.can_cast(array.dtype, dtype.numpy):
-        largest, outcome = (F16_MAX, "±65504") if dtype is DType.F16 else (F32_MAX, "±inf")
+        largest = dtype.storage.largest
+        outcome = f"±{largest:g}" if dtype.storage.saturates else "±inf"
         beyond = (array > largest) | (array < -largest)
         if count := np.count_nonzero(beyond & np.isfinite(array)):
             message = f"{what}: {count:,} values do not fit {dtype}, and become {outcome}"

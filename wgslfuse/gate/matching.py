@@ -10,7 +10,7 @@ from wgslfuse.runtime.adapters import Adapter
 from wgslfuse.support.errors import LimitError
 from wgslfuse.symbolic.shapes import show_shape
 
-MOST_MORE_BYTES = 0.05
+MAX_MORE_BYTES = 0.05
 
 
 def judge_untimed(
@@ -77,6 +77,6 @@ def _describe(buffer: Buffer) -> str:
 def _growth(old: Plan, new: Plan) -> str | None:
     if len(new.dispatches) > len(old.dispatches):
         return f"{len(new.dispatches)} dispatches, up from {len(old.dispatches)}"
-    if new.bytes_moved > old.bytes_moved * (1 + MOST_MORE_BYTES):
+    if new.bytes_moved > old.bytes_moved * (1 + MAX_MORE_BYTES):
         return f"moves {new.bytes_moved:,} bytes, up from {old.bytes_moved:,}"
     return None

@@ -14,7 +14,7 @@ from wgslfuse.gate.protocol import ANSWER_MARK, Answer, Job, Pair
 from wgslfuse.gate.verdicts import Finding, Verdict
 from wgslfuse.support.errors import printable
 
-MOST_PROCESSES = 40
+MAX_PROCESSES = 40
 """A change that lies on the threshold is never decided."""
 
 WORKER = [sys.executable, "-P", "-m", "wgslfuse.gate.worker"]
@@ -36,7 +36,7 @@ def race_pairs(
         undecided = [
             (pair, finding)
             for pair, finding in zip(pairs, findings, strict=True)
-            if finding.verdict is Verdict.INCONCLUSIVE and len(finding.ratios) < MOST_PROCESSES
+            if finding.verdict is Verdict.INCONCLUSIVE and len(finding.ratios) < MAX_PROCESSES
         ]
         if not undecided:
             break
@@ -45,7 +45,7 @@ def race_pairs(
             _record(finding, answer, threshold, len(pairs))
     for finding in findings:
         if finding.verdict is Verdict.INCONCLUSIVE:
-            is_torn = len(finding.ratios) == MOST_PROCESSES
+            is_torn = len(finding.ratios) == MAX_PROCESSES
             finding.reason = "processes disagree" if is_torn else "the budget ended first"
     return findings
 

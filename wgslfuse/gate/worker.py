@@ -11,7 +11,7 @@ from wgslfuse.bench.timing.rig import Loaded, Rig
 from wgslfuse.bench.timing.sampling import Rules, Timing
 from wgslfuse.gate.protocol import ANSWER_MARK, Answer, Job, Pair
 from wgslfuse.gate.verdicts import Verdict
-from wgslfuse.graph.nodes import Input, Node
+from wgslfuse.graph.graph import Input
 from wgslfuse.runtime.device import open_device
 from wgslfuse.support.errors import CompileError, LimitError, WgslfuseError
 
@@ -37,7 +37,7 @@ def observe(rig: Rig, pair: Pair) -> Answer:
     plans = random.sample([pair.old, pair.new], 2)
     buffers = {buffer.name: buffer for plan in plans for buffer in plan.with_role("input")}
     inputs = generate(
-        [Input(n, Node(b.shape), b.dtype, pair.ranges.get(n)) for n, b in buffers.items()]
+        [Input.of(n, b.shape, b.dtype, pair.ranges.get(n)) for n, b in buffers.items()]
     )
     with rig.load(plans, inputs) as loaded:
         timings = rig.race(list(map(Loaded.bind, loaded, plans)), _PAIRED)

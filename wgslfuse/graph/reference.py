@@ -10,12 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wgslfuse.graph.nodes import Graph, Node, in_order
-from wgslfuse.graph.op import Elementwise
+from wgslfuse.graph.graph import Graph
+from wgslfuse.graph.nodes import Node, in_order
+from wgslfuse.graph.op_kinds import Elementwise
 from wgslfuse.plan.arrays import to_storage
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.uniforms import Field
 from wgslfuse.support.arrays import BLOCK, Array, map_blocks
+from wgslfuse.symbolic.dynamic import nominal
+from wgslfuse.symbolic.shapes import nominal_shape
 
 Rounding = Mapping[Node, DType]
 """The values that a plan stores and reads back, and in what dtype."""
@@ -63,14 +66,14 @@ class _Evaluator:
         steps = [node for node in in_order([root], known) if node not in known]
         uses = [use for node in steps for use in zip(node.operands, _sliced(node), strict=True)]
         shared = {o: self._read(o, known[o]) for o, sliced in uses if not sliced}
-        result = np.empty(root.shape)
+        result = np.empty(nominal_shape(root.shape))
 
         def fill(rows: slice) -> None:
             result[rows if any(_sliced(root)) else ...] = self._slice(steps, known, shared, rows)
 
-        count = int(root.shape[0]) if any(_sliced(root)) else 1
-        widest = max(root.size, *(operand.size if sliced else 0 for operand, sliced in uses))
-        map_blocks(fill, count, max(1, BLOCK * count // int(widest)))
+        count = len(result) if any(_sliced(root)) else 1
+        widest = max(result.size, *(nominal(o.size) if sliced else 0 for o, sliced in uses))
+        map_blocks(fill, count, max(1, BLOCK * count // widest))
         return result
 
     def _slice(
@@ -117,7 +120,7 @@ class _Evaluator:
 def _number(node: Node) -> Array:
     if isinstance(node.uniform, Field):
         return np.array(np.float32(node.uniform.value), np.float64)
-    return np.array(node.constant if node.uniform is None else int(node.uniform), np.float64)
+    return np.array(node.constant if node.uniform is None else nominal(node.uniform), np.float64)
 
 
 def _sliced(node: Node) -> list[bool]:

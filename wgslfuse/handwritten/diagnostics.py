@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
-from wgslfuse.compiler.preprocessor import TracedLine
+from wgslfuse.compiler.wgsl.preprocessor import TracedLine
 from wgslfuse.support.errors import CompileError, Location, printable
 
 _TAB_STOP = 4

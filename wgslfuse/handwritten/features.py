@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterable
 
 from wgslfuse.handwritten.declarations import Module
-from wgslfuse.plan.source import ENABLE_SUBGROUPS
+from wgslfuse.plan.source import ENABLE_F16, ENABLE_SUBGROUPS
 from wgslfuse.plan.target import SHADER_F16, SUBGROUPS, WEB, Target
 from wgslfuse.support.errors import LimitError
 
@@ -39,7 +39,7 @@ def missing_directives(module: Module, features: Container[str], target: Target)
     """So that one text serves both dtypes, and both wgpu and browsers."""
     directives = []
     if SHADER_F16 in features and "f16" not in module.enabled:
-        directives.append("enable f16;")
+        directives.append(ENABLE_F16)
     if SUBGROUPS in features and SUBGROUPS not in module.enabled and target.name == WEB.name:
         directives.append(ENABLE_SUBGROUPS)
     return directives

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from wgslfuse.compiler.buffers import assign_buffers
-from wgslfuse.compiler.preprocessor import TracedLine, trace
+from wgslfuse.compiler.passes.allocate import allocate_buffers
+from wgslfuse.compiler.wgsl.preprocessor import TracedLine, trace
 from wgslfuse.frontend.yaml.shaders import HandwrittenShader
-from wgslfuse.graph.nodes import Graph
+from wgslfuse.graph.graph import Graph
 from wgslfuse.handwritten.declarations import Module
 from wgslfuse.handwritten.diagnostics import in_users_terms
 from wgslfuse.handwritten.features import (
@@ -63,7 +63,7 @@ def plan_handwritten(
 
     buffers = {
         buffer.name: _at_this_size(buffer)
-        for buffer in assign_buffers(graph, ())[0]
+        for buffer in allocate_buffers(graph, ())[0]
         if buffer.role != "uniform" or buffer.name in shader.bindings
     }
     bound = [buffers[name] for name in shader.bindings]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from wgslfuse.compiler.preprocessor import TracedLine
+from wgslfuse.compiler.wgsl.preprocessor import TracedLine
 from wgslfuse.plan.source import code_spans
 from wgslfuse.support.errors import CompileError, Location
 

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from wgslfuse.plan.dtypes import F16_MAX, DType
+from wgslfuse.plan.dtypes import DType
 from wgslfuse.support.arrays import Array
-from wgslfuse.symbolic.shapes import Shape
+from wgslfuse.symbolic.shapes import StaticShape
 
 
 def to_storage(values: Array, dtype: DType) -> Array:
-    """`values` as a kernel would store them: finite values beyond f16's range saturate."""
+    """`values` as a kernel would store them: rounded, and saturated if the dtype is."""
     if values.dtype == dtype.numpy:
         return values
-    if dtype is DType.F16:
+    if dtype.storage.saturates:
+        largest = dtype.storage.largest
         values = values.astype(np.float32) if values.dtype.kind != "f" else values
-        values = np.where(np.isinf(values), values, np.clip(values, -F16_MAX, F16_MAX))
+        values = np.where(np.isinf(values), values, np.clip(values, -largest, largest))
     with np.errstate(over="ignore"):
         return values.astype(dtype.numpy)
 
@@ -24,7 +25,7 @@ class DeviceArray:
     __slots__ = ()
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> StaticShape:
         raise NotImplementedError
 
     @property

@@ -1,4 +1,4 @@
-"""The Plan: buffers, dispatches and WGSL text. All that is built, run or timed is one."""
+"""A Plan is buffers, and dispatches of WGSL text. Whatever is built, run or timed is a Plan."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,9 +7,9 @@ from typing import Literal
 
 from wgslfuse.plan.dtypes import WORD_BYTES, DType
 from wgslfuse.plan.uniforms import Field, with_values
-from wgslfuse.symbolic.dynamic import is_dynamic, rule_for
+from wgslfuse.symbolic.dynamic import Extent, is_dynamic, nominal, rule_for
 from wgslfuse.symbolic.rules import Rule, evaluate
-from wgslfuse.symbolic.shapes import Shape, round_up
+from wgslfuse.symbolic.shapes import Shape, StaticShape, nominal_shape, round_up
 
 Role = Literal["input", "output", "temp", "uniform"]
 Access = Literal["read", "read_write", "uniform"]
@@ -39,7 +39,7 @@ class Buffer:
     name: str
     role: Role
     dtype: DType
-    shape: Shape
+    shape: StaticShape
     shape_rule: tuple[Rule, ...] = ()
     """If the shape varies."""
     bytes_rule: Rule | None = None
@@ -50,13 +50,13 @@ class Buffer:
     def of(cls, name: str, role: Role, dtype: DType, shape: Shape) -> "Buffer":
         """For a shape that may be dynamic."""
         if not is_dynamic(*shape):
-            return cls(name, role, dtype, shape)
+            return cls(name, role, dtype, nominal_shape(shape))
         bytes_rule = rule_for(_padded_bytes(shape, dtype))
-        return cls(name, role, dtype, tuple(map(int, shape)), rules_for(shape), bytes_rule)
+        return cls(name, role, dtype, nominal_shape(shape), rules_for(shape), bytes_rule)
 
     @property
     def bytes(self) -> int:
-        return _padded_bytes(self.shape, self.dtype)
+        return nominal(_padded_bytes(self.shape, self.dtype))
 
     @property
     def tensor(self) -> str:
@@ -96,6 +96,14 @@ class Plan:
     def bytes_moved(self) -> int:
         return sum(dispatch.bytes_moved for dispatch in self.dispatches)
 
+    @property
+    def shaders(self) -> dict[str, Dispatch]:
+        """Each file, and the first dispatch that runs it."""
+        first: dict[str, Dispatch] = {}
+        for dispatch in self.dispatches:
+            first.setdefault(dispatch.file, dispatch)
+        return first
+
     def with_role(self, role: Role) -> list[Buffer]:
         return [buffer for buffer in self.buffers if buffer.role == role]
 
@@ -133,9 +141,9 @@ def uniform_buffer(fields: Sequence[Field]) -> Buffer:
     return Buffer(UNIFORM_BUFFER, "uniform", DType.F32, (len(fields),), fields=tuple(fields))
 
 
-def rules_for(extents: Sequence[int]) -> tuple[Rule, ...]:
+def rules_for(extents: Sequence[Extent]) -> tuple[Rule, ...]:
     return tuple(map(rule_for, extents)) if is_dynamic(*extents) else ()
 
 
-def _padded_bytes(shape: Shape, dtype: DType) -> int:
-    return round_up(prod(shape) * dtype.itemsize, WORD_BYTES)
+def _padded_bytes(shape: Shape, dtype: DType) -> Extent:
+    return round_up(dtype.bytes_for(prod(shape)), WORD_BYTES)

@@ -1,9 +1,11 @@
-"""The little that wgslfuse needs to know of WGSL's syntax."""
+"""WGSL source as text: its directives, its comments, and a hash that leaves comments out."""
 
 import hashlib
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
+ENABLE_F16 = "enable f16;"
 ENABLE_SUBGROUPS = "enable subgroups;"
 
 _LINE_BREAKS = "\n\v\f\r\x85\u2028\u2029"
@@ -11,6 +13,7 @@ _COMMENT_START = re.compile(f"//[^{_LINE_BREAKS}]*|/\\*")
 _BLOCK_MARK = re.compile(r"/\*|\*/")
 
 
+@lru_cache(maxsize=512)
 def code_key(source: str) -> str:
     """A hash of the code alone. Users' names appear only in comments, so they do not count."""
     return hashlib.sha256(" ".join(strip_comments(source).split()).encode()).hexdigest()

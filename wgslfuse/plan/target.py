@@ -54,6 +54,11 @@ class Target:
         return "packed" if self.packs_f16 else SHADER_F16
 
     @property
+    def max_threads(self) -> int:
+        """Of a workgroup along one axis."""
+        return min(self.limits[Limit.INVOCATIONS], self.limits[Limit.WORKGROUP_X])
+
+    @property
     def max_bindings(self) -> int:
         return min(self.limits[Limit.STORAGE_BUFFERS], self.limits[Limit.BINDINGS])
 

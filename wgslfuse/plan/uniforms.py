@@ -8,6 +8,7 @@ from numbers import Integral, Real
 
 from wgslfuse.plan.dtypes import F32_MAX
 from wgslfuse.support.errors import InputError, suggest
+from wgslfuse.symbolic.dynamic import Dim
 
 FIELD_BYTES = 4
 MAX_FIELDS = 1000
@@ -30,14 +31,14 @@ class Field:
         return "u32" if self.is_dim else "f32"
 
     @property
-    def member(self) -> str:
-        """Its name in WGSL: by position, so that no user's name can clash with the language."""
-        return f"{'dim' if self.is_dim else 'param'}{self.slot}"
+    def dim(self) -> Dim:
+        assert self.largest is not None
+        return Dim(self.name, self.slot, int(self.value), self.largest)
 
     @property
-    def wgsl(self) -> str:
-        """How a kernel reads it: a dim through `dim.wgsl`, and a param directly."""
-        return f"{self.member}()" if self.is_dim else f"uniforms.{self.member}"
+    def member(self) -> str:
+        """Its name in WGSL."""
+        return self.dim.member if self.is_dim else f"param{self.slot}"
 
     def set_to(self, value: object) -> "Field":
         if self.largest is not None:

@@ -12,7 +12,7 @@ Points = Sequence[tuple[float, float, str]]
 _WIDTH, _HEIGHT = 340, 170
 _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 28, 10, 24
 _COLOURS = 6
-_LEAST_SPAN = 1.5
+_MIN_SPAN = 1.5
 """Of the time axis, as a ratio, so that noise does not fill a chart."""
 
 
@@ -31,7 +31,7 @@ def bars(values: Mapping[str, float], form: str) -> str:
 def lines(title: str, curves: Mapping[str, Points], ticks: Mapping[float, str]) -> str:
     """Times on a logarithmic axis."""
     logs = [math.log(time) for points in curves.values() for _, time, _ in points]
-    span = max(max(logs) - min(logs), math.log(_LEAST_SPAN))
+    span = max(max(logs) - min(logs), math.log(_MIN_SPAN))
     lowest = (max(logs) + min(logs) - span) / 2
 
     def x(place: float) -> float:

@@ -20,7 +20,7 @@ _OFF_SWITCHES = {
     "Mesa": ("MESA_SHADER_CACHE_DISABLE", "true"),
     "NVIDIA": ("__GL_SHADER_DISK_CACHE", "0"),
 }
-_LEAST_FREE_BYTES = 8 << 20
+_MIN_FREE_BYTES = 8 << 20
 """Mesa maps a sparse index file, and so dies of a bus error if the disk is full."""
 
 
@@ -63,7 +63,7 @@ def _has_room(folder: Path) -> bool:
     """Makes it, if it can."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        return shutil.disk_usage(folder).free >= _LEAST_FREE_BYTES
+        return shutil.disk_usage(folder).free >= _MIN_FREE_BYTES
     except OSError:
         return False
 

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 import wgpu
 
@@ -38,12 +37,10 @@ _EMPTY = Dispatch(
 PipelineKey = tuple[str, str, tuple[Access, ...]]
 """The code's hash, the entry point, and each binding's access."""
 
-_code_key = lru_cache(DEFAULT_CAPACITY)(code_key)
-
 
 def pipeline_key(dispatch: Dispatch) -> PipelineKey:
     accesses = tuple(binding.access for binding in dispatch.bindings)
-    return _code_key(dispatch.source), dispatch.entry_point, accesses
+    return code_key(dispatch.source), dispatch.entry_point, accesses
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ import wgpu
 from wgslfuse.runtime.blocks import Block, create_bind_group, create_buffer
 from wgslfuse.runtime.gpu import Gpu
 
-MOST_IDLE_BYTES = 512 << 20
-MOST_IDLE_BLOCKS = 256
-MOST_BIND_GROUPS = 2048
+MAX_IDLE_BYTES = 512 << 20
+MAX_IDLE_BLOCKS = 256
+MAX_BIND_GROUPS = 2048
 
 _USAGE = "STORAGE|UNIFORM|COPY_SRC|COPY_DST"
 
@@ -66,7 +66,7 @@ class Pool:
         with self._lock:
             if (group := self._bind_groups.get(key)) is None:
                 group = self._bind_groups[key] = create_bind_group(device, layout, blocks)
-                if len(self._bind_groups) > MOST_BIND_GROUPS:
+                if len(self._bind_groups) > MAX_BIND_GROUPS:
                     self._bind_groups.popitem(last=False)
             self._bind_groups.move_to_end(key)
             return group
@@ -84,13 +84,13 @@ class Pool:
         while self._returned:
             block = self._returned.popleft()
             self._lent.discard(block)
-            if block.is_shared or block.size > MOST_IDLE_BYTES:
+            if block.is_shared or block.size > MAX_IDLE_BYTES:
                 self._unbind(block)
                 continue
             self._idle[block] = None
             self._idle_by_size.setdefault(block.size, []).append(block)
             self.idle_bytes += block.size
-            while self.idle_bytes > MOST_IDLE_BYTES or len(self._idle) > MOST_IDLE_BLOCKS:
+            while self.idle_bytes > MAX_IDLE_BYTES or len(self._idle) > MAX_IDLE_BLOCKS:
                 self._unbind(self._remove_idle(next(iter(self._idle)).size, 0))
 
     def _remove_idle(self, size: int, position: int) -> Block:

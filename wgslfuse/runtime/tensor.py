@@ -16,7 +16,7 @@ from wgslfuse.runtime.device import Device, adopt_device
 from wgslfuse.runtime.transfers import read_array, write_array
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import InputError, LimitError
-from wgslfuse.symbolic.shapes import Shape, show_shape
+from wgslfuse.symbolic.shapes import StaticShape, show_shape
 
 
 class Tensor(DeviceArray):
@@ -28,14 +28,14 @@ class Tensor(DeviceArray):
 
     __slots__ = ("__weakref__", "_block", "_dtype", "_home", "_shape")
 
-    def __init__(self, home: Device, block: Block, shape: Shape, dtype: DType) -> None:
+    def __init__(self, home: Device, block: Block, shape: StaticShape, dtype: DType) -> None:
         self._home = home
         self._block = block
         self._shape = shape
         self._dtype = dtype
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> StaticShape:
         return self._shape
 
     @property
@@ -116,7 +116,7 @@ def upload(device: Device, array: Array, dtype: DType) -> Tensor:
     return tensor
 
 
-def wrap(buffer: object, shape: Shape, dtype: DType, offset: int) -> Tensor:
+def wrap(buffer: object, shape: StaticShape, dtype: DType, offset: int) -> Tensor:
     """A caller's buffer, checked here because wgpu aborts on some of these faults."""
     if not isinstance(buffer, wgpu.GPUBuffer):
         raise InputError(f"expected a wgpu.GPUBuffer, not {type(buffer).__name__}")
@@ -138,7 +138,7 @@ def wrap(buffer: object, shape: Shape, dtype: DType, offset: int) -> Tensor:
     return Tensor(device, Block(buffer, offset, size, is_shared=True), shape, dtype)
 
 
-def _bytes(device: Device, shape: Shape, dtype: DType) -> int:
+def _bytes(device: Device, shape: StaticShape, dtype: DType) -> int:
     size = Buffer("tensor", "input", dtype, shape).bytes
     for limit in (Limit.BINDING_SIZE, Limit.BUFFER_SIZE):
         if size > (most := device.adapter.target.limits[limit]):

@@ -10,7 +10,7 @@ from wgslfuse.plan.dtypes import DType
 from wgslfuse.runtime.gpu import Gpu
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.host_memory import check_host_memory
-from wgslfuse.symbolic.shapes import Shape, round_up
+from wgslfuse.symbolic.shapes import StaticShape, round_up
 
 PIECE_BYTES = 32 << 20
 """Transfers go in pieces, so that staging never doubles a large tensor."""
@@ -33,7 +33,9 @@ def write_array(gpu: Gpu, buffer: wgpu.GPUBuffer, offsets: Sequence[int], array:
                 gpu.wait()
 
 
-def read_array(gpu: Gpu, buffer: wgpu.GPUBuffer, offset: int, shape: Shape, dtype: DType) -> Array:
+def read_array(
+    gpu: Gpu, buffer: wgpu.GPUBuffer, offset: int, shape: StaticShape, dtype: DType
+) -> Array:
     size = round_up(prod(shape) * dtype.itemsize, _ALIGNMENT)
     check_host_memory(size, "reading the result")
     data = np.empty(size, np.uint8)

@@ -1,8 +1,9 @@
 """The schema of a spec. It knows the keys and the ops; shapes and expressions are the reader's."""
 
-from wgslfuse.graph.op import MAX_RANK, Op
+from wgslfuse.graph.nodes import Op
 from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.params import REQUIRED, Kind, Param
+from wgslfuse.graph.shape_rules import MAX_RANK
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.schema.parts import (
     AMOUNT,

@@ -14,7 +14,7 @@ T = TypeVar("T")
 BLOCK = 1 << 17
 """Elements handled at a time: few enough that NumPy's temporaries stay in cache."""
 
-_MOST_THREADS = 8
+_MAX_THREADS = 8
 
 
 def map_blocks(work: Callable[[slice], T], count: int, step: int = BLOCK) -> list[T]:
@@ -26,5 +26,5 @@ def map_blocks(work: Callable[[slice], T], count: int, step: int = BLOCK) -> lis
 
     if count <= step:
         return [quietly(0)]
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
         return list(pool.map(quietly, range(0, count, step)))

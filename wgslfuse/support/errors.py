@@ -7,9 +7,9 @@ from dataclasses import dataclass
 _EXCERPT_WIDTH = 88
 _JOINERS = "\u200c\u200d"  # Emoji and Persian words hold them.
 _LONGEST_MESSAGE = 400
-_MOST_CHOICES_LISTED = 12
+_MAX_CHOICES_LISTED = 12
 # difflib takes quadratic time for each choice.
-_MOST_CHOICES_COMPARED = 1000
+_MAX_CHOICES_COMPARED = 1000
 _LONGEST_WORD_COMPARED = 100
 
 
@@ -81,10 +81,10 @@ class LimitError(WgslfuseError):
 def suggest(word: str, choices: Iterable[str]) -> str | None:
     """A "did you mean" for `word`, or the choices themselves if they are few and none is close."""
     by_lowercase = {choice.lower(): choice for choice in choices}
-    rivals = list(by_lowercase)[-_MOST_CHOICES_COMPARED:] * (len(word) <= _LONGEST_WORD_COMPARED)
+    rivals = list(by_lowercase)[-_MAX_CHOICES_COMPARED:] * (len(word) <= _LONGEST_WORD_COMPARED)
     if close := difflib.get_close_matches(word.lower(), rivals, n=1):
         return f"did you mean '{by_lowercase[close[0]]}'?"
-    if 0 < len(by_lowercase) <= _MOST_CHOICES_LISTED:
+    if 0 < len(by_lowercase) <= _MAX_CHOICES_LISTED:
         return f"expected one of: {', '.join(by_lowercase.values())}"
     return None
 

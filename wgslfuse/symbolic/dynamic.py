@@ -1,12 +1,11 @@
 """Extents that are set at run time, and what can be proved of them.
 
-A `Dynamic` is an `int` that keeps its formula, so shapes and strides are worked out by the same
-code whether or not they are known.
+An `Extent` is an `int`, or a `Dynamic`: a formula in the dynamic dims. Arithmetic, `==` and
+`always_le` go by the formula. They hold for every value that the dims may take, so `n % 4 == 0` is
+a proof.
 
-- Arithmetic, `==` and `always_le` go by the formula. They hold for every value that the dims may
-  take, so `n % 4 == 0` is a proof.
-- `<`, `min`, `max`, `range` and `int` see the value at the size that is being built. That is right
-  for choosing what is fastest, and never for what a kernel must get right.
+A `Dynamic` has no `<`, and is no `int`. `nominal` gives its value at the size that is being built,
+which is right for choosing what is fastest, and never for what a kernel must get right.
 """
 
 from __future__ import annotations
@@ -15,10 +14,9 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import product
 
-from wgslfuse.plan.uniforms import Field
 from wgslfuse.support.errors import LimitError
 from wgslfuse.symbolic.rules import OPERATIONS, Operation, Rule, as_text, chained
 
@@ -29,81 +27,90 @@ _MAX_WEIGHT = 8192
 _TERM_WEIGHT = 4
 _DIVISION_WEIGHT = 16
 
+memoized = lru_cache(maxsize=1 << 14)
+"""A model's layers ask for the same few results many thousands of times."""
+
+
+@dataclass(frozen=True)
+class Dim:
+    """A dynamic dim, which lies between 1 and `largest`."""
+
+    name: str
+    slot: int
+    nominal: int
+    largest: int
+
+    @property
+    def member(self) -> str:
+        """Its name in WGSL: by position, so that no user's name can clash with the language."""
+        return f"dim{self.slot}"
+
+    @property
+    def extent(self) -> Extent:
+        return _total([((self,), 1)])
+
 
 @dataclass(frozen=True)
 class _Unsolved:
     """A `div`, `mod`, `min` or `max` that is no polynomial."""
 
     op: str
-    a: int
-    b: int
+    a: Extent
+    b: Extent
 
 
-_Factor = Field | _Unsolved
+_Factor = Dim | _Unsolved
 _Monomial = tuple[_Factor, ...]
 _Term = tuple[_Monomial, int]
 
 
-class Dynamic(int):
+class Dynamic:
     """A polynomial in dims, with its terms of highest degree first."""
 
-    terms: tuple[_Term, ...]
-    weight: int
+    def __init__(self, terms: tuple[_Term, ...], nominal: int, weight: int) -> None:
+        self.terms = terms
+        self.nominal = nominal
+        self.weight = weight
+        self._hash = hash(terms)
 
-    @staticmethod
-    def of(dim: Field) -> int:
-        return _total([((dim,), 1)])
+    def __add__(self, other: Extent) -> Extent:
+        return _add(self, other)
 
-    def __add__(self, other: int) -> int:
-        return _total(self.terms + _terms(other)) if isinstance(other, int) else NotImplemented
+    def __radd__(self, other: int) -> Extent:
+        return _add(self, other)
 
-    def __mul__(self, other: int) -> int:
-        if not isinstance(other, int):
-            return NotImplemented
-        check_weight(len(self.terms) * len(_terms(other)))
-        return _total((a + b, m * n) for (a, m), (b, n) in product(self.terms, _terms(other)))
+    def __mul__(self, other: Extent) -> Extent:
+        return _multiply(self, other)
 
-    __radd__ = __add__
-    __rmul__ = __mul__
+    def __rmul__(self, other: int) -> Extent:
+        return _multiply(self, other)
 
-    def __neg__(self) -> int:
+    def __neg__(self) -> Extent:
         return self * -1
 
-    def __sub__(self, other: int) -> int:
+    def __sub__(self, other: Extent) -> Extent:
         return self + -other
 
-    def __rsub__(self, other: int) -> int:
+    def __rsub__(self, other: int) -> Extent:
         return -self + other
 
-    def __divmod__(self, other: int) -> tuple[int, int]:
-        return _divide(self, other)
-
-    def __rdivmod__(self, other: int) -> tuple[int, int]:
-        return _divide(other, self)
-
-    def __floordiv__(self, other: int) -> int:
+    def __floordiv__(self, other: Extent) -> Extent:
         return _divide(self, other)[0]
 
-    def __rfloordiv__(self, other: int) -> int:
+    def __rfloordiv__(self, other: int) -> Extent:
         return _divide(other, self)[0]
 
-    def __mod__(self, other: int) -> int:
+    def __mod__(self, other: Extent) -> Extent:
         return _divide(self, other)[1]
 
-    def __rmod__(self, other: int) -> int:
+    def __rmod__(self, other: int) -> Extent:
         return _divide(other, self)[1]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Dynamic) and self.terms == other.terms
 
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
     def __hash__(self) -> int:
-        return hash(self.terms)
-
-    def __bool__(self) -> bool:
-        return True
+        return self._hash
 
     def __str__(self) -> str:
         return as_text(rule_for(self))
@@ -112,7 +119,11 @@ class Dynamic(int):
         return str(self)
 
     def __repr__(self) -> str:
-        return as_text(rule_for(self, lambda dim: f"{dim.member}({dim.value} of {dim.largest})"))
+        return self._without_names
+
+    @cached_property
+    def _without_names(self) -> str:
+        return as_text(rule_for(self, lambda dim: f"{dim.member}({dim.nominal} of {dim.largest})"))
 
     @cached_property
     def bounds(self) -> tuple[int, int]:
@@ -121,45 +132,54 @@ class Dynamic(int):
         for monomial, scale in self.terms:
             for picks in product((False, True), repeat=len(monomial)):
                 pairs = list(zip(monomial, picks, strict=True))
-                least = math.prod(_range(factor)[0] for factor, excess in pairs if not excess)
-                expanded[tuple(factor for factor, excess in pairs if excess)] += scale * least
+                base = math.prod(_range(factor)[0] for factor, excess in pairs if not excess)
+                expanded[tuple(factor for factor, excess in pairs if excess)] += scale * base
         low = high = expanded.pop((), 0)
         for monomial, scale in expanded.items():
-            reach = scale * math.prod(most - least for least, most in map(_range, monomial))
+            reach = scale * math.prod(last - first for first, last in map(_range, monomial))
             low, high = low + min(reach, 0), high + max(reach, 0)
         return low, high
 
 
-def is_dynamic(*extents: int) -> bool:
-    return Dynamic in map(type, extents)
+Extent = int | Dynamic
 
 
-def least(extent: int) -> int:
+def is_dynamic(*values: object) -> bool:
+    return Dynamic in map(type, values)
+
+
+def nominal(extent: Extent) -> int:
+    """Its value at the size that is being built."""
+    return extent.nominal if isinstance(extent, Dynamic) else extent
+
+
+def lower_bound(extent: Extent) -> int:
     return extent.bounds[0] if isinstance(extent, Dynamic) else extent
 
 
-def most(extent: int) -> int:
+def upper_bound(extent: Extent) -> int:
     return extent.bounds[1] if isinstance(extent, Dynamic) else extent
 
 
-def always_le(a: int, b: int) -> bool:
-    return least(b - a) >= 0
+def always_le(a: Extent, b: Extent) -> bool:
+    return lower_bound(b - a) >= 0
 
 
-def minimum(a: int, b: int) -> int:
+def minimum(a: Extent, b: Extent) -> Extent:
     return a if always_le(a, b) else b if always_le(b, a) else _unsolved("min", a, b)
 
 
-def maximum(a: int, b: int) -> int:
+def maximum(a: Extent, b: Extent) -> Extent:
     return b if always_le(a, b) else a if always_le(b, a) else _unsolved("max", a, b)
 
 
-def common_factor(a: int, b: int) -> int:
+@memoized
+def common_factor(a: Extent, b: Extent) -> Extent:
     """One that always divides both: the greatest, unless both are sums."""
-    if not is_dynamic(a, b):
+    if not (isinstance(a, Dynamic) or isinstance(b, Dynamic)):
         return math.gcd(a, b)
     for candidate, other in ((a, b), (b, a)):
-        if least(candidate) > 0 and other % candidate == 0:
+        if lower_bound(candidate) > 0 and other % candidate == 0:
             return candidate
     terms = _terms(a) + _terms(b)
     shared = reduce(Counter.__and__, (Counter(monomial) for monomial, _ in terms))
@@ -167,9 +187,11 @@ def common_factor(a: int, b: int) -> int:
     return _total([(factors, math.gcd(*(scale for _, scale in terms)))])
 
 
-def long_division(a: int, b: int) -> tuple[int, int]:
+@memoized
+def long_division(a: Extent, b: Extent) -> tuple[Extent, Extent]:
     """`(whole, rest)` with `a == whole * b + rest`: `divmod`, as far as the formulas divide."""
-    whole, rest = 0, a
+    whole: Extent = 0
+    rest = a
     while is_dynamic(rest, b) and (step := _leading_quotient(rest, b)):
         whole, rest = whole + step, rest - step * b
     if not is_dynamic(rest, b):
@@ -177,23 +199,21 @@ def long_division(a: int, b: int) -> tuple[int, int]:
     return (whole - 1, rest + b) if _is_remainder(rest + b, b) else (whole, rest)
 
 
-def u32(extent: int) -> str:
-    """Its WGSL."""
-    if not isinstance(extent, Dynamic):
-        return f"{extent}u"
-    return as_text(rule_for(extent, lambda dim: dim.wgsl), suffix="u", division="/")
+@memoized
+def as_u32(extent: Extent, bracketed: bool = False) -> str:
+    """Its WGSL. If `bracketed`, it can stand beside any operator."""
+    rule = (
+        rule_for(extent, lambda dim: f"{dim.member}()") if is_dynamic(extent) else nominal(extent)
+    )
+    text = as_text(rule, suffix="u", division="/")
+    return f"({text})" if bracketed and isinstance(rule, Operation) else text
 
 
-def u32_operand(extent: int) -> str:
-    """Its WGSL, fit to stand beside any operator."""
-    return f"({text})" if " " in (text := u32(extent)) else text
-
-
-def rule_for(extent: int, name: Callable[[Field], str] = lambda dim: dim.name) -> Rule:
+def rule_for(extent: Extent, name: Callable[[Dim], str] = lambda dim: dim.name) -> Rule:
     """With shared factors taken out of sums."""
 
     def of_factor(factor: _Factor) -> Rule:
-        if isinstance(factor, Field):
+        if isinstance(factor, Dim):
             return name(factor)
         return Operation(factor.op, (rule_for(factor.a, name), rule_for(factor.b, name)))
 
@@ -210,24 +230,51 @@ def rule_for(extent: int, name: Callable[[Field], str] = lambda dim: dim.name) -
     return chained("sub", [chained("add", added or [0]), *taken])
 
 
-def _terms(extent: int) -> tuple[_Term, ...]:
+def check_weight(weight: int, limit: int = _MAX_WEIGHT) -> None:
+    if weight > limit:
+        raise LimitError(
+            "a formula in dynamic dims is too large once it is multiplied out",
+            hint="make fewer of the dims in it dynamic",
+        )
+
+
+def _terms(extent: Extent) -> tuple[_Term, ...]:
     return extent.terms if isinstance(extent, Dynamic) else (((), extent),)
 
 
-def _total(terms: Iterable[_Term]) -> int:
+@memoized
+def _add(a: Dynamic, b: Extent) -> Extent:
+    return _total(a.terms + _terms(b))
+
+
+@memoized
+def _multiply(a: Dynamic, b: Extent) -> Extent:
+    check_weight(len(a.terms) * len(_terms(b)))
+    return _total((x + y, m * n) for (x, m), (y, n) in product(a.terms, _terms(b)))
+
+
+@memoized
+def _divide(a: Extent, b: Extent) -> tuple[Extent, Extent]:
+    whole, rest = long_division(a, b)
+    if _is_remainder(rest, b):
+        return whole, rest
+    if lower_bound(rest) < 0:  # As a u32, it would wrap.
+        whole, rest = 0, a
+    return whole + _unsolved("div", rest, b), _unsolved("mod", rest, b)
+
+
+def _total(terms: Iterable[_Term]) -> Extent:
     scales: dict[_Monomial, int] = defaultdict(int)
     for monomial, scale in terms:
         scales[tuple(sorted(monomial, key=repr)) if len(monomial) > 1 else monomial] += scale
     kept = [(monomial, scale) for monomial, scale in scales.items() if scale]
     check_weight(weight := sum(map(_weight, kept)))
-    value = sum(scale * math.prod(map(_value, monomial)) for monomial, scale in kept)
+    value = sum(scale * math.prod(map(_nominal, monomial)) for monomial, scale in kept)
     if not any(monomial for monomial, _ in kept):
         return value
     if len(kept) > 1:
         kept.sort(key=lambda term: (-len(term[0]), list(map(repr, term[0]))))
-    total = Dynamic(value)
-    total.terms, total.weight = tuple(kept), weight
-    return total
+    return Dynamic(tuple(kept), value, weight)
 
 
 def _weight(term: _Term) -> int:
@@ -241,55 +288,37 @@ def _weight(term: _Term) -> int:
     return weight
 
 
-def check_weight(weight: int, limit: int = _MAX_WEIGHT) -> None:
-    if weight > limit:
-        raise LimitError(
-            "a formula in dynamic dims is too large once it is multiplied out",
-            hint="make fewer of the dims in it dynamic",
-        )
-
-
-def _unsolved(op: str, a: int, b: int) -> int:
+def _unsolved(op: str, a: Extent, b: Extent) -> Extent:
     low, high = _range(factor := _Unsolved(op, a, b))
     return low if low == high else _total([((factor,), 1)])
 
 
-def _value(factor: _Factor) -> int:
-    if isinstance(factor, Field):
-        return int(factor.value)
-    return OPERATIONS[factor.op](int(factor.a), int(factor.b))
+def _nominal(factor: _Factor) -> int:
+    if isinstance(factor, Dim):
+        return factor.nominal
+    return OPERATIONS[factor.op](nominal(factor.a), nominal(factor.b))
 
 
 def _range(factor: _Factor) -> tuple[int, int]:
-    if isinstance(factor, Field):
-        assert factor.largest is not None
+    if isinstance(factor, Dim):
         return 1, factor.largest
     if factor.op == "mod":
-        return 0, most(factor.b) - 1
+        return 0, upper_bound(factor.b) - 1
     # A divisor is at least 1, even where its bounds cannot show that.
     floor = 1 if factor.op == "div" else -math.inf
     ends = [
         OPERATIONS[factor.op](a, int(max(b, floor)))
-        for a in (least(factor.a), most(factor.a))
-        for b in (least(factor.b), most(factor.b))
+        for a in (lower_bound(factor.a), upper_bound(factor.a))
+        for b in (lower_bound(factor.b), upper_bound(factor.b))
     ]
     return min(ends), max(ends)
 
 
-def _divide(a: int, b: int) -> tuple[int, int]:
-    whole, rest = long_division(a, b)
-    if _is_remainder(rest, b):
-        return whole, rest
-    if least(rest) < 0:  # As a u32, it would wrap.
-        whole, rest = 0, a
-    return whole + _unsolved("div", rest, b), _unsolved("mod", rest, b)
+def _is_remainder(rest: Extent, divisor: Extent) -> bool:
+    return lower_bound(rest) >= 0 and always_le(rest + 1, divisor)
 
 
-def _is_remainder(rest: int, divisor: int) -> bool:
-    return least(rest) >= 0 and always_le(rest + 1, divisor)
-
-
-def _leading_quotient(a: int, b: int) -> int:
+def _leading_quotient(a: Extent, b: Extent) -> Extent:
     """The first term of `a` that the leading term of `b` divides, divided by it. Else 0."""
     leading, leading_scale = _terms(b)[0]
     for monomial, scale in _terms(a):

@@ -1,16 +1,26 @@
 """Shapes, and the integer arithmetic that goes with them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
+from typing import TypeVar
 
-Shape = tuple[int, ...]
+from wgslfuse.symbolic.dynamic import Extent, nominal
+
+Shape = tuple[Extent, ...]
+StaticShape = tuple[int, ...]
+
+_Count = TypeVar("_Count", int, Extent)
 
 
-def ceil_div(count: int, step: int) -> int:
+def nominal_shape(shape: Iterable[Extent]) -> StaticShape:
+    return tuple(map(nominal, shape))
+
+
+def ceil_div(count: _Count, step: _Count) -> _Count:
     return (count + step - 1) // step
 
 
-def round_up(count: int, step: int) -> int:
+def round_up(count: _Count, step: _Count) -> _Count:
     return ceil_div(count, step) * step
 
 
@@ -18,11 +28,11 @@ def power_of_two(at_least: int) -> int:
     return 1 << (max(at_least, 1) - 1).bit_length()
 
 
-def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
+def row_major_strides(shape: Sequence[Extent]) -> Shape:
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-def broadcast_strides(shape: Sequence[int], rank: int) -> list[int]:
+def broadcast_strides(shape: Sequence[Extent], rank: int) -> list[Extent]:
     """Row-major strides along `rank` axes, with 0 where `shape` broadcasts."""
     padded = (1,) * (rank - len(shape)) + tuple(shape)
     strides = zip(padded, row_major_strides(padded), strict=True)

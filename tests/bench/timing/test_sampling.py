@@ -9,7 +9,7 @@ import pytest
 from tests.helpers.harness import plan_of, spec_of
 from wgslfuse.bench.timing import sampling
 from wgslfuse.bench.timing.pacer import Pacer
-from wgslfuse.bench.timing.rig import MOST_COPIES, rotation_copies
+from wgslfuse.bench.timing.rig import MAX_COPIES, rotation_copies
 from wgslfuse.bench.timing.sampling import Contender, Timing, race
 from wgslfuse.runtime.executor import BoundPlan, allocate
 from wgslfuse.runtime.timing import Timer, best_timer
@@ -64,7 +64,7 @@ def test_the_pacer_loads_the_gpu_only_after_a_pause():
     assert len(ticks) == 7
 
 
-@pytest.mark.parametrize(("elements", "copies"), [(1 << 25, 1), (1 << 23, 4), (8, MOST_COPIES)])
+@pytest.mark.parametrize(("elements", "copies"), [(1 << 25, 1), (1 << 23, 4), (8, MAX_COPIES)])
 def test_hardware_rotates_what_would_fit_in_cache(device, elements, copies):
     buffers = plan_of(spec_of({"x": [elements]}, "relu")).buffers
     assert rotation_copies(buffers, replace(device.adapter, type="DiscreteGPU")) == copies

@@ -1,6 +1,6 @@
 import pytest
 
-from wgslfuse.compiler.preprocessor import preprocess
+from wgslfuse.compiler.wgsl.preprocessor import preprocess
 from wgslfuse.plan.source import strip_comments
 from wgslfuse.support.errors import CompileError
 

@@ -13,13 +13,13 @@ import pytest
 import wgslfuse
 from tests.helpers.harness import SPECS, first_case, plan_of, spec_for
 from wgslfuse import TraceError, ops
-from wgslfuse.compiler.program import compile_graph
+from wgslfuse.compiler.pipeline import compile_graph
 from wgslfuse.frontend.tracing.functions import op_function
 from wgslfuse.frontend.tracing.stub import STUB, stub_text
 from wgslfuse.frontend.tracing.trace import trace
 from wgslfuse.frontend.tracing.trees import Arguments
 from wgslfuse.frontend.yaml.reader import parse_spec
-from wgslfuse.graph.op import Elementwise
+from wgslfuse.graph.op_kinds import Elementwise
 from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.params import REQUIRED, Kind
 from wgslfuse.plan.plan import Case

@@ -25,7 +25,7 @@ from tests.helpers.fuzz_inputs import (
     SPEC_FILES,
     expression_specs,
 )
-from wgslfuse.compiler.preprocessor import trace
+from wgslfuse.compiler.wgsl.preprocessor import trace
 from wgslfuse.frontend.yaml.reader import load_spec, parse_spec
 from wgslfuse.support.errors import CompileError, SpecError
 
@@ -33,7 +33,7 @@ pytestmark = pytest.mark.any_back_end
 
 MINUTES = float(os.environ.get("WGSLFUSE_FUZZ_MINUTES", 0))
 EXAMPLES_A_ROUND = 100
-MOST_SECONDS = 2
+MAX_SECONDS = 2
 PACKAGE = wgslfuse.__path__[0]
 
 
@@ -80,7 +80,7 @@ def long_run(inputs, attempt):
 
     def record(data):
         try:
-            signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
+            signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)
             attempt(data)
         except (Exception, TooSlow) as error:
             frames = traceback.extract_tb(error.__traceback__)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import wgslfuse
-from wgslfuse.compiler.preprocessor import trace
+from wgslfuse.compiler.wgsl.preprocessor import trace
 from wgslfuse.frontend.yaml.reader import parse_spec
 from wgslfuse.plan.source import strip_comments
 from wgslfuse.support.errors import CompileError

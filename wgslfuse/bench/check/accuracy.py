@@ -7,20 +7,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wgslfuse.bench.check.footprint import float64_bytes, reference_bytes
-from wgslfuse.graph.nodes import Graph, Node
-from wgslfuse.graph.op import Elementwise
+from wgslfuse.graph.graph import Graph
+from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.op_kinds import Elementwise
 from wgslfuse.graph.reference import Nudge, Rounding, evaluate
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.support.arrays import Array, map_blocks
 from wgslfuse.support.errors import LimitError, WgslfuseError
 from wgslfuse.support.host_memory import check_host_memory
 
-TOLERANCES = {DType.F32: 1e-4, DType.F16: 1e-2}
-
 _EDGE_SLACK = {DType.F32: 2e-6, DType.F16: 2e-3}
 """How near to a step's edge, relatively, a value may fall either way: a few roundings."""
 
-_F16_SMALLEST_STEP = 2.0**-24
+_SMALLEST_STEPS = {np.dtype(dtype.numpy): dtype.storage.smallest_step for dtype in DType}
 _COPIES_FOR_EDGES = 8
 """Of each output, in float64, while `_either_way` works."""
 
@@ -63,7 +62,7 @@ class Reference:
     ) -> None:
         self._graph, self._inputs, self._rounding = graph, inputs, rounding
         self._tolerances = {
-            o.name: max(TOLERANCES[dtype], TOLERANCES[o.dtype]) if tolerance is None else tolerance
+            o.name: default_tolerance(dtype, o.dtype) if tolerance is None else tolerance
             for o in graph.outputs
         }
         self._expected = _evaluate(graph, inputs, rounding)
@@ -102,6 +101,10 @@ class Reference:
         ]
 
 
+def default_tolerance(*dtypes: DType) -> float:
+    return max(dtype.storage.tolerance for dtype in dtypes)
+
+
 def _evaluate(graph: Graph, inputs: Mapping[str, Array], rounding: Rounding) -> dict[str, Array]:
     check_host_memory(reference_bytes(graph), "the reference")
     return evaluate(graph, inputs, rounding)
@@ -113,7 +116,7 @@ def max_error(actual: Array, expected: Array, bounds: tuple[Array, Array] | None
     With `bounds`, the distance is taken to that interval instead.
     """
     # Among f16's subnormals one step is a large share of the value, and still a right rounding.
-    forgiven = _F16_SMALLEST_STEP if expected.dtype == DType.F16.numpy else 0.0
+    forgiven = _SMALLEST_STEPS.get(expected.dtype, 0.0)
     flat = [array.reshape(-1) for array in (actual, expected, *(bounds or ()))]
     rms = _rms(flat[1])
 

@@ -8,10 +8,11 @@ from wgslfuse.bench.check.accuracy import Deviation, Reference
 from wgslfuse.bench.check.data import generate_inputs
 from wgslfuse.bench.check.footprint import reference_bytes, stored_bytes
 from wgslfuse.bench.results import CaseResult, PlanResult, ShaderResult
-from wgslfuse.compiler.program import Program, compile_graph
+from wgslfuse.compiler.pipeline import compile_graph
+from wgslfuse.compiler.program import Program
 from wgslfuse.frontend.yaml.shaders import HandwrittenShader
 from wgslfuse.frontend.yaml.spec import Spec
-from wgslfuse.graph.nodes import Graph
+from wgslfuse.graph.graph import Graph
 from wgslfuse.handwritten.features import check_features
 from wgslfuse.handwritten.planning import plan_handwritten
 from wgslfuse.plan.limits import check_plan

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from wgslfuse.bench.check.footprint import stored_bytes
-from wgslfuse.graph.nodes import Graph, Input
+from wgslfuse.graph.graph import Graph, Input
 from wgslfuse.plan.arrays import to_storage
 from wgslfuse.support.arrays import Array, map_blocks
 from wgslfuse.support.host_memory import check_host_memory
+from wgslfuse.symbolic.dynamic import nominal
+from wgslfuse.symbolic.shapes import nominal_shape
 
 
 def generate_inputs(graph: Graph, seed: int = 0) -> dict[str, Array]:
@@ -21,7 +23,7 @@ def generate(inputs: Sequence[Input], seed: int = 0) -> dict[str, Array]:
 
 
 def _generate(item: Input, seed: tuple[int, ...]) -> Array:
-    data = np.empty(item.node.size, item.dtype.numpy)
+    data = np.empty(nominal(item.node.size), item.dtype.numpy)
 
     def fill(block: slice) -> None:
         # A generator for each block, so that the data does not depend on the number of threads.
@@ -34,4 +36,4 @@ def _generate(item: Input, seed: tuple[int, ...]) -> Array:
         data[block] = to_storage(values, item.dtype)
 
     map_blocks(fill, data.size)
-    return data.reshape(item.node.shape)
+    return data.reshape(nominal_shape(item.node.shape))

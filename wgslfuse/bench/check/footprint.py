@@ -4,7 +4,9 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from wgslfuse.graph.nodes import Graph, Input, Node, Output
+from wgslfuse.graph.graph import Graph, Input, Output
+from wgslfuse.graph.nodes import Node
+from wgslfuse.symbolic.dynamic import nominal
 
 _FLOAT64_BYTES = 8
 _COPIES_IN_AN_OP = 5
@@ -13,11 +15,11 @@ _COPIES_IN_AN_ELEMENTWISE_OP = 12
 
 
 def stored_bytes(tensors: Iterable[Input | Output]) -> int:
-    return sum(int(tensor.node.size) * tensor.dtype.itemsize for tensor in tensors)
+    return sum(nominal(tensor.node.size) * tensor.dtype.itemsize for tensor in tensors)
 
 
 def float64_bytes(nodes: Iterable[Node]) -> int:
-    return sum(int(node.size) for node in nodes) * _FLOAT64_BYTES
+    return sum(nominal(node.size) for node in nodes) * _FLOAT64_BYTES
 
 
 def reference_bytes(graph: Graph) -> int:
@@ -39,7 +41,7 @@ def _most_work(nodes: Sequence[Node]) -> int:
             sliced = set(node.operands) - set(_unsliced_operands(node))
             largest = max(map(_in_slices, [node, *sliced]))
         else:
-            largest = max(int(value.size) for value in (node, *node.operands))
+            largest = max(nominal(value.size) for value in (node, *node.operands))
         is_elementwise = node.op is not None and node.op.family == "elementwise"
         copies = _COPIES_IN_AN_ELEMENTWISE_OP if is_elementwise else _COPIES_IN_AN_OP
         most = max(most, live + copies * largest)
@@ -51,8 +53,8 @@ def _most_work(nodes: Sequence[Node]) -> int:
 
 def _in_slices(node: Node) -> int:
     """Each thread takes at least one position along the first axis."""
-    count = int(node.shape[0]) if node.shape else 1
-    return int(node.size) // count * min(count, os.cpu_count() or 1)
+    count = nominal(node.shape[0]) if node.shape else 1
+    return nominal(node.size) // count * min(count, os.cpu_count() or 1)
 
 
 def _is_sliced(node: Node) -> bool:

@@ -1,11 +1,14 @@
 """The copy that memory-bound kernels are measured against."""
 
-from wgslfuse.compiler.preprocessor import render
+from pathlib import Path
+
+from wgslfuse.compiler.wgsl.templates import render
 from wgslfuse.plan.dtypes import WORD_BYTES, DType
 from wgslfuse.plan.plan import Binding, Buffer, Case, Dispatch, Plan
 from wgslfuse.plan.target import Limit
 from wgslfuse.runtime.adapters import Adapter
 
+_TEMPLATE = Path(__file__).with_name("copy.wgsl")
 _HARDWARE_BYTES = 256 << 20
 _SOFTWARE_BYTES = 16 << 20
 _THREADS = 256
@@ -20,7 +23,9 @@ def copy_plan(adapter: Adapter) -> Plan:
     shape = (lines * line_bytes // DType.F32.itemsize,)
     copy = Dispatch(
         file="copy.wgsl",
-        source=render("copy.wgsl", threads=_THREADS, threads_across=_WORKGROUPS_ACROSS * _THREADS),
+        source=render(
+            _TEMPLATE, threads=_THREADS, threads_across=_WORKGROUPS_ACROSS * _THREADS
+        ).text,
         workgroups=(_WORKGROUPS_ACROSS, lines, 1),
         workgroup_size=(_THREADS, 1, 1),
         bindings=(Binding("source", "read"), Binding("destination", "read_write")),

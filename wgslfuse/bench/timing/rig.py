@@ -25,8 +25,8 @@ from wgslfuse.symbolic.shapes import ceil_div, round_up
 ROTATION_BYTES = 256 << 20
 """Inputs and outputs are rotated until they add up to this: several times any GPU's L2."""
 
-MOST_COPIES = 256
-_MOST_DISPATCHES_IN_A_BLOCK = 1024
+MAX_COPIES = 256
+_MAX_DISPATCHES_IN_A_BLOCK = 1024
 _COPIES_IN_A_LOAD = 50
 _SHARED = ("input", "output")
 
@@ -36,7 +36,7 @@ def rotation_copies(buffers: Iterable[Buffer], adapter: Adapter) -> int:
         return 1
     sizes = [round_up(buffer.bytes, COPY_ALIGNMENT) for buffer in buffers]
     fitting = adapter.target.limits[Limit.BUFFER_SIZE] // max(sizes)
-    return max(1, min(ceil_div(ROTATION_BYTES, sum(sizes)), fitting, MOST_COPIES))
+    return max(1, min(ceil_div(ROTATION_BYTES, sum(sizes)), fitting, MAX_COPIES))
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Rig:
         contenders = [
             Contender(
                 partial(self._seconds, plan),
-                ceil_div(_MOST_DISPATCHES_IN_A_BLOCK, plan.dispatch_count),
+                ceil_div(_MAX_DISPATCHES_IN_A_BLOCK, plan.dispatch_count),
             )
             for plan in plans
         ]

@@ -17,7 +17,7 @@ STABLE_ERROR = 0.0025
 
 _MAD_TO_DEVIATION = 1.4826
 _MEDIAN_ERROR_FACTOR = 1.2533
-_MOST_LOST_BLOCKS = 100
+_MAX_LOST_BLOCKS = 100
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def _warm_up(contender: Contender) -> int:
 
 def _block(contender: Contender, runs: int) -> float:
     """Seconds for one run. Some clocks now and then give a span of zero or less: try again."""
-    for _ in range(_MOST_LOST_BLOCKS):
+    for _ in range(_MAX_LOST_BLOCKS):
         if (seconds := contender.seconds(runs)) > 0:
             return seconds / runs
     raise AdapterError("the adapter's timestamps do not advance")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from inspect import Parameter, Signature
 
 from wgslfuse.frontend.tracing.traced import Traced, apply
-from wgslfuse.graph.op import Op
+from wgslfuse.graph.nodes import Op
 from wgslfuse.graph.params import ALL_AXES, REQUIRED, Kind, Param
 from wgslfuse.support.errors import SpecError
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from wgslfuse.frontend.host_arrays import as_numbers, check_shape, storage_for
 from wgslfuse.frontend.yaml.scope import RESERVED_NAMES, identifier
-from wgslfuse.graph.nodes import Input, Node, constant
-from wgslfuse.graph.op import Op
+from wgslfuse.graph.arguments import apply_op
+from wgslfuse.graph.graph import Input
+from wgslfuse.graph.nodes import Node, Op, constant
 from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.ops.views import Subscript, subscript
 from wgslfuse.plan.arrays import DeviceArray
@@ -62,7 +63,7 @@ class Recorder:
 
     def input(self, name: str, array: Array | DeviceArray, dtype: DType) -> Node:
         check_shape(f"'{name}'", array.shape)
-        self.inputs.append(Input(self.name(name), Node(array.shape), dtype))
+        self.inputs.append(Input.of(self.name(name), array.shape, dtype))
         return self.inputs[-1].node
 
     def capture(self, value: Any) -> Node:
@@ -81,7 +82,7 @@ class Recorder:
         return node
 
     def apply(self, op: Op, arguments: Mapping[str, object]) -> Node:
-        node = op.apply(arguments)
+        node = apply_op(op, arguments)
         self.steps[node] = Called(op, arguments)
         return node
 

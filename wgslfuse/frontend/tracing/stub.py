@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from wgslfuse.frontend.tracing.functions import docstring, signature
-from wgslfuse.graph.op import Op
+from wgslfuse.graph.nodes import Op
 from wgslfuse.graph.ops import OPS
 
 STUB = Path(__file__).parents[2] / "ops.pyi"

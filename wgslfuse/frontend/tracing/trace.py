@@ -11,7 +11,8 @@ from wgslfuse.frontend.tracing.recorder import Called, Indexed, Recorder, TraceE
 from wgslfuse.frontend.tracing.traced import Traced, node_of
 from wgslfuse.frontend.tracing.trees import Arguments, is_array, map_leaves
 from wgslfuse.frontend.yaml.spec import DEFAULT_OUTPUT
-from wgslfuse.graph.nodes import Graph, Node, Output
+from wgslfuse.graph.graph import Graph, Output
+from wgslfuse.graph.nodes import Node
 from wgslfuse.plan.arrays import DeviceArray
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.support.arrays import Array

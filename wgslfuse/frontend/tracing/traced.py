@@ -10,14 +10,14 @@ import numpy as np
 
 from wgslfuse.frontend.tracing.recorder import Recorder, TraceError, constant_of, current_recorder
 from wgslfuse.frontend.tracing.trees import is_array
-from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op import Op
+from wgslfuse.graph.nodes import Node, Op
 from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.ops.views import Subscript
 from wgslfuse.graph.params import Kind
 from wgslfuse.plan.arrays import DeviceArray
 from wgslfuse.support.arrays import Array
-from wgslfuse.symbolic.shapes import Shape, show_shape
+from wgslfuse.symbolic.dynamic import nominal
+from wgslfuse.symbolic.shapes import StaticShape, nominal_shape, show_shape
 
 Number: TypeAlias = "float | np.floating[Any] | np.integer[Any] | np.bool"
 Operand: TypeAlias = "Traced | DeviceArray | Array | Number"
@@ -66,8 +66,8 @@ class Traced:
         self._node = node
 
     @property
-    def shape(self) -> Shape:
-        return self._node.shape
+    def shape(self) -> StaticShape:
+        return nominal_shape(self._node.shape)
 
     @property
     def ndim(self) -> int:
@@ -75,7 +75,7 @@ class Traced:
 
     @property
     def size(self) -> int:
-        return self._node.size
+        return nominal(self._node.size)
 
     @property
     def T(self) -> Traced:  # noqa: N802

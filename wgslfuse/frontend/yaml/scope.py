@@ -9,20 +9,21 @@ from collections.abc import Iterable, Mapping
 
 from wgslfuse.frontend.yaml.document import Blame
 from wgslfuse.frontend.yaml.syntax import Argument, ChainStep, Expression, ListArgument
-from wgslfuse.graph.nodes import Node, constant, number
-from wgslfuse.graph.op import Op
+from wgslfuse.graph.arguments import FIXED_AT_BUILD, apply_op, read_argument
+from wgslfuse.graph.nodes import Node, Op, constant, number
 from wgslfuse.graph.ops import OPS, call, find_op, is_op
 from wgslfuse.graph.ops.views import Subscript, subscript
-from wgslfuse.graph.params import FIXED_AT_BUILD, Param
+from wgslfuse.graph.params import Param
 from wgslfuse.plan.uniforms import Field
 from wgslfuse.support.errors import SpecError, suggest
 from wgslfuse.symbolic.dynamic import (
     MAX_WRITTEN_WEIGHT,
     Dynamic,
+    Extent,
     check_weight,
     is_dynamic,
-    least,
-    most,
+    lower_bound,
+    upper_bound,
 )
 from wgslfuse.symbolic.shapes import Shape
 
@@ -55,14 +56,14 @@ def identifier(name: str) -> str:
 
 
 def check_element_count(shape: Shape) -> None:
-    if math.prod(map(most, shape)) > MAX_DECLARED_ELEMENTS:
+    if math.prod(map(upper_bound, shape)) > MAX_DECLARED_ELEMENTS:
         raise SpecError("a value may have at most 2**64 elements")
 
 
 class Scope:
     """The dims, params and values that an expression can name."""
 
-    def __init__(self, dims: Mapping[str, int], params: Iterable[Field] = ()) -> None:
+    def __init__(self, dims: Mapping[str, Extent], params: Iterable[Field] = ()) -> None:
         self._dims = {identifier(name): number(value) for name, value in dims.items()}
         self._params = {identifier(param.name): number(param) for param in params}
         self._values: dict[str, Node] = {}
@@ -109,7 +110,7 @@ class Scope:
             raise argument.span.error(f"expected a whole number, and this is {value:g}")
         return int(value)
 
-    def extent(self, argument: Argument) -> int:
+    def extent(self, argument: Argument) -> Extent:
         """A whole number, which may be dynamic."""
         value = self._evaluate(argument)
         if isinstance(value, Node) and value.whole is not None:
@@ -130,7 +131,7 @@ class Scope:
             with Blame(key):
                 self._pass(arguments, op.param(key.text), argument)
         with Blame(step):
-            return _bounded(op.apply(arguments))
+            return _bounded(apply_op(op, arguments))
 
     def bare_word(self, expression: Expression) -> Node:
         """A step of one word that is no op: a value to go on from, or else a misspelt op."""
@@ -149,7 +150,7 @@ class Scope:
         value = word if is_choice else self._evaluate(argument)
         arguments[param.name] = value
         with Blame(argument):
-            param.read(value)
+            read_argument(param, value)
 
     def _evaluate(self, argument: Argument) -> object:
         if isinstance(argument, ListArgument):
@@ -232,7 +233,7 @@ class Scope:
         for keyword in tree.keywords:
             with Blame(expression.at(keyword)):
                 self._pass(arguments, op.param(keyword.arg or "**"), expression.at(keyword.value))
-        return _bounded(op.apply(arguments))
+        return _bounded(apply_op(op, arguments))
 
 
 def _bounded(node: Node) -> Node:
@@ -261,7 +262,7 @@ def _operate(symbol: ast.AST, left: Node, right: Node) -> Node:
     if isinstance(symbol, ast.FloorDiv | ast.Mod):
         a, b = left.whole, right.whole
         if a is not None and b is not None and is_dynamic(a, b):
-            if least(a) < 0 or least(b) < 1:
+            if lower_bound(a) < 0 or lower_bound(b) < 1:
                 raise SpecError(f"{a} may be negative, or {b} less than 1, as dynamic dims vary")
             return _bounded(number(_NUMBER_OPERATORS[type(symbol)](a, b)))
         if not all(value is not None and math.isfinite(value) for value in numbers):

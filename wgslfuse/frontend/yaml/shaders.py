@@ -16,7 +16,7 @@ from wgslfuse.frontend.yaml.document import (
 from wgslfuse.frontend.yaml.fields import folded, folder_name, known_fields
 from wgslfuse.frontend.yaml.scope import Scope, identifier
 from wgslfuse.frontend.yaml.syntax import Argument, parse_list
-from wgslfuse.graph.nodes import Graph
+from wgslfuse.graph.graph import Graph
 from wgslfuse.plan.plan import UNIFORM_BUFFER, Extent3
 from wgslfuse.support.errors import printable, suggest
 

@@ -8,11 +8,12 @@ from wgslfuse.frontend.yaml.document import Blame, Scalar, Span
 from wgslfuse.frontend.yaml.scope import RESERVED_NAMES, RUNNING_VALUE, Scope, check_element_count
 from wgslfuse.frontend.yaml.shaders import ShaderDeclaration
 from wgslfuse.frontend.yaml.syntax import Argument, ChainStep, Expression, ExpressionStep, Step
-from wgslfuse.graph.nodes import Graph, Input, Node, Output
+from wgslfuse.graph.graph import Graph, Input, Output
+from wgslfuse.graph.nodes import Node
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.plan import Case
 from wgslfuse.plan.uniforms import Field, fits_f32
-from wgslfuse.symbolic.dynamic import Dynamic, is_dynamic, least
+from wgslfuse.symbolic.dynamic import is_dynamic, lower_bound
 from wgslfuse.symbolic.shapes import Shape
 
 DEFAULT_OUTPUT = "out"
@@ -28,8 +29,8 @@ class InputDeclaration:
     def shape_at(self, scope: Scope) -> Shape:
         shape = tuple(map(scope.extent, self.shape))
         for extent, argument in zip(shape, self.shape, strict=True):
-            if least(extent) < 1:
-                this = f"can be {least(extent)}" if is_dynamic(extent) else f"is {extent}"
+            if lower_bound(extent) < 1:
+                this = f"can be {lower_bound(extent)}" if is_dynamic(extent) else f"is {extent}"
                 raise argument.span.error(f"an extent must be at least 1, and this {this}")
         with Blame(self.name):
             check_element_count(shape)
@@ -79,12 +80,12 @@ class Spec:
             Field(name, slot, case.dims[name], largest)
             for slot, (name, largest) in enumerate(self.dynamic.items())
         ]
-        dims = {**case.dims, **{dim.name: Dynamic.of(dim) for dim in dynamic}}
+        dims = {**case.dims, **{field.name: field.dim.extent for field in dynamic}}
         of_dims = Scope(dims)
         params = [p.field_at(slot, of_dims) for slot, p in enumerate(self.params, len(dynamic))]
         scope = Scope(dims, params)
         inputs = tuple(
-            Input(item.name.text, Node(item.shape_at(scope)), item.dtype or case.dtype, item.range)
+            Input.of(item.name.text, item.shape_at(scope), item.dtype or case.dtype, item.range)
             for item in self.inputs
         )
         for declared, item in zip(self.inputs, inputs, strict=True):

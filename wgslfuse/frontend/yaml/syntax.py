@@ -17,7 +17,7 @@ from wgslfuse.frontend.yaml.document import (
     as_list,
     is_blank,
 )
-from wgslfuse.graph.op import Op
+from wgslfuse.graph.nodes import Op
 from wgslfuse.graph.ops import find_op, is_op
 from wgslfuse.graph.params import Kind
 

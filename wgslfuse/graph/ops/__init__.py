@@ -1,7 +1,7 @@
 """The op table."""
 
-from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op import Op
+from wgslfuse.graph.arguments import apply_op
+from wgslfuse.graph.nodes import Node, Op
 from wgslfuse.graph.ops import contractions, convolution, elementwise, reductions, views
 from wgslfuse.support.errors import SpecError, suggest
 
@@ -29,4 +29,4 @@ def find_op(name: str) -> Op:
 
 def call(name: str, *positional: object, **keywords: object) -> Node:
     op = OPS[name]
-    return op.apply({op.param(i).name: value for i, value in enumerate(positional)} | keywords)
+    return apply_op(op, {op.param(i).name: value for i, value in enumerate(positional)} | keywords)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wgslfuse.graph.nodes import Attrs, Node
-from wgslfuse.graph.op import Build, Composite, Op, broadcast_shapes, check_fits, spans_first_axis
+from wgslfuse.graph.nodes import Attrs, Node, Op
+from wgslfuse.graph.op_kinds import Build, Composite
 from wgslfuse.graph.params import Param
+from wgslfuse.graph.shape_rules import broadcast_shapes, check_fits, spans_first_axis
 from wgslfuse.support.errors import SpecError
 from wgslfuse.symbolic.shapes import Shape, show_shape
 

@@ -8,14 +8,14 @@ from math import prod
 import numpy as np
 
 from wgslfuse.graph.nodes import Attrs, Node
-from wgslfuse.graph.op import Build, Composite, Layout, View
+from wgslfuse.graph.op_kinds import Build, Composite, Layout, View
 from wgslfuse.graph.ops.contractions import WEIGHT_AND_BIAS, with_bias
 from wgslfuse.graph.params import Kind, Param
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import SpecError
-from wgslfuse.symbolic.dynamic import is_dynamic
+from wgslfuse.symbolic.dynamic import Extent, is_dynamic
 from wgslfuse.symbolic.index import MAX_ELEMENTS, Index, restride
-from wgslfuse.symbolic.shapes import Shape, show_shape
+from wgslfuse.symbolic.shapes import Shape, StaticShape, nominal_shape, show_shape
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,7 @@ class Patches(View):
         shape = (prod(x.shape[:-3]), groups, depth, down.positions * across.positions)
         return Node(shape, self, (x,), {"windows": windows, "groups": groups})
 
-    def coordinates(self, node: Node, index: Index) -> list[tuple[Index, int]]:
-        """Along each axis of the image: where an element lies, and the extent it must lie in."""
+    def bounds(self, node: Node, index: Index) -> list[tuple[Index, Extent]]:
         down, across = node.attrs["windows"]
         shape = self.layout(node.operands[0].shape, node.attrs).shape
         y = restride(index, shape, (0, down.dilation, 0, down.stride, 0))
@@ -94,7 +93,9 @@ def _patches(x: Array, windows: Windows, groups: int) -> Array:
     return taps.reshape(*taps.shape[:2], -1, taps.shape[-1])
 
 
-PATCHES = Patches("patches", (Param("x"),), "the windows of x", _patches, _patches_layout)
+PATCHES = Patches(
+    "patches", (Param("x"),), "the windows of x", _patches, _patches_layout, overlaps=True
+)
 """Not in the table: only `conv2d` makes it."""
 
 
@@ -103,7 +104,7 @@ def _conv2d(x: Array, weight: Array, bias: Array, windows: Windows, groups: int)
     pairs = zip(np.ascontiguousarray(by_tap), _under_each_tap(x, windows, groups), strict=True)
     total = np.asarray(sum(weights @ pixels for weights, pixels in pairs))
     shape = _result_shape(x.shape, len(weight), windows)
-    return np.asarray(total.reshape(shape) + bias.reshape(-1, 1, 1))
+    return np.asarray(total.reshape(nominal_shape(shape)) + bias.reshape(-1, 1, 1))
 
 
 def _lower_conv2d(
@@ -116,7 +117,7 @@ def _lower_conv2d(
     return with_bias(op, images, op("reshape", bias, (-1, 1, 1)) if bias.shape else bias)
 
 
-def _result_shape(x: Shape, channels: int, windows: Windows) -> Shape:
+def _result_shape(x: Shape, channels: Extent, windows: Windows) -> Shape:
     return (*x[:-3], channels, *(window.positions for window in windows))
 
 
@@ -144,16 +145,17 @@ def _conv2d_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]
         )
     if bias not in ((), (1,), weight[:1]):
         raise SpecError(f"the bias must be {show_shape(weight[:1])}, not {show_shape(bias)}")
-    windows = _window(0, x, weight, attrs), _window(1, x, weight, attrs)
+    image, kernel = nominal_shape(x[-2:]), nominal_shape(weight[2:])
+    windows = _window(0, image, kernel, attrs), _window(1, image, kernel, attrs)
     if prod(window.padded for window in windows) > MAX_ELEMENTS:
         raise SpecError(f"a padded image may have {MAX_ELEMENTS:,} pixels at most")
     return _result_shape(x, weight[0], windows), {"windows": windows, "groups": groups}
 
 
-def _window(axis: int, x: Shape, weight: Shape, attrs: Attrs) -> Window:
+def _window(axis: int, image: StaticShape, kernel: StaticShape, attrs: Attrs) -> Window:
     """Along axis 0 or 1 of the image."""
     stride, dilation = (_for_each_axis(name, attrs[name])[axis] for name in ("stride", "dilation"))
-    taps, padding = weight[2 + axis], attrs["padding"]
+    taps, padding = kernel[axis], attrs["padding"]
     if padding == "same" and stride != 1:
         raise SpecError("padding=same needs a stride of 1")
     if isinstance(padding, str):
@@ -165,7 +167,7 @@ def _window(axis: int, x: Shape, weight: Shape, attrs: Attrs) -> Window:
         raise SpecError(
             "'padding' must be a number, [h, w] or [top, left, bottom, right], and not negative"
         )
-    window = Window(x[axis - 2], taps, stride, dilation, *sides)
+    window = Window(image[axis], taps, stride, dilation, *sides)
     if window.span > window.padded:
         raise SpecError(f"the kernel spans {window.span}, the padded image only {window.padded}")
     return window

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from wgslfuse.graph.formulas import COSTLY, Formula, builtin, gated_by, helper, infix
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op import Elementwise
+from wgslfuse.graph.op_kinds import Elementwise
 from wgslfuse.graph.params import Kind, Param
 from wgslfuse.graph.special import erf, erfc
 from wgslfuse.support.arrays import Array
@@ -37,30 +38,33 @@ def _gelu(x: Array, approximate: str) -> Array:
     return np.asarray(0.5 * x * erfc(-x / math.sqrt(2)))
 
 
-def _gelu_wgsl(node: Node) -> str:
-    return "gelu_tanh({x})" if node.attrs["approximate"] == "tanh" else "gelu({x})"
+def _gelu_wgsl(node: Node) -> Formula:
+    return helper("gelu_tanh") if node.attrs["approximate"] == "tanh" else helper("gelu")
 
 
-_PLAIN_POWERS: dict[float | None, str] = {
-    -1: "1.0 / {x}",
-    -0.5: "inverseSqrt({x})",
-    0.5: "sqrt({x})",
-    1: "{x}",
-    2: "{x} * {x}",
-    3: "{x} * {x} * {x}",
-    4: "({x} * {x}) * ({x} * {x})",
+_PLAIN_POWERS: dict[float | None, Formula] = {
+    -1: infix("1.0 / {x}"),
+    -0.5: builtin("inverseSqrt({x})"),
+    0.5: builtin("sqrt({x})"),
+    1: infix("{x}"),
+    2: infix("{x} * {x}"),
+    3: infix("{x} * {x} * {x}"),
+    4: infix("({x} * {x}) * ({x} * {x})"),
 }
 
 
-def _pow_wgsl(node: Node) -> str:
-    return _PLAIN_POWERS.get(node.operands[1].constant, "power({x}, {y})")
+def _pow_wgsl(node: Node) -> Formula:
+    return _PLAIN_POWERS.get(node.operands[1].constant, helper("power", "{x}, {y}"))
 
 
-def _clamp_wgsl(node: Node) -> str:
+def _clamp_wgsl(node: Node) -> Formula:
     # Not WGSL's clamp, which is an error when constant bounds cross.
     _, low, high = node.operands
-    raised = "{x}" if low.constant == -math.inf else "max({x}, {min})"
-    return raised if high.constant == math.inf else f"min({raised}, {{max}})"
+    if high.constant == math.inf:
+        return infix("{x}") if low.constant == -math.inf else builtin("max({x}, {min})")
+    return builtin(
+        "min({x}, {max})" if low.constant == -math.inf else "min(max({x}, {min}), {max})"
+    )
 
 
 def _comparison(name: str, symbol: str, compare: Callable[..., Array]) -> Elementwise:
@@ -69,72 +73,74 @@ def _comparison(name: str, symbol: str, compare: Callable[..., Array]) -> Elemen
         XY,
         f"1 where x {symbol} y, else 0",
         lambda x, y: compare(x, y).astype(np.float64),
-        f"vec4f({{x}} {symbol} {{y}})",
+        builtin(f"{{convert}}({{x}} {symbol} {{y}})"),
         edge=lambda x, y: y,
     )
 
 
 OPS = (
-    Elementwise("add", XY, "x + y", np.add, "{x} + {y}"),
-    Elementwise("sub", XY, "x - y", np.subtract, "{x} - {y}"),
-    Elementwise("mul", XY, "x * y", np.multiply, "{x} * {y}"),
-    Elementwise("div", XY, "x / y", np.divide, "{x} / {y}"),
+    Elementwise("add", XY, "x + y", np.add, infix("{x} + {y}")),
+    Elementwise("sub", XY, "x - y", np.subtract, infix("{x} - {y}")),
+    Elementwise("mul", XY, "x * y", np.multiply, infix("{x} * {y}")),
+    Elementwise("div", XY, "x / y", np.divide, infix("{x} / {y}")),
     Elementwise("pow", XY, "x ** y, also for a negative or zero x", np.power, _pow_wgsl),
-    Elementwise("minimum", XY, "the lesser of x and y", np.minimum, "min({x}, {y})"),
-    Elementwise("maximum", XY, "the greater of x and y", np.maximum, "max({x}, {y})"),
-    Elementwise("scale", (*X, Param("factor")), "x * factor", np.multiply, "{x} * {factor}"),
-    Elementwise("neg", X, "-x", np.negative, "-{x}"),
-    Elementwise("abs", X, "the magnitude of x", np.abs, "abs({x})"),
-    Elementwise("sign", X, "-1, 0 or 1", np.sign, "sign({x})", edge=np.zeros_like),
-    Elementwise("floor", X, "x rounded down", np.floor, "floor({x})", edge=np.round),
-    Elementwise("ceil", X, "x rounded up", np.ceil, "ceil({x})", edge=np.round),
+    Elementwise("minimum", XY, "the lesser of x and y", np.minimum, builtin("min({x}, {y})")),
+    Elementwise("maximum", XY, "the greater of x and y", np.maximum, builtin("max({x}, {y})")),
+    Elementwise("scale", (*X, Param("factor")), "x * factor", np.multiply, infix("{x} * {factor}")),
+    Elementwise("neg", X, "-x", np.negative, infix("-{x}")),
+    Elementwise("abs", X, "the magnitude of x", np.abs, builtin("abs({x})")),
+    Elementwise("sign", X, "-1, 0 or 1", np.sign, builtin("sign({x})"), edge=np.zeros_like),
+    Elementwise("floor", X, "x rounded down", np.floor, builtin("floor({x})"), edge=np.round),
+    Elementwise("ceil", X, "x rounded up", np.ceil, builtin("ceil({x})"), edge=np.round),
     Elementwise(
         "round",
         X,
         "the nearest integer; ties go to the even one",
         np.round,
-        "round({x})",
+        builtin("round({x})"),
         edge=lambda x: np.floor(x) + 0.5,
     ),
-    Elementwise("square", X, "x * x", np.square, "{x} * {x}"),
-    Elementwise("sqrt", X, "the square root", np.sqrt, "sqrt({x})"),
-    Elementwise("rsqrt", X, "1 / sqrt(x)", lambda x: 1 / np.sqrt(x), "inverseSqrt({x})"),
-    Elementwise("reciprocal", X, "1 / x", np.reciprocal, "1.0 / {x}"),
-    Elementwise("exp", X, "e ** x", np.exp, "exp({x})"),
-    Elementwise("log", X, "the natural logarithm", np.log, "precise_log({x})"),
-    Elementwise("log1p", X, "log(1 + x), accurate near 0", np.log1p, "log1p({x})"),
-    Elementwise("sin", X, "the sine, in radians", np.sin, "precise_sin({x})"),
-    Elementwise("cos", X, "the cosine, in radians", np.cos, "precise_cos({x})"),
-    Elementwise("erf", X, "the error function", erf, "erf({x})"),
-    Elementwise("tanh", X, "the hyperbolic tangent", np.tanh, "precise_tanh({x})"),
-    Elementwise("sigmoid", X, "1 / (1 + exp(-x))", _sigmoid, "sigmoid({x})"),
-    Elementwise("relu", X, "maximum(x, 0)", lambda x: np.maximum(x, 0), "max({x}, vec4f(0.0))"),
-    Elementwise("silu", X, "x * sigmoid(x)", lambda x: x * _sigmoid(x), "{x} * sigmoid({x})"),
-    Elementwise("softplus", X, "log(1 + exp(x))", _softplus, "softplus({x})"),
+    Elementwise("square", X, "x * x", np.square, infix("{x} * {x}")),
+    Elementwise("sqrt", X, "the square root", np.sqrt, builtin("sqrt({x})")),
+    Elementwise("rsqrt", X, "1 / sqrt(x)", lambda x: 1 / np.sqrt(x), builtin("inverseSqrt({x})")),
+    Elementwise("reciprocal", X, "1 / x", np.reciprocal, infix("1.0 / {x}")),
+    Elementwise("exp", X, "e ** x", np.exp, builtin("exp({x})", COSTLY)),
+    Elementwise("log", X, "the natural logarithm", np.log, helper("precise_log")),
+    Elementwise("log1p", X, "log(1 + x), accurate near 0", np.log1p, helper("log1p")),
+    Elementwise("sin", X, "the sine, in radians", np.sin, helper("precise_sin")),
+    Elementwise("cos", X, "the cosine, in radians", np.cos, helper("precise_cos")),
+    Elementwise("erf", X, "the error function", erf, helper("erf")),
+    Elementwise("tanh", X, "the hyperbolic tangent", np.tanh, helper("precise_tanh")),
+    Elementwise("sigmoid", X, "1 / (1 + exp(-x))", _sigmoid, helper("sigmoid")),
     Elementwise(
-        "mish", X, "x * tanh(softplus(x))", lambda x: x * np.tanh(_softplus(x)), "mish({x})"
+        "relu", X, "maximum(x, 0)", lambda x: np.maximum(x, 0), builtin("max({x}, {zero})")
     ),
-    Elementwise("hardsigmoid", X, "clamp(x / 6 + 0.5, 0, 1)", _hardsigmoid, "hardsigmoid({x})"),
+    Elementwise("silu", X, "x * sigmoid(x)", lambda x: x * _sigmoid(x), gated_by("sigmoid")),
+    Elementwise("softplus", X, "log(1 + exp(x))", _softplus, helper("softplus")),
+    Elementwise(
+        "mish", X, "x * tanh(softplus(x))", lambda x: x * np.tanh(_softplus(x)), helper("mish")
+    ),
+    Elementwise("hardsigmoid", X, "clamp(x / 6 + 0.5, 0, 1)", _hardsigmoid, helper("hardsigmoid")),
     Elementwise(
         "hardswish",
         X,
         "x * hardsigmoid(x)",
         lambda x: x * _hardsigmoid(x),
-        "{x} * hardsigmoid({x})",
+        gated_by("hardsigmoid"),
     ),
     Elementwise(
         "leaky_relu",
         (*X, Param("alpha", default=0.01)),
         "x where x > 0, else alpha * x",
         lambda x, alpha: np.where(x > 0, x, alpha * x),
-        "select({alpha} * {x}, {x}, {x} > vec4f(0.0))",
+        builtin("select({alpha} * {x}, {x}, {x} > {zero})"),
     ),
     Elementwise(
         "elu",
         (*X, Param("alpha", default=1.0)),
         "x where x > 0, else alpha * (exp(x) - 1)",
         lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x)),
-        "elu({x}, {alpha})",
+        helper("elu", "{x}, {alpha}"),
     ),
     Elementwise(
         "gelu",
@@ -155,7 +161,7 @@ OPS = (
         (Param("cond"), Param("a"), Param("b")),
         "a where cond is not 0, else b",
         _where,
-        "select({b}, {a}, {cond} != vec4f(0.0))",
+        builtin("select({b}, {a}, {cond} != {zero})"),
     ),
     _comparison("lt", "<", np.less),
     _comparison("le", "<=", np.less_equal),

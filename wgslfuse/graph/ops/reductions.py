@@ -10,20 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from wgslfuse.graph.nodes import Attrs, Node
-from wgslfuse.graph.op import (
-    Build,
-    Composite,
-    Reduction,
-    check_fits,
-    reduced_shape,
-    resolve_axis,
-)
+from wgslfuse.graph.op_kinds import Build, Composite, Reduction
 from wgslfuse.graph.ops.contractions import with_bias
 from wgslfuse.graph.params import ALL_AXES, Kind, Param
+from wgslfuse.graph.shape_rules import check_fits, reduced_shape, resolve_axis
 from wgslfuse.plan.dtypes import F32_MAX
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import SpecError
-from wgslfuse.symbolic.dynamic import most
+from wgslfuse.symbolic.dynamic import Extent, upper_bound
 from wgslfuse.symbolic.shapes import Shape
 
 Axes = tuple[int, ...]
@@ -36,7 +30,7 @@ _TINY = 1e-30
 """A floor under a sum of exponentials, which is at least 1 unless the whole row is masked."""
 
 
-def _count(x: Node, axis: Axes) -> int:
+def _count(x: Node, axis: Axes) -> Extent:
     return math.prod(x.shape[a] for a in axis)
 
 
@@ -65,7 +59,7 @@ def _lower_var(op: Build, x: Node, axis: Axes, keepdims: bool, correction: float
 def _var_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]:
     shape, attrs = reduced_shape(operands, attrs)
     count = _count(operands[0], attrs["axis"])
-    if not -math.inf < attrs["correction"] < most(count):
+    if not -math.inf < attrs["correction"] < upper_bound(count):
         raise SpecError(
             f"the correction must be less than the number of values, which is {count}",
             hint="correction=0 gives the population's variance",

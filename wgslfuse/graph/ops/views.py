@@ -9,34 +9,47 @@ from types import EllipsisType
 import numpy as np
 
 from wgslfuse.graph.nodes import Attrs, Node
-from wgslfuse.graph.op import MAX_RANK, Build, Composite, Concat, Layout, View, resolve_axis
+from wgslfuse.graph.op_kinds import Build, Composite, Concat, Layout, View
 from wgslfuse.graph.params import Kind, Param
+from wgslfuse.graph.shape_rules import MAX_RANK, resolve_axis
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import SpecError
-from wgslfuse.symbolic.dynamic import always_le, is_dynamic, least, most
-from wgslfuse.symbolic.shapes import Shape, ceil_div, row_major_strides, show_shape
+from wgslfuse.symbolic.dynamic import (
+    Dynamic,
+    Extent,
+    always_le,
+    is_dynamic,
+    lower_bound,
+    nominal,
+    upper_bound,
+)
+from wgslfuse.symbolic.shapes import Shape, ceil_div, nominal_shape, row_major_strides, show_shape
 
-Subscript = int | slice | EllipsisType | None
+Subscript = Extent | slice | EllipsisType | None
 
 
 @dataclass(frozen=True)
-class Stretch:
+class DynamicRange:
     """A `range` whose ends may be dynamic."""
 
-    start: int
-    stop: int
+    start: Extent
+    stop: Extent
     step: int = 1
 
+    def __repr__(self) -> str:
+        # The keys in tuning files are hashes of this text.
+        return f"Stretch(start={self.start!r}, stop={self.stop!r}, step={self.step})"
 
-Pick = int | range | Stretch | None
+
+Pick = Extent | range | DynamicRange | None
 
 
 def _reshape(source: Shape, attrs: Attrs) -> Layout:
     wanted, size = attrs["shape"], prod(source)
     known = prod(extent for extent in wanted if extent != -1)
-    inferred = size // known if least(known) > 0 else 0
+    inferred = size // known if lower_bound(known) > 0 else 0
     shape = tuple(inferred if extent == -1 else extent for extent in wanted)
-    if wanted.count(-1) > 1 or prod(shape) != size or min(map(least, shape), default=1) < 1:
+    if wanted.count(-1) > 1 or prod(shape) != size or min(map(lower_bound, shape), default=1) < 1:
         raise SpecError(f"cannot reshape {show_shape(source)} to {show_shape(wanted)}")
     return Layout(shape, row_major_strides(shape))
 
@@ -58,10 +71,11 @@ def _transpose(source: Shape, attrs: Attrs) -> Layout:
 
 def _slice(source: Shape, attrs: Attrs) -> Layout:
     source_strides = iter(row_major_strides(source))
-    shape, strides, offset = [], [], 0
+    shape, strides = [], []
+    offset: Extent = 0
     for pick in attrs["key"]:
         stride = 0 if pick is None else next(source_strides)
-        if isinstance(pick, int):
+        if isinstance(pick, int | Dynamic):
             offset += pick * stride
             continue
         positions = range(1) if pick is None else pick
@@ -72,8 +86,12 @@ def _slice(source: Shape, attrs: Attrs) -> Layout:
 
 
 def _slice_reference(x: Array, key: Sequence[Pick]) -> Array:
-    picks = [slice(p.start, p.stop, p.step) if isinstance(p, range | Stretch) else p for p in key]
-    return x[tuple(picks)]
+    def for_numpy(pick: Pick) -> int | slice | None:
+        if isinstance(pick, range | DynamicRange):
+            return slice(nominal(pick.start), nominal(pick.stop), pick.step)
+        return None if pick is None else nominal(pick)
+
+    return x[tuple(map(for_numpy, key))]
 
 
 SLICE = View("slice", (Param("x"),), "x[...]", _slice_reference, _slice)
@@ -97,8 +115,8 @@ def subscript(x: Node, key: Sequence[Subscript]) -> Node:
     return SLICE.node([x], {"key": tuple(resolved)})
 
 
-def _resolve(pick: int | slice, extent: int) -> Pick:
-    if isinstance(pick, int):
+def _resolve(pick: Extent | slice, extent: Extent) -> Pick:
+    if isinstance(pick, int | Dynamic):
         position = _from_start(pick, extent)
         if not _ascend(-1, position, extent):
             may = "may be" if is_dynamic(pick, extent) else "is"
@@ -114,17 +132,17 @@ def _resolve(pick: int | slice, extent: int) -> Pick:
                 f"the slice {start}:{stop} may be empty, or pass the end of an axis of {extent}",
                 hint="it must hold for every value of the dynamic dims, from 1 up",
             )
-        return Stretch(start, stop, pick.step or 1)
-    if not (positions := range(extent)[pick]):
+        return DynamicRange(start, stop, pick.step or 1)
+    if not (positions := range(nominal(extent))[pick]):
         raise SpecError(f"this slice of an axis of {extent} is empty")
     return positions
 
 
-def _from_start(position: int, extent: int) -> int:
-    return position + extent if most(position) < 0 else position
+def _from_start(position: Extent, extent: Extent) -> Extent:
+    return position + extent if upper_bound(position) < 0 else position
 
 
-def _ascend(*positions: int) -> bool:
+def _ascend(*positions: Extent) -> bool:
     return all(always_le(a + 1, b) for a, b in pairwise(positions))
 
 
@@ -153,7 +171,7 @@ OPS = (
         "reshape",
         (Param("x"), Param("shape", Kind.SHAPE)),
         "x in another shape; one extent may be -1",
-        lambda x, shape: x.reshape(shape),
+        lambda x, shape: x.reshape(nominal_shape(shape)),
         _reshape,
     ),
     View(

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from tests.helpers.harness import dispatch_count, plan_of, program_of, spec_of
-from wgslfuse.compiler.domains import domain_of
-from wgslfuse.compiler.product import Product
-from wgslfuse.compiler.tilings import SMALLEST_DEPTH, Tiling, split_depth
+from wgslfuse.compiler.ir.domain import domain_of
+from wgslfuse.compiler.kernels.matmul.product import Product
+from wgslfuse.compiler.kernels.matmul.tilings import SMALLEST_DEPTH, Tiling, split_depth
 from wgslfuse.plan.limits import check_plan, required_limits
 from wgslfuse.plan.target import WEB
 from wgslfuse.symbolic.index import Index, Var

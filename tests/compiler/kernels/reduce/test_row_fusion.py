@@ -106,7 +106,7 @@ def test_a_long_chain_of_reductions_is_cut(f32):
 def test_a_cut_falls_on_the_value_that_both_sides_need(f32):
     spec = spec_of({"x": [8, 8]}, "h = softmax(x, 0)", "rms_norm")
     program = f32.check(spec, [True])
-    assert [program.fusion.label(node) for node in program.fusion.cuts] == ["h"]
+    assert [program.fusion.labels.get(node) for node in program.fusion.cuts] == ["h"]
 
 
 def test_a_row_program_respects_the_binding_limit(device, form):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tests.helpers.harness import Harness, plan_of, program_of, spec_of
-from wgslfuse.compiler import schedules
-from wgslfuse.compiler.rows import Rows
-from wgslfuse.compiler.schedules import MOST_STEPS, choose_schedule, split_chunk
+from wgslfuse.compiler.kernels.reduce import schedules
+from wgslfuse.compiler.kernels.reduce.rows import Rows
+from wgslfuse.compiler.kernels.reduce.schedules import MAX_STEPS, choose_schedule, split_chunk
 from wgslfuse.plan.limits import required_limits
 from wgslfuse.plan.target import DEFAULT_LIMITS, SUBGROUPS, WEB, Limit
 
@@ -92,7 +92,7 @@ def test_no_shape_makes_a_thread_loop_near_mesa_s_cap(count, along):
         rows = replace(rows, chunk=split_chunk(rows, WEB))
         schedule = choose_schedule(rows, 4, 1 if rows.chunk else 3, WEB)
         assert (rows.chunk or 0) % schedule.step_columns == 0
-        assert (rows.chunk or length) / schedule.step_columns <= 2 * MOST_STEPS
+        assert (rows.chunk or length) / schedule.step_columns <= 2 * MAX_STEPS
 
 
 def test_a_split_sum_is_exact_on_integers_and_the_same_on_every_run(f32):

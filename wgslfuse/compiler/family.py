@@ -1,0 +1,70 @@
+"""The interface of a kernel family. `kernels/__init__.py` lists the families.
+
+A family says four things: which primitives it takes (`schedule`), what forces a cut (the `Domain`
+of the anchors that it makes), its candidate settings, and its code.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Hashable, Sequence
+from typing import Any, Generic, TypeVar
+
+from wgslfuse.compiler.ir.builder import NodeBuilder
+from wgslfuse.compiler.ir.domain import Domain
+from wgslfuse.compiler.ir.groups import Group
+from wgslfuse.compiler.wgsl.entry_point import EntryPoint
+from wgslfuse.graph.nodes import Node
+from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.target import Target
+
+Settings = TypeVar("Settings")
+"""A frozen dataclass of numbers and flags. Tuning files hold its fields by name."""
+T = TypeVar("T")
+
+
+class KernelFamily(ABC, Generic[Settings]):
+    def schedule(self, node: Node, scheduler: "Scheduler") -> Node | None:
+        """`node` as anchors of this family's domain and ops around them, if it takes `node`."""
+        return None
+
+    @abstractmethod
+    def runs(self, domain: Domain | None) -> bool:
+        """Whether a Group over this domain is the family's to write."""
+
+    @abstractmethod
+    def candidates(self, group: Group, target: Target) -> Sequence[Settings]:
+        """The default first, then those that `tune` tries, the likeliest first."""
+
+    @abstractmethod
+    def write(self, group: Group, settings: Settings, target: Target) -> EntryPoint: ...
+
+
+class Scheduler(NodeBuilder):
+    """Offers each primitive to the families in turn, and so also whatever one of them builds."""
+
+    def __init__(
+        self,
+        families: Sequence[KernelFamily[Any]],
+        dtype: DType,
+        target: Target,
+        stored: Container[Node],
+    ) -> None:
+        super().__init__()
+        self.dtype = dtype
+        self.target = target
+        self.stored = stored
+        """The values that are in buffers already."""
+        self._families = families
+        self._decisions: dict[Hashable, Any] = {}
+
+    def rewrite(self, node: Node) -> Node:
+        for family in self._families:
+            if taken := family.schedule(node, self):
+                return taken
+        return self.intern(node)
+
+    def decide_once(self, key: Hashable, decide: Callable[[], T]) -> T:
+        """So that anchors which could share a kernel get equal domains."""
+        if key not in self._decisions:
+            self._decisions[key] = decide()
+        decision: T = self._decisions[key]
+        return decision

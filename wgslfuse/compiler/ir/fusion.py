@@ -1,0 +1,82 @@
+"""How a Graph divides into kernels, as the passes work that out."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from wgslfuse.compiler.ir.groups import Group, Tensor
+from wgslfuse.compiler.ir.reasons import Reason
+from wgslfuse.graph.graph import Graph, Output
+from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.reference import Rounding
+from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.target import Target
+
+
+@dataclass
+class Region:
+    """Ops that may share kernels. Each pass fills in what the next one reads."""
+
+    ops: list[Node]
+    """As the user wrote them, operands first."""
+    outputs: list[Output]
+    has_later_readers: bool = False
+    """Whether another region reads its last op."""
+
+    primitives: dict[Node, Node] = field(default_factory=dict)
+    """From `decompose`: each new primitive, and the op that first needed it."""
+    nodes: list[Node] = field(default_factory=list)
+    """From `cut`: all that its kernels compute or load, operands first."""
+    cuts: dict[Node, Reason] = field(default_factory=dict)
+    """From `cut`: the values that one kernel stores for another."""
+    stores: list[Tensor] = field(default_factory=list)
+    """From `choose_storage`: its outputs and temporaries, in running order."""
+
+
+def regions_of(graph: Graph, fused: bool) -> Iterator[Region]:
+    """The whole graph; or, as an eager framework runs it, each op alone."""
+    nodes = graph.nodes()
+    if fused:
+        yield Region(nodes, list(graph.outputs))
+        return
+    read_later = {operand for node in nodes for operand in node.operands}
+    outputs = defaultdict(list)
+    for output in graph.outputs:
+        outputs[output.node].append(output)
+    yield from (Region([node], outputs[node], node in read_later) for node in nodes)
+
+
+class Fusion:
+    """What the regions so far have come to."""
+
+    def __init__(self, graph: Graph, dtype: DType, target: Target) -> None:
+        self.graph = graph
+        self.dtype = dtype
+        self.target = target
+        self.primitive_of: dict[Node, Node] = {}
+        """Each written value, and the primitive that computes it."""
+        self.written_as: dict[Node, Node] = {}
+        """Each primitive that is a written value, and not just a step towards one."""
+        self.part_of: dict[Node, Node] = {}
+        """Each primitive, and the first written op that needed it."""
+        self.labels: dict[Node, str] = {}
+        """The user's names for primitives."""
+        self.stored = {i.node: Tensor(i.node, i.dtype, "input", i.name) for i in graph.inputs}
+        """Each value that kernels load, and the tensor that holds it."""
+        self.binding_order = {tensor: rank for rank, tensor in enumerate(self.stored.values())}
+        """A kernel binds inputs first, as they are declared, and then the others as they run."""
+        self.cuts: dict[Node, Reason] = {}
+        self.groups: list[Group] = []
+
+    @property
+    def rounding(self) -> Rounding:
+        """The written values that are read back from a buffer, for the reference to round."""
+        return {
+            written: self.stored[primitive].dtype
+            for written, primitive in self.primitive_of.items()
+            if primitive in self.cuts
+        }
+
+    def written_ops(self, group: Group) -> list[Node]:
+        """The ops, as written, that `group` computes all or part of."""
+        return list(dict.fromkeys(self.part_of[node] for node in group.nodes))

@@ -1,0 +1,81 @@
+"""Which values live in buffers, and which kernel computes what."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from wgslfuse.compiler.ir.domain import Anchor, Domain
+from wgslfuse.compiler.ir.reasons import Reason
+from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.op_kinds import View
+from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.plan import Role
+from wgslfuse.symbolic.dynamic import Extent, nominal
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A value that lives in a buffer."""
+
+    node: Node
+    dtype: DType
+    role: Role
+    name: str | None = None
+
+    @property
+    def bytes(self) -> Extent:
+        return self.dtype.bytes_for(self.node.size)
+
+
+@dataclass
+class Group:
+    """The work of one kernel."""
+
+    stores: list[Tensor]
+    loads: dict[Node, Tensor]
+    labels: Mapping[Node, str]
+    """The user's names for values, for comments."""
+    nodes: dict[Node, None] = field(default_factory=dict)
+    """What it computes, operands first."""
+    domain: Domain | None = None
+    """That of its anchors, if it has any."""
+    apart: Reason | None = None
+    """Why it is not part of the kernel before it."""
+
+    def absorb(self, other: "Group") -> None:
+        self.loads |= {node: load for node, load in other.loads.items() if load not in self.stores}
+        self.stores += other.stores
+        self.nodes |= other.nodes
+
+    @property
+    def anchors(self) -> list[Anchor]:
+        return [node for node in self.nodes if isinstance(node, Anchor)]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """In binding order."""
+        return [*self.loads.values(), *self.stores]
+
+    @property
+    def lanes(self) -> int:
+        """Elements that a thread handles together: a whole word of the narrowest dtype."""
+        wide = [tensor for tensor in self.loads.values() if tensor.node.size != 1]
+        return max(tensor.dtype.per_word for tensor in (*wide, *self.stores))
+
+    @property
+    def bytes_moved(self) -> int:
+        """Each element once. Of a tensor that is sliced, only the part that is needed."""
+        directly = Counter({tensor.node: nominal(tensor.node.size) for tensor in self.stores})
+        through_views: Counter[Node] = Counter()
+
+        def needed(node: Node) -> int:
+            return min(nominal(node.size), directly[node] + through_views[node])
+
+        for node in reversed(self.nodes):
+            for operand in node.operands:
+                if isinstance(node.op, View):
+                    through_views[operand] += needed(node)
+                else:
+                    count = nominal(operand.size) if isinstance(node, Anchor) else needed(node)
+                    directly[operand] = max(directly[operand], count)
+        return sum(nominal(tensor.dtype.bytes_for(needed(tensor.node))) for tensor in self.tensors)

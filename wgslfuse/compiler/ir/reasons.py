@@ -1,0 +1,44 @@
+"""Why a value is stored, and why two kernels are not one. Kernel families add their own."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Reason:
+    code: str
+    text: str
+    """As `wgslfuse explain` words it."""
+
+    def format(self, **values: object) -> "Reason":
+        return replace(self, text=self.text.format(**values))
+
+
+# Why a value is stored.
+UNFUSED = Reason("unfused", "the unfused plan stores the result of every op")
+BINDING_LIMIT = Reason(
+    "binding-limit", "its reader would need more than the {limit} buffers that a kernel can bind"
+)
+STAGE_LIMIT = Reason("stage-limit", "a kernel holds {limit} stages, one after another, at most")
+SHARED_OPERAND = Reason(
+    "shared-operand", "it comes from {source}, and many workgroups of its reader need each element"
+)
+OTHER_DOMAIN = Reason(
+    "other-domain", "it comes from {source}, and meets a result that needs a different kernel"
+)
+RECOMPUTED = Reason("recomputed", "it is costly, and fusing would redo it {times:,} times")
+SEVERAL_VIEWS = Reason(
+    "several-views", "it is costly, and fusing would redo it for each view of it"
+)
+COSTLY_ADDRESSES = Reason("costly-addresses", "one more view of it would make addresses too costly")
+READERS_TOO_WIDE = Reason(
+    "readers-too-wide", "its readers need more than {limit} buffers between them"
+)
+READER_WAITS = Reason(
+    "reader-waits", "it is costly, and one of its readers waits for other kernels"
+)
+
+# Why a kernel is apart from the one before it.
+READS_ITS_RESULT = Reason("reads-its-result", "it reads what that one stores")
+OTHER_POSITIONS = Reason("other-positions", "its result does not follow that one's rows")
+NOTHING_IN_COMMON = Reason("nothing-in-common", "they read nothing in common")
+TOO_MANY_BUFFERS = Reason("too-many-buffers", "together they would need more than {limit} buffers")

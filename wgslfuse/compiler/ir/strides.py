@@ -1,0 +1,26 @@
+"""Which way a value lies in memory, so that neighbouring threads can read neighbouring bytes."""
+
+from collections.abc import Container, Sequence
+
+from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.op_kinds import Elementwise, View, overlaps
+from wgslfuse.symbolic.dynamic import nominal
+from wgslfuse.symbolic.index import ZERO, Index
+
+_DEEPEST_PROBE = 64
+
+
+def distances(node: Node, positions: Sequence[Index], stored: Container[Node]) -> list[int]:
+    """How far from `node`'s first element each position lies, in the largest buffer under it.
+
+    Sliding windows count as a buffer: a window's taps are adjacent too, but only for a few steps.
+    """
+    probes = [ZERO, *positions]
+    for _ in range(_DEEPEST_PROBE):
+        if node in stored or overlaps(node) or not isinstance(node.op, Elementwise | View):
+            break
+        sizes = [nominal(operand.size) for operand in node.operands]
+        largest = sizes.index(max(sizes))
+        probes = [node.op.operand_indices(node, probe)[largest] for probe in probes]
+        node = node.operands[largest]
+    return [abs(nominal(probe.offset - probes[0].offset)) for probe in probes[1:]]

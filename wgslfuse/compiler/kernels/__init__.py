@@ -1,0 +1,11 @@
+"""The kernel families, a folder each. Nothing but this list names one."""
+
+from typing import Any
+
+from wgslfuse.compiler.family import KernelFamily
+from wgslfuse.compiler.kernels.matmul.family import MatmulFamily
+from wgslfuse.compiler.kernels.pointwise.family import PointwiseFamily
+from wgslfuse.compiler.kernels.reduce.family import ReduceFamily
+
+FAMILIES: tuple[KernelFamily[Any], ...] = (MatmulFamily(), ReduceFamily(), PointwiseFamily())
+"""A primitive goes to the first that takes it."""

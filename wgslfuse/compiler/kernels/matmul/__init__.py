@@ -1,0 +1,1 @@
+"""Kernels around a matmul or a convolution, in tiles."""

@@ -1,0 +1,143 @@
+"""A matmul kernel's code: tiles through workgroup memory, with each thread's sums in registers.
+
+A convolution is the same loop. Only the loads of its second operand differ.
+"""
+
+from functools import partial
+from pathlib import Path
+
+from wgslfuse.compiler.ir.groups import Group
+from wgslfuse.compiler.ir.strides import distances
+from wgslfuse.compiler.kernels.matmul.operands import Lines, Operand
+from wgslfuse.compiler.kernels.matmul.product import Product
+from wgslfuse.compiler.kernels.matmul.tilings import Tiling
+from wgslfuse.compiler.wgsl.emitter import Emitter
+from wgslfuse.compiler.wgsl.entry_point import EntryPoint
+from wgslfuse.compiler.wgsl.expr import as_expr, joined
+from wgslfuse.compiler.wgsl.grid import Grid
+from wgslfuse.compiler.wgsl.templates import render
+from wgslfuse.compiler.wgsl.values import QUAD, Value
+from wgslfuse.graph.nodes import Node
+from wgslfuse.plan.target import Target
+from wgslfuse.symbolic.dynamic import minimum
+from wgslfuse.symbolic.index import ONE, ZERO, Index, Var
+from wgslfuse.symbolic.shapes import ceil_div
+
+_TEMPLATE = Path(__file__).with_name("tile.wgsl")
+
+
+def write_entry_point(group: Group, product: Product, tiling: Tiling, target: Target) -> EntryPoint:
+    [matmul] = group.anchors
+    rows = Lines("row", product.rows, tiling.rows)
+    cols = Lines("col", product.cols, tiling.cols, tiling.interleaved)
+    batch = Var("batch", product.batch).index
+    operands = []
+    for name, node, lines, find in zip(
+        "ab", matmul.operands, (rows, cols), (product.in_a, product.in_b), strict=True
+    ):
+        position = partial(find, batch)
+        deeper, beside = distances(node, [position(ZERO, ONE), position(ONE, ZERO)], group.loads)
+        along_depth = 0 < deeper < beside or not beside
+        operands.append(Operand(name, node, lines, position, along_depth, product, tiling))
+
+    *loaders, finisher = emitters = [Emitter(group, QUAD) for _ in range(3)]
+    _write_finish(finisher, group, matmul, product, (rows, cols))
+    grid = Grid.of(tiling.workgroups(product), target)
+    schedule = _describe(product, tiling)
+    code = render(
+        _TEMPLATE,
+        summary=schedule.replace("; ", ";\n// "),
+        operands=joined("\n\n", map(Operand.source, operands, loaders)),
+        finish=finisher.code.finished(),
+        threads=tiling.threads,
+        blocks_down=range(0, rows.quads, tiling.threads_down),
+        blocks_across=range(0, cols.quads, tiling.threads_across),
+        depths=range(tiling.depth),
+        buffers=tiling.buffers,
+        **_seat(tiling),
+        **_loop(product, tiling),
+        **_place(grid.group, product, rows, cols),
+        **grid.template_values(),
+    )
+    return EntryPoint(
+        code,
+        grid,
+        tiling.threads,
+        QUAD,
+        f"tiles: {schedule}",
+        {tensor for emitter in emitters for tensor in emitter.memory.in_words},
+        sum(operand.workgroup_bytes for operand in operands),
+    )
+
+
+def _write_finish(
+    emitter: Emitter, group: Group, matmul: Node, product: Product, lines: tuple[Lines, Lines]
+) -> None:
+    """The epilogue and the stores, for one block of 4 by 4 sums."""
+    rows, cols = lines
+    batch, part = Var("batch", product.batch).index, Var("part", product.parts).index
+    col, live_cols = cols.in_lanes(emitter)
+    results = []
+    for number, (row, live) in enumerate(rows.one_by_one(emitter)):
+        index = part * product.size + product.in_result(batch, row, col)
+        emitter.provide(matmul, Value.vector(matmul.element, [f"sums[{number}]"]))
+        results.append((index, live, [emitter.value(t.node, index) for t in group.stores]))
+    # All loads before any store: a compiler may not move a load up past a store.
+    for index, live, values in results:
+        with emitter.only_if(live.first_lane if live else None):
+            for tensor, value in zip(group.stores, values, strict=True):
+                emitter.memory.store(tensor, index, value, live_cols, not cols.interleaved)
+
+
+def _place(group: Index, product: Product, rows: Lines, cols: Lines) -> dict[str, object]:
+    """Which tile a workgroup takes."""
+    tiles = rows.tiles * cols.tiles
+    return {
+        "col_tile": group % cols.tiles,
+        "row_tile": group // cols.tiles % rows.tiles,
+        "batched": product.batch != 1,
+        "batch": group // tiles % product.batch,
+        "split": product.parts != 1,
+        "part": group // (tiles * product.batch),
+    }
+
+
+def _loop(product: Product, tiling: Tiling) -> dict[str, object]:
+    """The steps along the depth, and the buffer of workgroup memory that each uses."""
+    steps = ceil_div(minimum(product.chunk or product.depth, product.depth), tiling.depth)
+    first, step = Var("part", product.parts).index * steps, Var("step", steps + 1).index
+    return {
+        "steps": as_expr(steps),
+        "first_step": first,
+        "step": first + step,
+        "buffer": step % tiling.buffers,
+        "last_buffer": as_expr(steps % tiling.buffers),
+    }
+
+
+def _seat(tiling: Tiling) -> dict[str, object]:
+    """A thread's place down and across the tile.
+
+    Four neighbours sit in a square. Each shares its rows with one and its columns with another,
+    so their reads of workgroup memory merge.
+    """
+    thread, across = Var("thread", tiling.threads).index, tiling.threads_across
+    if tiling.threads_down % 2 or across % 2:
+        return {"down": thread // across, "across": thread % across}
+    squares, square = across // 2, thread // 4
+    return {
+        "down": square // squares * 2 + thread // 2 % 2,
+        "across": square % squares * 2 + thread % 2,
+    }
+
+
+def _describe(product: Product, tiling: Tiling) -> str:
+    shape = f"{product.rows:,} by {product.cols:,} results over a depth of {product.depth:,}"
+    if product.batch != 1:
+        shape = f"{product.batch:,} batches of {shape}"
+    if product.chunk:
+        shape += f", split over {product.parts:,} workgroups, into f32 partials"
+    return (
+        f"{shape}; {tiling.rows} by {tiling.cols} to a workgroup, {tiling.depth} deep at a step, "
+        f"and {tiling.thread_rows} by {tiling.thread_cols} to a thread"
+    )

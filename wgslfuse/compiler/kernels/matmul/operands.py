@@ -1,0 +1,153 @@
+"""How the threads of a workgroup bring one operand's tile into workgroup memory."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from wgslfuse.compiler.kernels.matmul.product import Product
+from wgslfuse.compiler.kernels.matmul.tilings import Tiling
+from wgslfuse.compiler.wgsl.code import Code
+from wgslfuse.compiler.wgsl.emitter import Emitter
+from wgslfuse.compiler.wgsl.expr import Expr, joined, wgsl
+from wgslfuse.compiler.wgsl.lanes import less_than
+from wgslfuse.compiler.wgsl.templates import render
+from wgslfuse.compiler.wgsl.values import QUAD, Value
+from wgslfuse.graph.nodes import Node
+from wgslfuse.plan.dtypes import WORD_BYTES
+from wgslfuse.symbolic.dynamic import Extent
+from wgslfuse.symbolic.index import Index, Var
+from wgslfuse.symbolic.shapes import ceil_div, round_up
+
+_TEMPLATE = Path(__file__).with_name("operand.wgsl")
+
+
+@dataclass(frozen=True)
+class Lines:
+    """The rows of a product, or its columns. Threads take them in quads."""
+
+    name: str
+    count: Extent
+    in_a_tile: int
+    interleaved: bool = False
+
+    @property
+    def quads(self) -> int:
+        return self.in_a_tile // QUAD
+
+    @property
+    def tiles(self) -> Extent:
+        return ceil_div(self.count, self.in_a_tile)
+
+    @property
+    def step(self) -> int:
+        """From one line of a quad to the next."""
+        return self.quads if self.interleaved else 1
+
+    def first(self) -> Index:
+        """The first line of the quad that the WGSL variable `<name>_quad` numbers."""
+        quad = Var(f"{self.name}_quad", self.quads).index
+        start = Var(f"{self.name}_tile", self.tiles).index * self.in_a_tile
+        return start + quad * (1 if self.interleaved else QUAD)
+
+    def in_lanes(self, emitter: Emitter) -> tuple[Index, Value | None]:
+        """The quad's lines, one to a lane, and which of them exist."""
+        ramp = emitter.lanes.ramp(self.count, self.first(), self.step)
+        return ramp.index, emitter.lanes.live(ramp)
+
+    def one_by_one(self, emitter: Emitter) -> Iterator[tuple[Index, Value | None]]:
+        for line in range(QUAD):
+            yield emitter.bounded(f"{self.name}{line}", self.first() + line * self.step, self.count)
+
+
+@dataclass(frozen=True)
+class Operand:
+    """In workgroup memory, it is `[k][quad]` whichever way it lies in its buffer."""
+
+    name: str
+    node: Node
+    lines: Lines
+    position: Callable[[Index, Index], Index]
+    """Of a line and a depth, in `node`."""
+    along_depth: bool
+    """Whether neighbours in memory differ in depth, and not in line."""
+    product: Product
+    tiling: Tiling
+
+    @property
+    def load_depth(self) -> int:
+        """The depth of one load: a block of four words, if there is one for every thread."""
+        blocks = self.lines.quads * self.tiling.depth // QUAD
+        is_wide = self.tiling.wide_loads and self.product.depth % QUAD == 0
+        return QUAD if self.along_depth and is_wide and blocks >= self.tiling.threads else 1
+
+    @property
+    def pitch(self) -> int:
+        return self.lines.quads + (self.tiling.padding(self.load_depth) if self.along_depth else 0)
+
+    @property
+    def workgroup_bytes(self) -> int:
+        return self.tiling.buffers * self.tiling.depth * self.pitch * WORD_BYTES
+
+    def source(self, emitter: Emitter) -> Expr:
+        turns = self.tiling.depth // self.load_depth
+        loads, threads = turns * self.lines.quads, self.tiling.threads
+        fetch, stash = Code(), Code()
+        rounds = range(ceil_div(loads, threads))
+        for number in rounds:
+            # Surplus threads load as the first ones do, since a branch would wait for its load.
+            item = (Var("thread", threads).index + number * threads) % loads
+            if self.along_depth:
+                quad, turn = item // turns, item % turns
+            else:
+                quad, turn = item % self.lines.quads, item // self.lines.quads
+            held = f"{self.name}_next{number}"
+            fetch.line(
+                "{} = {}_load({}, {});", held, self.name, quad, self._all_turns(turns) + turn
+            )
+            left = loads - number * threads
+            with stash.only_if(wgsl("thread < {}", left) if left < threads else None):
+                for k in range(self.load_depth):
+                    value = f"{held}[{k}]" if self.load_depth > 1 else held
+                    stash.line(
+                        "{}_tile[buffer][{}][{}] = {};", self.name, turn + k * turns, quad, value
+                    )
+        self._write_load(emitter)
+        return render(
+            _TEMPLATE,
+            name=self.name,
+            line=self.lines.name,
+            is_wide=self.load_depth > 1,
+            buffers=self.tiling.buffers,
+            depth=self.tiling.depth,
+            pitch=self.pitch,
+            turns=turns,
+            rounds=rounds,
+            load=emitter.code.finished(),
+            fetch=fetch.finished(),
+            stash=stash.finished(),
+        )
+
+    def _all_turns(self, turns: int) -> Index:
+        return Var("step", self._padded_depth // self.tiling.depth).index * turns
+
+    @property
+    def _padded_depth(self) -> Extent:
+        return round_up(self.product.depth, self.product.chunk or self.tiling.depth)
+
+    def _write_load(self, emitter: Emitter) -> None:
+        """Past the depth it gives zeros. Past the lines, anything: those sums are never stored."""
+        depth = self.product.depth
+        if self.load_depth == 1:
+            k = Var("k", depth).index
+            live = less_than("k", depth) if self._padded_depth != depth else None
+            value = emitter.value(self.node, self.position(self.lines.in_lanes(emitter)[0], k))
+            emitter.code.line("return {};", emitter.masked(value, live).quad(0))
+            return
+        ramp = emitter.lanes.ramp(depth, Var("word", self._padded_depth // QUAD).index * QUAD)
+        words = [
+            emitter.masked(
+                emitter.value(self.node, self.position(line, ramp.index)), emitter.lanes.live(ramp)
+            ).quad(0)
+            for line, _ in self.lines.one_by_one(emitter)
+        ]
+        emitter.code.line("return transpose(mat4x4f({}));", joined(", ", words))

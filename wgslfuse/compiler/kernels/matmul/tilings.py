@@ -1,0 +1,179 @@
+"""How a matmul's work is divided among threads. Every tuned number for tiles is here."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from wgslfuse.compiler.ir.groups import Group
+from wgslfuse.compiler.kernels.matmul.product import Product
+from wgslfuse.compiler.wgsl.values import QUAD
+from wgslfuse.graph.ops.convolution import Patches
+from wgslfuse.plan.dtypes import WORD_BYTES
+from wgslfuse.plan.target import Limit, Target
+from wgslfuse.symbolic.dynamic import Extent, is_dynamic, nominal, upper_bound
+from wgslfuse.symbolic.shapes import ceil_div, nominal_shape, power_of_two, round_up
+
+SMALLEST_DEPTH = 4
+MAX_SUMS = 128
+"""That a thread can keep in registers."""
+ENOUGH_WORKGROUPS = 256
+MAX_OVERHANG = 1.15
+"""The work that tiles may do past the result's edges, against what small ones would."""
+SHALLOW = 128
+"""Up to this depth, a tile's first loads and its stores weigh, and only other tiles hide them."""
+BANKS = 8
+"""Of workgroup memory, in `vec4f`s."""
+
+ENOUGH_RESULTS = 1 << 19
+SHORTEST_SPLIT = 1024
+SHORTEST_PART = 256
+LONGEST_PART = 1 << 14
+"""It bounds rounding error, and a thread's loop: Mesa silently ends one at 65,535 iterations."""
+MAX_PARTIALS = 1 << 25
+"""What a default binding holds. A split that suits few results must still fit at the most."""
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A workgroup computes `rows` by `cols` results, taking `depth` of the operands at a step."""
+
+    rows: int
+    cols: int
+    depth: int
+    thread_rows: int
+    thread_cols: int
+    buffers: int = 1
+    """With two, a step's tiles are written while the last step's are read: one barrier less."""
+    interleaved: bool = False
+    """A thread's columns lie between its neighbours', so single elements coalesce."""
+    wide_loads: bool = True
+    """An operand that lies along the depth is read in words, and transposed in registers."""
+
+    @property
+    def threads_down(self) -> int:
+        return self.rows // self.thread_rows
+
+    @property
+    def threads_across(self) -> int:
+        return self.cols // self.thread_cols
+
+    @property
+    def threads(self) -> int:
+        return self.threads_down * self.threads_across
+
+    @property
+    def max_workgroup_bytes(self) -> int:
+        pitches = (self.rows + self.cols) // QUAD + 2 * max(map(self.padding, (1, QUAD)))
+        return self.buffers * self.depth * pitches * WORD_BYTES
+
+    def padding(self, lanes: int) -> int:
+        """Keeps threads that write down a tile, `lanes` of its depth each, on different banks."""
+        turns = self.depth // lanes
+        return max(1, BANKS // turns) if turns > 1 else 0
+
+    def workgroups(self, product: Product) -> Extent:
+        tiles = ceil_div(product.rows, self.rows) * ceil_div(product.cols, self.cols)
+        return tiles * product.batch * product.parts
+
+
+# The largest tiles depend on what a load costs, in registers and in instructions.
+FOR_WORDS = (Tiling(128, 128, 8, 8, 16, buffers=2),)
+FOR_GATHERS = (Tiling(128, 128, 8, 8, 8, buffers=2),)
+FOR_NARROW = (Tiling(128, 256, 16, 8, 8), Tiling(128, 128, 16, 8, 8))
+FOR_SHALLOW = (Tiling(64, 128, 8, 8, 8),)
+SMALLER = (
+    Tiling(64, 128, 8, 8, 8, buffers=2),
+    Tiling(128, 64, 8, 8, 8, buffers=2),
+    Tiling(64, 64, 16, 4, 4, buffers=2),
+    Tiling(32, 64, 16, 4, 4, buffers=2),
+    Tiling(32, 32, 16, 4, 4),
+    Tiling(16, 64, 32, 4, 4),
+    Tiling(64, 16, 32, 4, 4),
+)
+SMALLEST = Tiling(16, 16, 16, 4, 4)
+
+
+def split_depth(product: Product) -> int | None:
+    """The depth of each part, if the results are too few to fill a GPU, or the depth too long."""
+    depth, deepest = nominal(product.depth), upper_bound(product.depth)
+    to_fill = ceil_div(ENOUGH_RESULTS, nominal(product.size)) if depth >= SHORTEST_SPLIT else 1
+    parts = max(to_fill, ceil_div(depth, LONGEST_PART))
+    chunk = ceil_div(depth, parts) if parts > 1 else LONGEST_PART
+    if is_dynamic(product.size, product.depth):
+        chunk = max(chunk, ceil_div(deepest, max(1, MAX_PARTIALS // upper_bound(product.size))))
+    chunk = min(round_up(chunk, SHORTEST_PART), LONGEST_PART)
+    return chunk if chunk < deepest else None
+
+
+def tilings(group: Group, product: Product, target: Target) -> list[Tiling]:
+    """The default, then its neighbours."""
+    default = _fitted(_default(group, product), target)
+    others = (_fitted(tiling, target) for tiling in _neighbours(default, product))
+    return list(dict.fromkeys([default, *others]))
+
+
+def _default(group: Group, product: Product) -> Tiling:
+    """The largest that keeps a GPU full, and does not hang far over the result's edges."""
+    largest_load = max(group.loads.values(), key=lambda t: nominal(t.node.size), default=None)
+    is_narrow = largest_load is not None and largest_load.dtype.per_word > QUAD
+    gathers = not product.fills_words(QUAD) or _gathers_windows(group, is_narrow)
+    largest = FOR_NARROW if is_narrow else FOR_GATHERS if gathers else FOR_WORDS
+    height, width, deep = nominal_shape((product.rows, product.cols, product.depth))
+    ladder = (*(FOR_SHALLOW if deep <= SHALLOW else largest), *SMALLER)
+
+    def area(rows: int, cols: int) -> int:
+        return round_up(height, rows) * round_up(width, cols)
+
+    sides = (min(max(power_of_two(n), SMALLEST.rows), 64) for n in (height, width))
+    allowed = MAX_OVERHANG * area(*sides)
+    tiling = max(
+        (tiling for tiling in ladder if area(tiling.rows, tiling.cols) <= allowed),
+        key=lambda tiling: min(nominal(tiling.workgroups(product)), ENOUGH_WORKGROUPS),
+        default=SMALLEST,
+    )
+    depth = min(tiling.depth, max(power_of_two(deep), SMALLEST_DEPTH))
+    return replace(tiling, depth=depth, interleaved=gathers)
+
+
+def _gathers_windows(group: Group, is_narrow: bool) -> bool:
+    """In f16, a quad that stays on one line of the image is few enough bytes to coalesce."""
+    [matmul] = group.anchors
+    if not isinstance((b := matmul.operands[1]).op, Patches):
+        return False
+    _, across = b.attrs["windows"]
+    is_a_plain_copy = across.stride == 1 and across.positions == across.extent == across.padded
+    return not (is_a_plain_copy or (is_narrow and across.positions % QUAD == 0))
+
+
+def _neighbours(tiling: Tiling, product: Product) -> Iterator[Tiling]:
+    yield replace(tiling, buffers=3 - tiling.buffers)
+    for factor in (0.5, 2):
+        for name in ("depth", "rows", "cols", "thread_rows", "thread_cols"):
+            scaled: dict[str, Any] = {name: int(getattr(tiling, name) * factor)}
+            if _is_sensible(other := replace(tiling, **scaled), product):
+                yield other
+    yield replace(tiling, wide_loads=not tiling.wide_loads)
+    if product.fills_words(QUAD):
+        yield replace(tiling, interleaved=not tiling.interleaved)
+
+
+def _is_sensible(tiling: Tiling, product: Product) -> bool:
+    rows, cols, depth = nominal_shape((product.rows, product.cols, product.depth))
+    return (
+        QUAD <= tiling.thread_rows <= tiling.rows < 2 * max(rows, SMALLEST.rows)
+        and QUAD <= tiling.thread_cols <= tiling.cols < 2 * max(cols, SMALLEST.cols)
+        and SMALLEST_DEPTH <= tiling.depth < 2 * max(depth, SMALLEST_DEPTH)
+        and tiling.thread_rows * tiling.thread_cols <= MAX_SUMS
+    )
+
+
+def _fitted(tiling: Tiling, target: Target) -> Tiling:
+    while tiling.threads > target.max_threads:
+        if tiling.cols > tiling.rows:
+            tiling = replace(tiling, cols=tiling.cols // 2)
+        else:
+            tiling = replace(tiling, rows=tiling.rows // 2)
+    while tiling.max_workgroup_bytes > target.limits[Limit.WORKGROUP_BYTES]:
+        shallower = replace(tiling, depth=tiling.depth // 2)
+        tiling = replace(tiling, buffers=1) if tiling.buffers > 1 else shallower
+    return tiling

@@ -1,0 +1,1 @@
+"""Kernels of elementwise ops and views alone."""

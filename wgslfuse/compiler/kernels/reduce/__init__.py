@@ -1,0 +1,1 @@
+"""Kernels around reductions: sums, softmax, norms, and products with few rows."""

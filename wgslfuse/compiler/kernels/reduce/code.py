@@ -1,0 +1,226 @@
+"""A reduce kernel's code: stages of reductions over the same rows, then the stores.
+
+Softmax, norms, variance and matvec are all this one shape. A stage is the reductions that need
+only earlier stages' results. Where a row fits in registers, the emitter's merging of repeats keeps
+its values there from stage to stage; where not, each stage loops over the row again.
+"""
+
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from itertools import product
+from pathlib import Path
+
+from wgslfuse.compiler.ir.domain import Anchor
+from wgslfuse.compiler.ir.groups import Group, Tensor
+from wgslfuse.compiler.kernels.reduce.accumulators import accumulator_for
+from wgslfuse.compiler.kernels.reduce.rows import Rows
+from wgslfuse.compiler.kernels.reduce.schedules import ReduceSettings, Schedule
+from wgslfuse.compiler.kernels.reduce.teams import Team, team_helpers, team_values
+from wgslfuse.compiler.wgsl.emitter import Emitter
+from wgslfuse.compiler.wgsl.entry_point import EntryPoint
+from wgslfuse.compiler.wgsl.expr import wgsl
+from wgslfuse.compiler.wgsl.grid import Grid
+from wgslfuse.compiler.wgsl.templates import render
+from wgslfuse.compiler.wgsl.values import Value
+from wgslfuse.graph.nodes import Node
+from wgslfuse.plan.target import SUBGROUPS, Target
+from wgslfuse.symbolic.dynamic import Extent, is_dynamic, upper_bound
+from wgslfuse.symbolic.index import ZERO, Index, Var
+from wgslfuse.symbolic.shapes import ceil_div
+
+_TEMPLATE = Path(__file__).with_name("rows.wgsl")
+_COMMENT_WIDTH = 97
+
+
+@dataclass(frozen=True)
+class _Slot:
+    """What one load covers: columns, and which of them lie within the row."""
+
+    col: Index
+    live: Value | None
+
+
+def passes_over_a_row(group: Group, rows: Rows) -> int:
+    return max(_stages(group).values()) + bool(_wide_stores(group, rows))
+
+
+def write_entry_point(
+    group: Group, rows: Rows, settings: ReduceSettings, target: Target
+) -> EntryPoint:
+    stage_of, wide = _stages(group), _wide_stores(group, rows)
+    stages = max(stage_of.values())
+    schedule = Schedule(**asdict(settings), rows=rows, word=group.lanes)
+    grid = Grid.of(schedule.workgroups_per_part * rows.parts, target)
+    writer = _Writer(Emitter(group, schedule.lanes), schedule, grid.group)
+
+    for stage in range(1, stages + 1):
+        nodes = [node for node in group.nodes if stage_of[node] == stage]
+        derived = [node for node in nodes if node.size == rows.count and not rows.chunk]
+        writer.reduce([node for node in nodes if isinstance(node, Anchor)], derived)
+    writer.store_rows([tensor for tensor in group.stores if tensor not in wide])
+    writer.store_elements(wide)
+
+    code = render(
+        _TEMPLATE,
+        threads=schedule.threads,
+        summary="\n// ".join(textwrap.wrap(f"{schedule}.", _COMMENT_WIDTH)),
+        body=writer.emitter.code.finished(),
+        **grid.template_values(),
+        **team_values(schedule),
+    )
+    return EntryPoint(
+        code,
+        grid,
+        schedule.threads,
+        schedule.lanes,
+        f"row program: {schedule}",
+        writer.emitter.memory.in_words,
+        schedule.workgroup_bytes,
+        frozenset([SUBGROUPS] if schedule.shuffle_width > 1 else []),
+        team_helpers(schedule),
+    )
+
+
+def _wide_stores(group: Group, rows: Rows) -> list[Tensor]:
+    """Those with a value for each element, and not just for each row."""
+    return [tensor for tensor in group.stores if not rows.chunk and tensor.node.size != rows.count]
+
+
+def _stages(group: Group) -> dict[Node, int]:
+    """For each value, the stage after which it can be computed."""
+    stage_of: dict[Node, int] = {}
+    for node in group.nodes:
+        earlier = max(stage_of.get(operand, 0) for operand in node.operands)
+        stage_of[node] = earlier + isinstance(node, Anchor)
+    return stage_of
+
+
+class _Writer:
+    def __init__(self, emitter: Emitter, schedule: Schedule, workgroup: Index) -> None:
+        self.emitter = emitter
+        self._code = emitter.code
+        self._schedule = schedule
+        self._rows = rows = schedule.rows
+        self._team = Team(emitter, schedule)
+        self._passes = 0
+        self._member = Var("member", schedule.team).index
+
+        per_part = schedule.workgroups_per_part
+        self._part, _ = emitter.bounded("part", workgroup // per_part, rows.parts)
+        first = workgroup % per_part * schedule.stacks_per_workgroup
+        team = Var("team", schedule.teams).index
+        if rows.along:
+            stack, self._row_live = emitter.bounded("row", first + team, rows.stacks)
+        elif schedule.whole_words:
+            word = first // schedule.lanes + team
+            word, _ = emitter.bounded("word", word, word.bounds[1] + 1)
+            stack, self._row_live = self._share_out(ZERO, word, schedule.teams, rows.stacks)
+        else:
+            stack, self._row_live = self._share_out(first, team, schedule.teams, rows.stacks)
+        self._own_rows = rows.in_stack(stack)
+
+    def reduce(self, reductions: Sequence[Node], derived: Sequence[Node]) -> None:
+        """`derived` have one element for each row, and are computed once, outside any loop."""
+        self._code.paragraph()
+        accumulators = {
+            (row, node): accumulator_for(node, self._team)
+            for row in self._own_rows
+            for node in reductions
+        }
+
+        def add(slots: Sequence[_Slot]) -> None:
+            for (row, node), accumulator in accumulators.items():
+                elements = [self._rows.element(row, slot.col) for slot in slots]
+                values = [self.emitter.value(node.operands[0], element) for element in elements]
+                accumulator.add(values, [slot.live for slot in slots])
+
+        self._over_the_row(add)
+        for row in self._own_rows:
+            for node in reductions:
+                self.emitter.provide(node, accumulators[row, node].total())
+            for node in (*reductions, *derived):
+                self.emitter.value(node, row)
+
+    def store_rows(self, tensors: Sequence[Tensor]) -> None:
+        if not tensors:
+            return
+        self._code.paragraph()
+        with self.emitter.only_if("member == 0u" if self._schedule.team > 1 else None):
+            for row, tensor in product(self._own_rows, tensors):
+                index = self._part * self._rows.count + row
+                self._store(tensor, index, self.emitter.value(tensor.node, row), self._row_live)
+
+    def store_elements(self, tensors: Sequence[Tensor]) -> None:
+        def store(slots: Sequence[_Slot]) -> None:
+            # All loads before any store: a compiler may not move a load up past a store.
+            [row] = self._own_rows
+            elements = [self._rows.element(row, slot.col) for slot in slots]
+            values = [[self.emitter.value(t.node, at) for t in tensors] for at in elements]
+            for slot, element, results in zip(slots, elements, values, strict=True):
+                across, along = self._row_live, slot.live
+                of_lanes, of_thread = (along, across) if self._rows.along else (across, along)
+                with self.emitter.only_if(of_thread.first_lane if of_thread else None):
+                    for tensor, value in zip(tensors, results, strict=True):
+                        self._store(tensor, element, value, of_lanes)
+
+        if tensors:
+            self._code.paragraph()
+            self._over_the_row(store)
+
+    def _store(self, tensor: Tensor, index: Index, value: Value, live: Value | None) -> None:
+        self.emitter.memory.store(tensor, index, value, live, self._schedule.whole_words)
+
+    def _over_the_row(self, visit: Callable[[Sequence[_Slot]], None]) -> None:
+        schedule, rows = self._schedule, self._rows
+        start = self._part * (rows.chunk or 0)
+        steps: Extent
+        steps, rest = divmod(upper_bound(rows.span), schedule.step_columns)
+        if is_dynamic(rows.span) and not schedule.is_resident:
+            steps, rest = ceil_div(rows.span, schedule.step_columns), 0
+        assert not (rows.chunk and rest), "a part's last loads would reach into the next part"
+        self._passes += 1
+        if upper_bound(steps) > 1:
+            step = Var("step", steps).index
+            with self._loop(steps, backwards=self._passes % 2 == 0):
+                visit(self._slots(start + step * schedule.step_columns, schedule.step_columns))
+        elif steps:
+            visit(self._slots(start, schedule.step_columns))
+        if rest:
+            visit(self._slots(start + steps * schedule.step_columns, rest))
+
+    @contextmanager
+    def _loop(self, steps: Extent, backwards: bool) -> Iterator[None]:
+        if not backwards:
+            with self.emitter.block(wgsl("for (var step = 0u; step < {}; step++)", steps)):
+                yield
+            return
+        self._code.line("// Backwards, since what was read last is likeliest to be in cache.")
+        with self.emitter.block(wgsl("for (var left = {}; left > 0u; left--)", steps)):
+            self._code.line("let step = left - 1u;")
+            yield
+
+    def _slots(self, start: Index, columns: int) -> list[_Slot]:
+        schedule, rows = self._schedule, self._rows
+        slots = []
+        for offset in range(0, columns, schedule.load_columns):
+            if rows.along:
+                col, live = self._share_out(
+                    start + offset, self._member, schedule.team, rows.length
+                )
+            else:
+                col, live = self.emitter.bounded(None, start + offset + self._member, rows.length)
+            slots.append(_Slot(col, live))
+        return slots
+
+    def _share_out(
+        self, start: Index, thread: Index, threads: int, extent: Extent
+    ) -> tuple[Index, Value | None]:
+        """The positions of a thread's lanes, as `threads` threads share those from `start` on."""
+        lanes = self.emitter.lanes
+        if self._schedule.whole_words:
+            ramp = lanes.ramp(extent, start + thread * lanes.count)
+        else:
+            ramp = lanes.ramp(extent, start + thread, step=threads)
+        return ramp.index, lanes.live(ramp)

@@ -1,0 +1,35 @@
+#if team != 1
+var<workgroup> partials: array<{{type}}, {{threads}}>;
+#endif
+
+// {{summary}}
+@compute @workgroup_size({{threads}})
+#if shuffles
+fn main(
+    @builtin(workgroup_id) id: vec3u,
+    @builtin(local_invocation_index) local: u32,
+    @builtin(num_subgroups) subgroups: u32,
+    @builtin(subgroup_size) width: u32,
+    @builtin(subgroup_id) subgroup: u32,
+    @builtin(subgroup_invocation_id) place: u32,
+) {
+    // Shuffles need subgroups that are full and wide enough. WGSL does not say which threads share
+    // one, so number the threads by subgroup.
+    let can_shuffle = width >= {{shuffle_width}}u && subgroups * width == {{threads}}u;
+    let thread = select(local, subgroup * width + place, can_shuffle);
+#else
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+#endif
+#include "../../wgsl/grid.wgsl"
+#if teams == 1
+    let team = 0u;
+    let member = thread;
+#elif along
+    let team = thread / {{team}}u;
+    let member = thread % {{team}}u;
+#else
+    let team = thread % {{teams}}u;
+    let member = thread / {{teams}}u;
+#endif
+    {{body}}
+}

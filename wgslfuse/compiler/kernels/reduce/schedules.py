@@ -1,0 +1,247 @@
+"""How a reduce kernel's work is divided among threads. Every tuned number for rows is here."""
+
+from dataclasses import dataclass, replace
+from math import gcd
+
+from wgslfuse.compiler.kernels.reduce.rows import Rows
+from wgslfuse.compiler.wgsl.storage import LOADERS
+from wgslfuse.compiler.wgsl.values import QUAD
+from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.target import SUBGROUPS, Limit, Target
+from wgslfuse.symbolic.dynamic import Extent, always_le, nominal, upper_bound
+from wgslfuse.symbolic.shapes import ceil_div, power_of_two, round_up
+
+THREADS = 256
+MAX_THREADS = 1024
+VALUES = 16
+"""The values that a thread should have in flight, to hide the latency of memory."""
+MAX_VALUES = 32
+"""The values of a row that a thread can keep in registers."""
+STREAMING = {4: (1024, 32), 8: (512, 32)}
+"""Threads and values for a row that is read more than once, by the elements in a word."""
+WARP = 32
+"""The subgroup width that teams are sized for. On a narrower one, a team may not shuffle."""
+NARROWEST = 8
+"""The fewest threads to a row that is read in single elements."""
+STACK_THREADS = 128
+STACK_UNROLL = 2
+"""A stack has a load in flight for each of its rows, and so needs more registers."""
+ACROSS = 32
+"""Threads side by side across rows: enough that each access covers whole cache lines."""
+SHORT_ACROSS = 64
+MANY_ROWS = 1 << 14
+"""Across many short rows, such as a convolution's windows, a thread takes whole ones."""
+
+MAX_STEPS = 256
+"""Of one loop. Mesa silently ends a thread's looping at 65,535 iterations."""
+MAX_GROWTH = 64
+"""A dynamic row is planned at this share of its longest or more, so its loops stay short."""
+MAX_PARTS = 4096
+SHORTEST_SPLIT = 512
+PART_ELEMENTS = 1 << 14
+MAX_PART_ELEMENTS = 1 << 16
+"""Across rows, each part writes many partials, so a large tensor takes larger parts."""
+ENOUGH_WORKGROUPS = 512
+MAX_ATOMIC_STORES = 1 << 20
+
+_SCRATCH_BYTES_PER_THREAD = 16
+
+_Sizes = tuple[int, int, int]
+"""`team`, `teams` and `unroll`."""
+
+
+@dataclass(frozen=True)
+class ReduceSettings:
+    """A workgroup is `teams` teams of `team` threads."""
+
+    team: int
+    teams: int
+    unroll: int
+    """The loads that a thread makes in one step."""
+    shuffles: bool
+
+
+@dataclass(frozen=True)
+class Schedule(ReduceSettings):
+    """A team works on one row at a time, or on one stack of rows.
+
+    Across rows, a thread's lanes are neighbouring rows, so a team works on `lanes` of them.
+    """
+
+    rows: Rows
+    word: int
+    """The elements in 16 bytes."""
+
+    @property
+    def whole_words(self) -> bool:
+        """Lanes are consecutive. If not, they interleave with the neighbouring threads' lanes."""
+        return self.rows.fills_words(self.word)
+
+    @property
+    def lanes(self) -> int:
+        return _lanes(self.rows, self.word)
+
+    @property
+    def shuffle_width(self) -> int:
+        """How many of a team join their results by shuffles, where subgroups are that wide."""
+        return gcd(self.team, WARP) if self.shuffles else 1
+
+    @property
+    def workgroup_bytes(self) -> int:
+        partials = self.threads * (4 if self.rows.along else 4 * QUAD) if self.team > 1 else 0
+        return round_up(partials, 16)  # As WebGPU counts a variable.
+
+    @property
+    def threads(self) -> int:
+        return self.team * self.teams
+
+    @property
+    def load_columns(self) -> int:
+        """The columns that a team covers with one load each."""
+        return self.team * (self.lanes if self.rows.along else 1)
+
+    @property
+    def step_columns(self) -> int:
+        return self.load_columns * self.unroll
+
+    @property
+    def is_resident(self) -> bool:
+        """One step covers all, so values stay in registers from one stage to the next."""
+        return always_le(self.rows.span, self.step_columns)
+
+    @property
+    def stacks_per_workgroup(self) -> int:
+        return self.teams * (1 if self.rows.along else self.lanes)
+
+    @property
+    def workgroups_per_part(self) -> Extent:
+        return ceil_div(self.rows.stacks, self.stacks_per_workgroup)
+
+    def __str__(self) -> str:
+        rows = self.rows
+        if rows.chunk:
+            holding = f"each split over {rows.parts:,} workgroups, into f32 partials"
+        else:
+            holding = "held in registers" if self.is_resident else "streamed in a loop"
+        together = min(self.stacks_per_workgroup, upper_bound(rows.stacks)) * rows.stack
+        share = "a row" if rows.stack == 1 else f"{rows.stack} rows that share their loads,"
+        return (
+            f"{rows.count:,} row{'s' * (rows.count != 1)} of {rows.length:,}, {holding}; "
+            f"{self.team} thread{'s' * (self.team > 1)} to {share} and "
+            f"{together} to a workgroup; "
+            f"{'whole words' if self.whole_words else 'single elements'}, "
+            f"coalesced {'along the row' if rows.along else 'across rows'}"
+        )
+
+
+def choose_schedule(rows: Rows, word: int, passes: int, target: Target) -> Schedule:
+    """`passes` is the times that a row is gone over."""
+    lanes = _lanes(rows, word)
+    if not rows.along:
+        return Schedule(*_divide_across(rows, lanes, passes, target), False, rows, word)
+    sizes = _divide_along(rows, lanes, passes, word, target)
+    return Schedule(*sizes, SUBGROUPS in target.features, rows, word)
+
+
+def candidates_around(default: Schedule, target: Target) -> list[ReduceSettings]:
+    """The default, then those of its neighbours that can run."""
+    team, teams, unroll = default.team, default.teams, default.unroll
+    sizes = [
+        (team // 2, teams * 2, unroll * 2),
+        (team * 2, max(1, teams // 2), ceil_div(unroll, 2)),
+        (team, teams * 2, unroll),
+        (team, teams // 2, unroll),
+        (team // 2, teams, unroll * 2),
+        (team // 2, teams * 2, unroll),
+        (team, teams, unroll * 2),
+        (team, teams, unroll // 2),
+    ]
+    others = [replace(default, team=a, teams=b, unroll=c) for a, b, c in sizes if a * b * c]
+    others.append(replace(default, shuffles=False))
+    kept = [default, *(schedule for schedule in others if _can_run(schedule, target))]
+    return list(dict.fromkeys(ReduceSettings(s.team, s.teams, s.unroll, s.shuffles) for s in kept))
+
+
+def _can_run(schedule: Schedule, target: Target) -> bool:
+    chunk, step = schedule.rows.chunk, schedule.step_columns
+    return (
+        schedule.threads <= _thread_limits(target)[1]
+        and (chunk or 0) % step == 0
+        and upper_bound(schedule.rows.span) <= 4 * MAX_STEPS * step
+    )
+
+
+def fits_in_registers(rows: Rows, target: Target) -> bool:
+    return all(choose_schedule(rows, lanes, 2, target).is_resident for lanes in (QUAD, 2 * QUAD))
+
+
+def should_store_elements(rows: Rows, dtype: DType, target: Target) -> bool:
+    """Packed f16 takes two atomics for each element of a shared word. Reading twice is faster."""
+    needs_atomics = LOADERS[dtype].puts_atomically(target) and not rows.fills_words(dtype.per_word)
+    return not needs_atomics or nominal(rows.count * rows.length) < MAX_ATOMIC_STORES
+
+
+def split_chunk(rows: Rows, target: Target) -> int | None:
+    """The columns in each part, if a workgroup for each row would be too few or take too long."""
+    schedule = choose_schedule(rows, 2 * QUAD, 1, target)
+    stacks, length, longest = nominal(rows.stacks), nominal(rows.length), upper_bound(rows.length)
+    workgroups = nominal(schedule.workgroups_per_part)
+    width = min(stacks, schedule.stacks_per_workgroup)
+    # A stack joins and writes a partial for each of its rows, so its parts are longer by as much.
+    share = min(stacks * length // (2 * ENOUGH_WORKGROUPS), MAX_PART_ELEMENTS) * rows.stack
+    elements = PART_ELEMENTS if rows.along else max(share, PART_ELEMENTS)
+    chunk = power_of_two(max(elements // width, ceil_div(longest, MAX_PARTS)))
+    pays_from = max(SHORTEST_SPLIT, chunk * max(2, workgroups // 8))
+    too_few = workgroups < ENOUGH_WORKGROUPS and length > pays_from
+    too_long = longest > MAX_STEPS * schedule.step_columns
+    return chunk if too_long or too_few else None
+
+
+def _divide_along(rows: Rows, lanes: int, passes: int, word: int, target: Target) -> _Sizes:
+    usual, widest = _thread_limits(target)
+    loads, stacks = ceil_div(_planned_span(rows), lanes), nominal(rows.stacks)
+    unroll = VALUES // lanes
+    if passes > 1 and loads > widest * (MAX_VALUES // lanes):
+        # Wide teams keep few rows in flight, so the next pass finds more of its row in cache.
+        threads, values = STREAMING[word]
+        return min(widest, threads), 1, values // lanes
+    if rows.stack > 1 and stacks >= ENOUGH_WORKGROUPS and loads > STACK_THREADS * STACK_UNROLL:
+        team = min(STACK_THREADS, usual)
+        return team, usual // team, STACK_UNROLL
+    if passes == 1 and loads > usual * unroll:
+        are_few = stacks < ENOUGH_WORKGROUPS and not rows.chunk
+        return widest if are_few else usual, 1, unroll
+    # A team's loads lie side by side, and must span a 32-byte sector to coalesce.
+    narrowest = min(loads, 2 if rows.fills_words(word) else NARROWEST)
+    wanted = max(ceil_div(loads, unroll), narrowest)
+    team = min(power_of_two(wanted), round_up(wanted, WARP), widest)
+    return team, min(max(1, usual // team), stacks), ceil_div(loads, team)
+
+
+def _divide_across(rows: Rows, lanes: int, passes: int, target: Target) -> _Sizes:
+    usual, widest = _thread_limits(target)
+    length, wanted = _planned_span(rows), ceil_div(nominal(rows.stacks), lanes)
+    are_many = rows.stack > 1 or nominal(rows.count) >= MANY_ROWS
+    if passes == 1 and length <= SHORT_ACROSS and are_many:
+        return 1, min(STACK_THREADS if rows.stack > 1 else usual, usual, wanted), length
+    narrowest = min(power_of_two(wanted), ACROSS)
+    unroll = MAX_VALUES // lanes
+    team = power_of_two(ceil_div(length, unroll))
+    if team * narrowest <= (widest if passes > 1 else usual):
+        return team, min(max(usual // team, narrowest), wanted), ceil_div(length, team)
+    return usual // narrowest, min(narrowest, wanted), unroll
+
+
+def _planned_span(rows: Rows) -> int:
+    return max(nominal(rows.span), ceil_div(upper_bound(rows.span), MAX_GROWTH))
+
+
+def _lanes(rows: Rows, word: int) -> int:
+    return word if rows.fills_words(word) else QUAD
+
+
+def _thread_limits(target: Target) -> tuple[int, int]:
+    scratch = target.limits[Limit.WORKGROUP_BYTES] // _SCRATCH_BYTES_PER_THREAD
+    allowed = min(MAX_THREADS, target.max_threads, scratch)
+    widest = 1 << (allowed.bit_length() - 1)
+    return min(THREADS, widest), widest

@@ -1,0 +1,81 @@
+// Each kind of reduction: over a vector's lanes, and over a team of threads.
+
+#for op in ops
+#if op == sum
+#define join add
+#helper add
+fn add(a: {{type}}, b: {{type}}) -> {{type}} {
+    return a + b;
+}
+#else
+#define join {{op}}
+#endif
+
+#helper lanes_{{op}}
+#uses {{join}}
+fn lanes_{{op}}(v: vec4f) -> f32 {
+    return {{join}}({{join}}(v.x, v.y), {{join}}(v.z, v.w));
+}
+
+#helper team_{{op}}
+#uses {{join}}
+// Every member gets the same result, joined in the same order on every run. The steps are written
+// out, to spare them the guard that wgpu puts in every loop.
+#if shuffles
+#uses shared_{{op}}
+fn team_{{op}}(value: f32, team: u32, member: u32, can_shuffle: bool) -> f32 {
+    if (!can_shuffle) {
+        return shared_{{op}}(value, team, member);
+    }
+    var total = value;
+#for mask in shuffle_masks
+    total = {{join}}(total, subgroupShuffleXor(total, {{mask}}u));
+#endfor
+#if shuffled_offsets
+    let first = team * {{team}}u;
+    if (member % {{shuffle_width}}u == 0u) {
+        partials[first + member / {{shuffle_width}}u] = total;
+    }
+    workgroupBarrier();
+    total = partials[first];
+#for offset in shuffled_offsets
+    total = {{join}}(total, partials[first + {{offset}}u]);
+#endfor
+    workgroupBarrier();
+#endif
+    return total;
+}
+
+#helper shared_{{op}}
+#uses {{join}}
+fn shared_{{op}}(value: f32, team: u32, member: u32) -> f32 {
+#else
+fn team_{{op}}(value: {{type}}, team: u32, member: u32) -> {{type}} {
+#endif
+#if along
+    let first = team * {{team}}u;
+    let mine = first + member;
+#else
+    let first = team;
+    let mine = first + member * {{teams}}u;
+#endif
+    partials[mine] = value;
+    workgroupBarrier();
+#if gatherers
+    if (member < {{gatherers}}u) {
+        var some = value;
+#for offset in gathered_offsets
+        some = {{join}}(some, partials[mine + {{offset}}u]);
+#endfor
+        partials[mine] = some;
+    }
+    workgroupBarrier();
+#endif
+    var total = partials[first];
+#for offset in final_offsets
+    total = {{join}}(total, partials[first + {{offset}}u]);
+#endfor
+    workgroupBarrier();
+    return total;
+}
+#endfor

@@ -1,0 +1,91 @@
+"""Folding values together: within a thread, and across a team by way of `team.wgsl`."""
+
+from collections.abc import Sequence
+from functools import reduce
+from math import isqrt
+from pathlib import Path
+
+from wgslfuse.compiler.kernels.reduce.schedules import Schedule
+from wgslfuse.compiler.wgsl.emitter import Emitter
+from wgslfuse.compiler.wgsl.expr import Expr, call, joined, wgsl
+from wgslfuse.compiler.wgsl.templates import Helpers, helpers_in
+from wgslfuse.compiler.wgsl.values import Value, literal
+from wgslfuse.plan.elements import ElementType
+
+_TEMPLATE = Path(__file__).with_name("team.wgsl")
+_OPS = "sum", "max", "min"
+_MAX_READ_BY_ALL = 16
+"""Up to this size, each member of a team reads every other's partial result."""
+
+Masks = Sequence[Value | None]
+
+
+class Team:
+    """Folds by `sum`, `max` or `min`: to one scalar along a row, or to one for each lane across."""
+
+    def __init__(self, emitter: Emitter, schedule: Schedule) -> None:
+        self.emitter = emitter
+        self.schedule = schedule
+        self._code = emitter.code
+        self._quads = range(emitter.lanes.quads)
+
+    def masked(self, values: Sequence[Value], masks: Masks, identity: float) -> list[Value]:
+        pairs = zip(values, masks, strict=True)
+        return [self.emitter.masked(value, live, identity) for value, live in pairs]
+
+    def fold_in_thread(self, op: str, values: Sequence[Value]) -> Value:
+        type, by_quad = values[0].type, [[v.quad(quad) for v in values] for quad in self._quads]
+        if self.schedule.rows.along:
+            every = [part for parts in by_quad for part in parts]
+            return self._code.let(Value.scalar(type, call(f"lanes_{op}", folded(op, every))))
+        return self._code.let(Value.vector(type, (folded(op, parts) for parts in by_quad)))
+
+    def fold_in_team(self, op: str, value: Value) -> Value:
+        if self.schedule.team == 1:
+            return value
+        seat = "team, member" + ", can_shuffle" * (self.schedule.shuffle_width > 1)
+        calls = tuple(call(f"team_{op}", part, seat) for part in value.parts)
+        return self._code.let(Value(value.type, calls, value.is_vector), op)
+
+    def variable(self, prefix: str, start: float, type: ElementType) -> Value:
+        initial = literal(start, type)
+        if not self.schedule.rows.along:
+            initial = Value.vector(type, map(initial.quad, self._quads))
+        return self._code.var(initial, prefix)
+
+
+def folded(op: str, parts: Sequence[Expr]) -> Expr:
+    if op == "sum":
+        return joined(" + ", parts)
+    return reduce(lambda a, b: wgsl("{}({}, {})", op, a, b), parts)
+
+
+def team_values(schedule: Schedule) -> dict[str, str | int]:
+    """What `rows.wgsl` and `team.wgsl` both need to know of a schedule."""
+    return {
+        "type": "f32" if schedule.rows.along else "vec4f",
+        "along": schedule.rows.along,
+        "team": schedule.team,
+        "teams": schedule.teams,
+        "shuffles": schedule.shuffle_width > 1,
+        "shuffle_width": schedule.shuffle_width,
+    }
+
+
+def team_helpers(schedule: Schedule) -> Helpers:
+    team, width = schedule.team, schedule.shuffle_width
+    apart = 1 if schedule.rows.along else schedule.teams
+    # In a large team, a few members gather first: about its square root takes the fewest reads.
+    readers = team
+    if team > _MAX_READ_BY_ALL:
+        readers = max(size for size in range(1, isqrt(team) + 1) if team % size == 0)
+    return helpers_in(
+        _TEMPLATE,
+        ops=_OPS,
+        gatherers=readers if readers < team else 0,
+        gathered_offsets=range(readers * apart, team * apart, readers * apart),
+        final_offsets=range(apart, readers * apart, apart),
+        shuffle_masks=tuple(1 << bit for bit in range(width.bit_length() - 1)),
+        shuffled_offsets=range(1, team // width),
+        **team_values(schedule),
+    )

@@ -1,0 +1,1 @@
+"""The compiler's steps. `pipeline.py` runs them in order."""

@@ -1,0 +1,19 @@
+"""Lets the kernel families take their primitives, and decide what threads will go over."""
+
+from wgslfuse.compiler.family import Scheduler
+from wgslfuse.compiler.ir.fusion import Fusion, Region
+from wgslfuse.compiler.kernels import FAMILIES
+from wgslfuse.graph.nodes import Node
+
+
+def schedule(region: Region, fusion: Fusion) -> None:
+    scheduler = Scheduler(FAMILIES, fusion.dtype, fusion.target, fusion.stored)
+    scheduled: dict[Node, Node] = {}
+    for primitive, op in region.primitives.items():
+        scheduled[primitive] = scheduler.rewrite(primitive.reading(scheduled))
+        fusion.part_of |= dict.fromkeys(scheduler.take_new(), op)
+    for op in region.ops:
+        primitive = fusion.primitive_of[op]
+        fusion.primitive_of[op] = node = scheduled.get(primitive, primitive)
+        if fusion.written_as.setdefault(node, op) is op and op in fusion.graph.labels:
+            fusion.labels[node] = fusion.graph.labels[op]

@@ -1,0 +1,46 @@
+"""The compiler's entry point: its passes, in order."""
+
+from collections.abc import Iterable
+
+from wgslfuse.compiler.ir.fusion import Fusion, regions_of
+from wgslfuse.compiler.passes.allocate import allocate_buffers
+from wgslfuse.compiler.passes.cut import cut
+from wgslfuse.compiler.passes.decompose import decompose
+from wgslfuse.compiler.passes.generate import generate, writers_for
+from wgslfuse.compiler.passes.group import group
+from wgslfuse.compiler.passes.schedule import schedule
+from wgslfuse.compiler.passes.storage import choose_storage
+from wgslfuse.compiler.program import Program
+from wgslfuse.graph.graph import Graph
+from wgslfuse.graph.nodes import Node
+from wgslfuse.plan.plan import Case
+from wgslfuse.plan.target import Target
+from wgslfuse.support.errors import LimitError
+from wgslfuse.symbolic.dynamic import upper_bound
+from wgslfuse.symbolic.index import MAX_ELEMENTS
+
+FUSION_PASSES = (
+    decompose,  # Ops as written become primitives.
+    schedule,  # Kernel families take their primitives, and make anchors of them.
+    cut,  # Some values must go through a buffer.
+    choose_storage,  # Each of those gets a storage type.
+    group,  # What must be stored is packed into kernels.
+)
+
+
+def compile_graph(graph: Graph, case: Case, target: Target, *, fused: bool = True) -> Program:
+    _check_sizes(graph.nodes())
+    fusion = Fusion(graph, case.dtype, target)
+    for region in regions_of(graph, fused):
+        for run_pass in FUSION_PASSES:
+            run_pass(region, fusion)
+    # Values that are not stored may be larger: positions in them cancel on the way to a load.
+    _check_sizes(fusion.stored)
+    buffers, placed = allocate_buffers(graph, fusion.groups)
+    writers = writers_for(fusion, case, placed)
+    return Program(case, fusion, buffers, tuple(writers), tuple(generate(writers)))
+
+
+def _check_sizes(nodes: Iterable[Node]) -> None:
+    if (largest := max(upper_bound(node.size) for node in nodes)) > MAX_ELEMENTS:
+        raise LimitError(f"a value has {largest:,} elements; kernels index up to {MAX_ELEMENTS:,}")

@@ -1,0 +1,1 @@
+"""Writing WGSL: what every kernel family is built on."""

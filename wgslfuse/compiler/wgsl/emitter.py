@@ -1,0 +1,161 @@
+"""Writes the code for any value of a Group at any position. Every kernel family is built on it."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+
+from wgslfuse.compiler.ir.groups import Group
+from wgslfuse.compiler.wgsl.code import Code
+from wgslfuse.compiler.wgsl.expr import UNIFORMS, Expr, Piece, filled, named, wgsl
+from wgslfuse.compiler.wgsl.lanes import Lanes, less_than
+from wgslfuse.compiler.wgsl.memory import Memory
+from wgslfuse.compiler.wgsl.values import Value, literal
+from wgslfuse.graph.formulas import Formula
+from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.op_kinds import Concat, Elementwise, View
+from wgslfuse.graph.params import Kind
+from wgslfuse.plan.elements import ElementType
+from wgslfuse.plan.uniforms import Field
+from wgslfuse.symbolic.dynamic import Dynamic, Extent, common_factor, lower_bound
+from wgslfuse.symbolic.index import Index, Var
+
+Element = tuple[Node, Index]
+"""A value, at a row-major position in it."""
+
+
+class Emitter:
+    def __init__(self, group: Group, lanes: int) -> None:
+        self.code = Code()
+        self.lanes = Lanes(lanes, self.code)
+        self.memory = Memory(group, self.code, self.lanes)
+        self._group = group
+        self._provided: dict[Node, Value] = {}
+        self._values: ChainMap[Element, Value] = ChainMap()
+
+    def provide(self, anchor: Node, value: Value) -> None:
+        """Gives what the family computed. The `cut` pass sees that it is read only in place."""
+        self._provided[anchor] = value
+
+    def value(self, node: Node, index: Index) -> Value:
+        stack = [(node, index)]
+        while stack:  # No recursion: a chain can be thousands of ops long.
+            element = stack[-1]
+            if element in self._values:
+                stack.pop()
+                continue
+            operands = self._operands(*element)
+            if waiting := [operand for operand in operands if operand not in self._values]:
+                stack.extend(reversed(waiting))
+            else:
+                self._values[element] = self._emit(*element, [self._values[o] for o in operands])
+        return self._values[node, index]
+
+    def apply(
+        self,
+        formula: Formula,
+        operands: Mapping[str, Value],
+        type: ElementType = ElementType.F32,
+        comment: str | None = None,
+    ) -> Value:
+        """Binds `formula` on operands of any width. `type` is that of its result."""
+        is_vector = any(operand.is_vector for operand in operands.values())
+        in_vectors = is_vector or formula.helper is not None
+        pick = Value.quad if in_vectors and not formula.mixes_widths else Value.part
+        values = {**operands, "zero": literal(0, type)}
+
+        def at(quad: int) -> Expr:
+            pieces: dict[str, Piece] = {name: pick(value, quad) for name, value in values.items()}
+            pieces["convert"] = type.vector if in_vectors else type.scalar
+            expr = filled(formula.text, pieces)
+            return replace(expr, uses=expr.uses | {formula.helper}) if formula.helper else expr
+
+        if is_vector:
+            result = Value.vector(type, map(at, range(self.lanes.quads)))
+        elif formula.helper:
+            result = Value.scalar(type, wgsl("{}.x" if formula.is_one_call else "({}).x", at(0)))
+        else:
+            result = Value.scalar(type, at(0))
+        return self.code.let(result, comment=comment)
+
+    def masked(self, value: Value, live: Value | None, blank: float = 0.0) -> Value:
+        """`value`, with `blank` in the lanes that are not `live`."""
+        if live is None:
+            return value
+        return self.code.let(live.select(literal(blank, value.type), value, self.lanes.quads))
+
+    def bounded(self, name: str | None, index: Index, extent: Extent) -> tuple[Index, Value | None]:
+        """A position that is the same in all lanes, and whether it lies within `extent`."""
+        is_within = index.within(extent)
+        if is_within and not index.terms:
+            return index, None
+        if name:
+            self.code.line("let {} = {};", name, index)
+        else:
+            name = self.code.let(Value.scalar(ElementType.U32, index), "col").first_lane.text
+        return Var(name, extent).index, None if is_within else less_than(name, extent)
+
+    @contextmanager
+    def block(self, opening: Piece) -> Iterator[None]:
+        """A nested scope: what is computed inside is forgotten after it."""
+        self._values = self._values.new_child()
+        with self.code.block(opening):
+            yield
+        self._values = self._values.parents
+
+    def only_if(self, condition: Piece | None) -> AbstractContextManager[None]:
+        return nullcontext() if condition is None else self.block(wgsl("if ({})", condition))
+
+    def _operands(self, node: Node, index: Index) -> list[Element]:
+        if node in self._group.loads or not isinstance(node.op, Elementwise | View):
+            return []
+        return list(zip(node.operands, node.op.operand_indices(node, index), strict=True))
+
+    def _emit(self, node: Node, index: Index, operands: list[Value]) -> Value:
+        if node.constant is not None:
+            return literal(node.constant, node.element)
+        if node.uniform is not None:
+            return self._uniform(node.uniform, node.element)
+        label = self._group.labels.get(node)
+        if node in self._group.loads:
+            return self.memory.load(self._group.loads[node], index, label)
+        match node.op:
+            case Elementwise() as op:
+                names = [param.name for param in op.params if param.kind is Kind.TENSOR]
+                by_name = dict(zip(names, operands, strict=True))
+                return self.apply(op.formula(node), by_name, node.element, label)
+            case View() as op:
+                [value] = operands
+                for coordinate, extent in op.bounds(node, index):
+                    value = self.masked(value, self.lanes.inside(coordinate, extent))
+                # Left a literal, WGSL would fold the ops on it, and refuse any that overflow.
+                return value if node.operands[0].constant is None else self.code.let(value)
+            case Concat() as op:
+                return self._concat(op, node, index)
+        return self._provided[node]
+
+    def _uniform(self, uniform: Dynamic | Field, type: ElementType) -> Value:
+        if isinstance(uniform, Field):
+            read, name = wgsl("{}.{}", named(UNIFORMS), uniform.member), uniform.name
+        else:
+            signed = wgsl("bitcast<i32>({})", uniform) if lower_bound(uniform) < 0 else uniform
+            read, name = wgsl("{}({})", type.scalar, signed), str(uniform)
+        return self.code.let(Value.scalar(type, read), comment=name)
+
+    def _concat(self, op: Concat, node: Node, index: Index) -> Value:
+        first, second = zip(node.operands, op.operand_indices(node, index), strict=True)
+        spans = op.spans(node)
+        unit = common_factor(*spans)
+        is_first = self.lanes.below(index % sum(spans) // unit, spans[0] // unit)
+        if is_first.is_vector:
+            a, b = self.value(*first), self.value(*second)
+            return self.code.let(is_first.select(b, a, self.lanes.quads))
+        # The lanes agree, so a branch saves loading both sides.
+        blank = literal(0, node.element)
+        if self.lanes.uniform(index) is None:
+            blank = Value.vector(node.element, [f"{node.element.vector}()"] * self.lanes.quads)
+        result = self.code.var(blank)
+        for opening, element in ((wgsl("if ({})", *is_first.parts), first), ("else", second)):
+            with self.block(opening):
+                self.code.assign(result, self.value(*element))
+        return result

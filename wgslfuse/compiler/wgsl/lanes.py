@@ -1,0 +1,117 @@
+"""A thread's lanes: the four or eight elements that it works on together."""
+
+from collections.abc import Sequence
+
+from wgslfuse.compiler.wgsl.code import Code
+from wgslfuse.compiler.wgsl.expr import Expr, Piece, joined, wgsl
+from wgslfuse.compiler.wgsl.values import QUAD, Value
+from wgslfuse.plan.elements import ElementType
+from wgslfuse.symbolic.dynamic import Extent, always_le, is_dynamic, nominal
+from wgslfuse.symbolic.index import ZERO, Index, Var
+
+
+class Lanes:
+    """Knows which variables differ from lane to lane, and so how an index does."""
+
+    def __init__(self, count: int, code: Code) -> None:
+        self.count = count
+        self.quads = count // QUAD
+        self._code = code
+        self._lane = Var("lane", count)
+        self._ramps: dict[Var, tuple[Index, int]] = {}
+
+    def ramp(self, extent: Extent, first: Index, step: int = 1) -> Var:
+        """A position that is `first` in the first lane, and goes up by `step` in each other."""
+        # Named by what it stands for, so that asking again gives the same variable.
+        var = Var(f"{first.wgsl} by {step}", extent)
+        self._ramps[var] = first, step
+        return var
+
+    def ramp_in(self, index: Index) -> Var:
+        [var] = index.variables & self._ramps.keys()
+        return var
+
+    def reach(self, ramp: Var) -> int:
+        """How many positions the lanes span."""
+        return (self.count - 1) * self._ramps[ramp][1] + 1
+
+    def uniform(self, index: Index) -> Index | None:
+        """`index`, if it is the same in every lane."""
+        by_lane = self._by_lane(index)
+        return None if self._lane in by_lane.variables else by_lane
+
+    def consecutive(self, index: Index) -> Index | None:
+        """`index` in the first lane, if it goes up by one in each other."""
+        first = self._by_lane(index) - self._lane.index
+        return None if self._lane in first.variables else first
+
+    def pattern(self, index: Index) -> tuple[Index, list[int]] | None:
+        """The least of `index` over the lanes and how far past it each lies, if that is fixed."""
+        by_lane = self._by_lane(index)
+        first, gaps = by_lane.substitute({self._lane: ZERO}), [0]
+        for lane in range(1, self.count):
+            gap = by_lane.substitute({self._lane: ZERO + lane}) - first
+            if gap.terms or is_dynamic(gap.offset):
+                return None
+            gaps.append(nominal(gap.offset))
+        return first + min(gaps), [gap - min(gaps) for gap in gaps]
+
+    def each(self, index: Index) -> Value:
+        """`index` in every lane."""
+        ramp = self.ramp_in(index)
+        first, step = self._ramps[ramp]
+        quads = self.in_quads("vec4u", [lane * step for lane in range(self.count)])
+        if first != ZERO:
+            quads = [wgsl("{} + {}", first, quad) for quad in quads]
+        positions = self._code.let(Value.vector(ElementType.U32, quads), "i")
+        if index == ramp.index:
+            return positions
+        indices = (renamed(index, ramp, name.text) for name in positions.parts)
+        return self._code.let(Value.vector(ElementType.U32, indices), "i")
+
+    def in_quads(self, constructor: str, lanes: Sequence[Piece]) -> list[Expr]:
+        fours = (lanes[at : at + QUAD] for at in range(0, self.count, QUAD))
+        return [wgsl("{}({})", constructor, joined(", ", four)) for four in fours]
+
+    def below(self, index: Index, bound: Extent) -> Value:
+        """`index < bound`: one `bool` if the lanes are sure to agree."""
+        if (shared := self.uniform(index)) is not None:
+            return less_than(shared, bound)
+        first = self.consecutive(index)
+        if first is not None and first.is_multiple_of(self.count) and bound % self.count == 0:
+            return less_than(first, bound)
+        tests = (wgsl("{} < vec4u({})", quad, bound) for quad in self.each(index).parts)
+        return self._code.let(Value.vector(ElementType.BOOL, tests), "live")
+
+    def inside(self, index: Index, extent: Extent) -> Value | None:
+        """Whether `index` is in `range(extent)`, or None if it always is. Below 0, a u32 wraps."""
+        if index.within(extent):
+            return None
+        if (first := self.consecutive(index)) is None:
+            return self.below(index, extent)
+        positions = [first + lane for lane in range(self.count)]
+        tests = ["true" if at.within(extent) else wgsl("{} < {}", at, extent) for at in positions]
+        return self._code.let(Value.vector(ElementType.BOOL, self.in_quads("vec4", tests)), "live")
+
+    def live(self, ramp: Var) -> Value | None:
+        """The lanes in which `ramp` is within its extent, or None if it always is."""
+        first, _ = self._ramps[ramp]
+        if always_le(first.bounds[1] + self.reach(ramp), ramp.extent):
+            return None
+        return self.below(ramp.index, ramp.extent)
+
+    def _by_lane(self, index: Index) -> Index:
+        values = {}
+        for ramp in index.variables & self._ramps.keys():
+            first, step = self._ramps[ramp]
+            values[ramp] = first + self._lane.index * step
+        return index.substitute(values) if values else index
+
+
+def less_than(position: Piece, bound: Extent) -> Value:
+    """For a position that is the same in every lane."""
+    return Value.scalar(ElementType.BOOL, wgsl("{} < {}", position, bound))
+
+
+def renamed(index: Index, var: Var, name: str) -> Index:
+    return index.substitute({var: Var(name, var.extent).index})

@@ -1,0 +1,153 @@
+"""Loads and stores. Picks the widest access that the address can be proved to allow."""
+
+from collections.abc import Sequence
+
+from wgslfuse.compiler.ir.groups import Group, Tensor
+from wgslfuse.compiler.wgsl.code import Code
+from wgslfuse.compiler.wgsl.expr import Expr, bracketed, call, wgsl
+from wgslfuse.compiler.wgsl.lanes import Lanes, renamed
+from wgslfuse.compiler.wgsl.storage import loaders_for
+from wgslfuse.compiler.wgsl.values import QUAD, Value
+from wgslfuse.plan.elements import ElementType
+from wgslfuse.symbolic.dynamic import Extent, is_dynamic, lower_bound, nominal, upper_bound
+from wgslfuse.symbolic.index import ZERO, Index, Quotient, Remainder, Var
+
+_Place = tuple[Index, int]
+"""A word, and how many elements into it."""
+
+
+class Memory:
+    def __init__(self, group: Group, code: Code, lanes: Lanes) -> None:
+        self.in_words: set[Tensor] = set()
+        """The tensors that must be bound as arrays of words. The others are arrays of elements."""
+        self.transposed: dict[Tensor, Extent] = {}
+        """Tensors that are read across their memory, and how far apart their neighbours land."""
+        self._code = code
+        self._lanes = lanes
+        self._loaders = loaders_for(group, lanes.count)
+
+    def load(self, tensor: Tensor, index: Index, label: str | None) -> Value:
+        if (address := self._lanes.uniform(index)) is not None:
+            return self._element(tensor, address, label)
+        if (first := self._lanes.consecutive(index)) is not None:
+            if place := self._place(tensor, first):
+                return self._pick(tensor, place, range(self._lanes.count), label)
+        elif picked := self._load_pattern(tensor, index, label):
+            return picked
+        if run := self._run_length(index):
+            return self._load_two_runs(tensor, index, run, label)
+        if pitch := self._pitch(index):
+            self.transposed[tensor] = pitch
+        loader = self._loaders[tensor]
+        gathers = (call(f"{loader.name}_gather", quad) for quad in self._lanes.each(index).parts)
+        return self._code.let(Value.vector(loader.element, gathers), comment=label)
+
+    def store(
+        self, tensor: Tensor, index: Index, value: Value, live: Value | None, owns_words: bool
+    ) -> None:
+        """`live` says which lanes are in range. A whole word may spill into the padding.
+
+        A binding holds words or elements, so `owns_words` must be the same for all of its stores.
+        """
+        first = self._lanes.consecutive(index) if owns_words else None
+        place = None if first is None else self._place(tensor, first)
+        name, is_live = self._loaders[tensor].name, live.first_lane if live else None
+        if place and not place[1]:
+            with self._code.only_if(is_live):
+                self.store_words(tensor, place[0], value)
+        elif (address := self._lanes.uniform(index)) is not None:
+            with self._code.only_if(is_live):
+                self._code.line("{};", call(f"{name}_put", address, value.first_lane))
+        else:
+            all_lanes = wgsl("vec4({})", is_live or "true")
+            for quad, addresses in enumerate(self._lanes.each(index).parts):
+                mask = live.parts[quad] if live and live.is_vector else all_lanes
+                self._code.line("{};", call(f"{name}_scatter", addresses, value.quad(quad), mask))
+
+    def store_words(self, tensor: Tensor, word: Index, value: Value) -> None:
+        self.in_words.add(tensor)
+        self._loaders[tensor].store_words(self._code, word, value)
+
+    def _per_word(self, tensor: Tensor) -> int:
+        return min(tensor.dtype.per_word, self._lanes.count)
+
+    def _place(self, tensor: Tensor, first: Index) -> _Place | None:
+        """Of an address, if how far it lies into its word is a constant."""
+        per_word = self._per_word(tensor)
+        if (shift := first % per_word).terms or is_dynamic(shift.offset):
+            return None
+        return first // per_word, nominal(shift.offset)
+
+    def _load_pattern(self, tensor: Tensor, index: Index, label: str | None) -> Value | None:
+        """For lanes that skip or repeat neighbouring elements, as the pairs of a RoPE do."""
+        if not (pattern := self._lanes.pattern(index)):
+            return None
+        first, gaps = pattern
+        place = self._place(tensor, first)
+        if place and place[1] + max(gaps) < 2 * self._lanes.count:
+            return self._pick(tensor, place, gaps, label)
+        if len(set(gaps)) < len(gaps):
+            elements = [self._element(tensor, first + gap, label).first_lane for gap in gaps]
+            return self._vector(tensor, elements)
+        return None
+
+    def _pick(self, tensor: Tensor, place: _Place, gaps: Sequence[int], label: str | None) -> Value:
+        """Loads whole words and picks lanes from them, so a window's taps share their loads."""
+        (word, shift), count = place, self._lanes.count
+        picks = [shift + gap for gap in gaps]
+        words = self._load_words(tensor, word, label)
+        if picks == list(range(count)):
+            return words
+        quads = words.parts
+        if max(picks) >= count:
+            quads += self._load_words(tensor, word + count // self._per_word(tensor), None).parts
+        lanes = [wgsl("{}.{}", quads[pick // QUAD], "xyzw"[pick % QUAD]) for pick in picks]
+        return self._vector(tensor, lanes)
+
+    def _vector(self, tensor: Tensor, lanes: Sequence[Expr]) -> Value:
+        element = self._loaders[tensor].element
+        return self._code.let(Value.vector(element, self._lanes.in_quads(element.vector, lanes)))
+
+    def _element(self, tensor: Tensor, address: Index, label: str | None) -> Value:
+        loader = self._loaders[tensor]
+        loaded = Value.scalar(loader.element, call(f"{loader.name}_at", address))
+        return self._code.let(loaded, comment=label)
+
+    def _load_words(self, tensor: Tensor, word: Index, label: str | None) -> Value:
+        self.in_words.add(tensor)
+        words = [word + i for i in range(self._lanes.count // self._per_word(tensor))]
+        # Padding may lie before the start. It is masked, but a constant there would not compile.
+        words = [at if at.terms or upper_bound(at.offset) > 0 else ZERO for at in words]
+        return self._loaders[tensor].load_words(self._code, words, label)
+
+    def _run_length(self, index: Index) -> Extent | None:
+        """The `n` for which `index` depends on `position / n` alone, if lanes span two runs."""
+        ramp = self._lanes.ramp_in(index)
+        divisors = [a.by for a in index.atoms if isinstance(a, Quotient) and a.of == ramp.index]
+        run = min(divisors, key=lower_bound, default=0)
+        if lower_bound(run) < self._lanes.reach(ramp):
+            return None
+        within = Var("within", run)
+        by_run = index.substitute({ramp: Var("run", ramp.extent).index * run + within.index})
+        return None if within in by_run.variables else run
+
+    def _pitch(self, index: Index) -> Extent | None:
+        """The step in position that reads the next element in memory, if it is not 1."""
+        ramp = self._lanes.ramp_in(index)
+        for atom, scale in index.terms:
+            inner = atom.of.terms[0][0] if isinstance(atom, Remainder) else atom
+            if scale == 1 and isinstance(inner, Quotient) and inner.of == ramp.index:
+                return inner.by
+        return None
+
+    def _load_two_runs(self, tensor: Tensor, index: Index, run: Extent, label: str | None) -> Value:
+        """Loads for the first lane and the last; each lane takes the one whose run it is in."""
+        ramp, code = self._lanes.ramp_in(index), self._code
+        quads = self._lanes.each(ramp.index).parts
+        first, last = f"{quads[0].text}.x", f"{quads[-1].text}.w"
+        before = self._element(tensor, renamed(index, ramp, first), label)
+        after = self._element(tensor, renamed(index, ramp, last), None)
+        [boundary] = code.bind((wgsl("{0} / {1} * {1}", last, bracketed(run)),), "i")
+        tests = (wgsl("{} >= vec4u({})", quad, boundary) for quad in quads)
+        is_past = code.let(Value.vector(ElementType.BOOL, tests), "past")
+        return code.let(is_past.select(before, after, self._lanes.quads))

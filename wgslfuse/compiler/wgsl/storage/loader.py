@@ -1,0 +1,68 @@
+"""What a storage type must say for kernels to read and write it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from wgslfuse.compiler.ir.groups import Tensor
+from wgslfuse.compiler.wgsl.code import Code
+from wgslfuse.compiler.wgsl.expr import Piece
+from wgslfuse.compiler.wgsl.templates import Helpers, helpers_in
+from wgslfuse.compiler.wgsl.values import Value
+from wgslfuse.plan.elements import ElementType
+from wgslfuse.plan.target import Target
+from wgslfuse.symbolic.index import Index
+
+TEMPLATES = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Loader(ABC):
+    """For one binding of one kernel.
+
+    `Memory` decides which kind of access an address allows. A binding that has any access of whole
+    words is an array of words (`in_words`), and otherwise an array of elements. Where a thread has
+    fewer lanes than 16 bytes hold elements, a word is just those lanes.
+    """
+
+    name: str
+    tensor: Tensor
+    lanes: int
+    is_store: bool
+
+    @property
+    def element(self) -> ElementType:
+        return self.tensor.dtype.storage.element
+
+    @abstractmethod
+    def array_item(self, in_words: bool, target: Target) -> Piece:
+        """The `T` of the binding's `array<T>`."""
+
+    @abstractmethod
+    def load_words(self, code: Code, words: Sequence[Index], comment: str | None) -> Value:
+        """Binds the elements of these words, which fill the lanes."""
+
+    @abstractmethod
+    def store_words(self, code: Code, first_word: Index, value: Value) -> None: ...
+
+    @abstractmethod
+    def element_helpers(self, in_words: bool, target: Target) -> Helpers:
+        """`<name>_at(i)` and `<name>_put(i, value)`, which load and store one element."""
+
+    def shared_helpers(self, target: Target) -> Helpers:
+        """Those that serve every binding of this type."""
+        return {}
+
+    def features(self, target: Target) -> frozenset[str]:
+        """The optional ones that its code needs."""
+        return frozenset()
+
+    @staticmethod
+    def puts_atomically(target: Target) -> bool:
+        """Whether neighbouring elements share a u32, which makes storing one of them slow."""
+        return False
+
+    def accessors(self, in_words: bool, target: Target) -> Helpers:
+        fours = helpers_in(TEMPLATES / "scattered.wgsl", name=self.name, vector=self.element.vector)
+        return {**self.element_helpers(in_words, target), **fours}

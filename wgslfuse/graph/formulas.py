@@ -1,0 +1,40 @@
+"""How an elementwise op is written in WGSL, with all that the compiler needs to know of that."""
+
+from dataclasses import dataclass
+
+CHEAP = 1
+"""The cost of an addition."""
+COSTLY = 8
+"""The cost of a transcendental function."""
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`text` has `{name}` for each operand. `{zero}` and `{convert}` follow the result's type."""
+
+    text: str
+    cost: int = CHEAP
+    mixes_widths: bool = False
+    """Whether scalars may stand among vectors in it, as they may around WGSL's operators."""
+    helper: str | None = None
+    """A function of `math.wgsl` that it calls. Those take only vectors."""
+    is_one_call: bool = False
+
+
+def infix(text: str) -> Formula:
+    """Of arithmetic operators alone."""
+    return Formula(text, mixes_widths=True)
+
+
+def builtin(text: str, cost: int = CHEAP) -> Formula:
+    """Of operators, and of WGSL's own functions."""
+    return Formula(text, cost)
+
+
+def helper(name: str, arguments: str = "{x}") -> Formula:
+    return Formula(f"{name}({arguments})", COSTLY, helper=name, is_one_call=True)
+
+
+def gated_by(name: str) -> Formula:
+    """`x` times a helper of `x`."""
+    return Formula(f"{{x}} * {name}({{x}})", COSTLY, helper=name)

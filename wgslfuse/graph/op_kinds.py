@@ -1,0 +1,207 @@
+"""The kinds of op in the table, by the way that they are compiled."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from math import prod
+
+import numpy as np
+
+from wgslfuse.graph.formulas import Formula
+from wgslfuse.graph.nodes import Attrs, Node, Op, constant, number
+from wgslfuse.graph.shape_rules import (
+    MAX_RANK,
+    broadcast_shapes,
+    keeps_first_axis,
+    reduced_shape,
+    resolve_axis,
+    spans_first_axis,
+)
+from wgslfuse.plan.elements import ElementType
+from wgslfuse.support.arrays import Array
+from wgslfuse.support.errors import SpecError
+from wgslfuse.symbolic.dynamic import Extent, lower_bound, upper_bound
+from wgslfuse.symbolic.index import MAX_ELEMENTS, Index, broadcast_index, restride
+from wgslfuse.symbolic.shapes import Shape, show_shape
+
+Build = Callable[..., Node]
+"""Applies the op of a name to arguments, or takes a ready Node. Lowerings are written with it."""
+
+ShapeRule = Callable[[Sequence[Node], Attrs], tuple[Shape, Attrs]]
+"""Checks the operands, and gives the result's shape and the attrs in canonical form."""
+
+
+@dataclass(frozen=True, eq=False)
+class Elementwise(Op):
+    wgsl: Formula | Callable[[Node], Formula]
+    edge: Callable[..., Array] | None = None
+    """For an op that jumps: the nearest value of the first operand at which it does."""
+
+    family: str = field(default="elementwise", init=False)
+
+    def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
+        if any(operand.constant is None for operand in operands):
+            if (extent := _on_extents(self.name, operands)) is not None:
+                return number(extent)
+            shape = broadcast_shapes([operand.shape for operand in operands])
+            return Node(shape, self, tuple(operands), attrs)
+        numbers = [np.array(operand.constant) for operand in operands]
+        with np.errstate(all="ignore"):
+            folded = float(self.reference(*numbers, **attrs))
+        if np.isnan(folded):
+            raise SpecError(f"{self.name}({', '.join(f'{n:g}' for n in numbers)}) is not a number")
+        return constant(folded)
+
+    def formula(self, node: Node) -> Formula:
+        return self.wgsl if isinstance(self.wgsl, Formula) else self.wgsl(node)
+
+    def operand_indices(self, node: Node, index: Index) -> list[Index]:
+        return [broadcast_index(index, node.shape, operand.shape) for operand in node.operands]
+
+    def sliced_operands(self, node: Node) -> Sequence[bool]:
+        return [spans_first_axis(operand, node) for operand in node.operands]
+
+
+def _on_extents(op: str, operands: Sequence[Node]) -> Extent | None:
+    """Arithmetic on dynamic dims that stays whole, so that it can be an extent too."""
+    extents = [operand.whole for operand in operands if operand.whole is not None]
+    if len(extents) < len(operands):
+        return None
+    match op, extents:
+        case "neg", [a]:
+            result = -a
+        case "add", [a, b]:
+            result = a + b
+        case "sub", [a, b]:
+            result = a - b
+        case "mul", [a, b]:
+            result = a * b
+        case "div", [a, b] if lower_bound(b) > 0 and a % b == 0:
+            result = a // b
+        case "pow", [a, 2]:
+            result = a * a
+        case _:
+            return None
+    fits = lower_bound(result) >= -MAX_ELEMENTS and upper_bound(result) < MAX_ELEMENTS
+    return result if fits else None
+
+
+@dataclass(frozen=True)
+class Reuse:
+    """Results of a reduction that read the same values: `count` of them, each `apart` positions."""
+
+    count: int
+    apart: Extent
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction(Op):
+    """A primitive that folds axes away. The compiler may give it a hint, in the attr `reuse`."""
+
+    identity: float
+
+    family: str = field(default="reduction", init=False)
+
+    def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
+        shape, attrs = reduced_shape(operands, attrs)
+        return Node(shape, self, tuple(operands), attrs)
+
+    def sliced_operands(self, node: Node) -> Sequence[bool]:
+        return keeps_first_axis(node)
+
+
+@dataclass(frozen=True, eq=False)
+class Composite(Op):
+    """An op that is compiled as other ops. Its reference does not depend on that lowering."""
+
+    family: str = field()
+    shape_rule: ShapeRule
+    lower: Callable[..., Node]
+    """Called with a `Build`, the operands, then the attrs by keyword."""
+    slices: Callable[[Node], Sequence[bool]] = keeps_first_axis
+
+    def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
+        shape, attrs = self.shape_rule(operands, attrs)
+        return Node(shape, self, tuple(operands), attrs)
+
+    def sliced_operands(self, node: Node) -> Sequence[bool]:
+        return self.slices(node)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A view's shape, and where its elements lie in its row-major operand."""
+
+    shape: Shape
+    strides: Shape
+    offset: Extent = 0
+
+
+@dataclass(frozen=True, eq=False)
+class View(Op):
+    """A primitive that only changes the addresses of loads."""
+
+    layout: Callable[[Shape, Attrs], Layout]
+    overlaps: bool = False
+    """Whether it repeats its operand's elements, as sliding windows do. It is then never stored."""
+
+    family: str = field(default="view", init=False)
+
+    def element_type(self, operands: Sequence[Node]) -> ElementType:
+        return operands[0].element
+
+    def bounds(self, node: Node, index: Index) -> list[tuple[Index, Extent]]:
+        """Coordinates of an element, and their extents. Outside any of them it is 0."""
+        return []
+
+    def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
+        shape = self.layout(operands[0].shape, attrs).shape
+        if len(shape) > MAX_RANK:
+            raise SpecError(f"a tensor may have at most {MAX_RANK} axes")
+        return Node(shape, self, tuple(operands), attrs)
+
+    def operand_indices(self, node: Node, index: Index) -> list[Index]:
+        layout = self.layout(node.operands[0].shape, node.attrs)
+        return [restride(index, layout.shape, layout.strides) + layout.offset]
+
+
+def overlaps(node: Node) -> bool:
+    return isinstance(node.op, View) and node.op.overlaps
+
+
+@dataclass(frozen=True, eq=False)
+class Concat(Op):
+    family: str = field(default="view", init=False)
+
+    def element_type(self, operands: Sequence[Node]) -> ElementType:
+        return operands[0].element
+
+    def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
+        first = operands[0].shape
+        axis = resolve_axis(attrs["axis"], first)
+        for other in (operand.shape for operand in operands):
+            if len(other) != len(first) or _without(other, axis) != _without(first, axis):
+                raise SpecError(
+                    f"cannot join {show_shape(first)} and {show_shape(other)} along axis {axis}"
+                )
+        joined = sum(operand.shape[axis] for operand in operands)
+        shape = (*first[:axis], joined, *first[axis + 1 :])
+        return Node(shape, self, tuple(operands), {"axis": axis})
+
+    @staticmethod
+    def spans(node: Node) -> list[Extent]:
+        """How many consecutive elements of the result each operand gives in its turn."""
+        return [prod(operand.shape[node.attrs["axis"] :]) for operand in node.operands]
+
+    def operand_indices(self, node: Node, index: Index) -> list[Index]:
+        """Wrapped into range for the operands that the element does not come from."""
+        spans, indices = self.spans(node), []
+        start: Extent = 0
+        turn, within = index // sum(spans), index % sum(spans)
+        for span in spans:
+            indices.append(turn * span + (within + (span - start % span) % span) % span)
+            start += span
+        return indices
+
+
+def _without(shape: Shape, axis: int) -> Shape:
+    return shape[:axis] + shape[axis + 1 :]
