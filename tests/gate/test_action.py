@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.helpers.harness import ROOT
-from wgslfuse.bench.saved import read_run
+from wgslfuse.bench.results.reading import read_run
 
 pytestmark = pytest.mark.any_back_end
 

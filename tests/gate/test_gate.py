@@ -9,7 +9,7 @@ import pytest
 
 from tests.helpers.harness import ROOT
 from wgslfuse.bench import suite
-from wgslfuse.bench.saved import read_run
+from wgslfuse.bench.results.reading import read_run
 from wgslfuse.gate import racing
 from wgslfuse.plan.manifest import manifest
 from wgslfuse.runtime.executor import run_plan

@@ -14,7 +14,7 @@ import pytest
 
 from tests.helpers.handwritten import SHADER, SOURCE, changed, write_spec
 from tests.helpers.harness import ROOT
-from wgslfuse.bench.saved import read_run
+from wgslfuse.bench.results.reading import read_run
 from wgslfuse.bench.timing.rig import Rig
 from wgslfuse.gate import racing, worker
 from wgslfuse.plan.manifest import manifest

@@ -20,7 +20,7 @@ from jsonschema import Draft7Validator
 
 from tests.helpers import public_surface
 from tests.helpers.harness import ROOT
-from wgslfuse.bench.saved import read_run
+from wgslfuse.bench.results.reading import read_run
 from wgslfuse.plan.tuning import Winner, load_tuning, save_winners
 from wgslfuse.runtime.executor import run_plan
 

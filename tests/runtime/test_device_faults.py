@@ -17,7 +17,7 @@ from wgslfuse.bench import benchmark
 from wgslfuse.bench.check import accuracy
 from wgslfuse.bench.check.data import generate_inputs
 from wgslfuse.bench.check.footprint import reference_bytes
-from wgslfuse.bench.saved import read_run
+from wgslfuse.bench.results.reading import read_run
 from wgslfuse.graph.reference import evaluate
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.runtime import device as devices

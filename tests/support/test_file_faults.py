@@ -14,7 +14,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.helpers.harness import fresh_process
-from wgslfuse.bench.saving import Origin, ResultsFile
+from wgslfuse.bench.results.file import ResultsFile
+from wgslfuse.bench.results.origin import Origin
 from wgslfuse.bench.shard import Shard
 from wgslfuse.builder.building import Builder
 from wgslfuse.frontend.yaml.reader import parse_spec

@@ -5,8 +5,9 @@ from contextlib import closing
 
 from wgslfuse.bench.benchmark import bench_case
 from wgslfuse.bench.check.checking import check_case
-from wgslfuse.bench.results import CaseResult, Results
-from wgslfuse.bench.saving import Origin, ResultsFile
+from wgslfuse.bench.results.file import ResultsFile
+from wgslfuse.bench.results.origin import Origin
+from wgslfuse.bench.results.outcomes import CaseResult, Results
 from wgslfuse.bench.shard import Shard
 from wgslfuse.bench.timing.rig import Rig
 from wgslfuse.frontend.yaml.spec import Spec

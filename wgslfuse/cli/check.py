@@ -21,7 +21,7 @@ from wgslfuse.plan.outcome import succeeded
 def check(selection: Selection, machine: Machine, as_json: bool) -> None:
     """Run fused, unfused and hand-written plans against the reference, with no timing."""
     from wgslfuse.bench.check.checking import check_case
-    from wgslfuse.bench.results import Results
+    from wgslfuse.bench.results.outcomes import Results
     from wgslfuse.report.results import print_check
     from wgslfuse.report.style import make_console, with_progress
 

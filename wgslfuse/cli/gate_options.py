@@ -35,7 +35,7 @@ class Gating:
     def gate(
         self, selection: Selection, shard: Shard, budget: float, save: str | None
     ) -> Gate | None:
-        from wgslfuse.bench.saved import read_run
+        from wgslfuse.bench.results.reading import read_run
         from wgslfuse.gate.gating import Gate
 
         def is_removed(case: Case) -> bool:

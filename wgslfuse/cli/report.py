@@ -27,7 +27,7 @@ _TABLE = "table"
 )
 def report(paths: tuple[Path, ...], form: str, html: Path | None) -> None:
     """Show saved runs: shards merged, side by side, and over time. FILE may be a folder."""
-    from wgslfuse.bench.saved import read_run
+    from wgslfuse.bench.results.reading import read_run
     from wgslfuse.report.exports import EXPORTS
     from wgslfuse.report.history import into_series, sheets
     from wgslfuse.report.page import as_html

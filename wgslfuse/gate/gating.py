@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from wgslfuse.bench.results import Results
-from wgslfuse.bench.saved import SavedRun
+from wgslfuse.bench.results.outcomes import Results
+from wgslfuse.bench.results.reading import SavedRun
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.gate.matching import judge_untimed
 from wgslfuse.gate.protocol import Pair

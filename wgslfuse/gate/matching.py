@@ -1,7 +1,7 @@
 """What can be said of a case and its baseline with no timing."""
 
-from wgslfuse.bench.results import CaseResult, ShaderResult
-from wgslfuse.bench.saved import SavedCase
+from wgslfuse.bench.results.outcomes import CaseResult, ShaderResult
+from wgslfuse.bench.results.reading import SavedCase
 from wgslfuse.gate.verdicts import Verdict
 from wgslfuse.plan.limits import check_plan
 from wgslfuse.plan.plan import Buffer, Plan

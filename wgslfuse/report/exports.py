@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from wgslfuse.bench.saved import SavedCase, SavedRun
+from wgslfuse.bench.results.reading import SavedCase, SavedRun
 from wgslfuse.report.history import Series, sheets
 from wgslfuse.report.sheets import as_markdown
 

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from wgslfuse.bench.results import Results
+from wgslfuse.bench.results.outcomes import Results
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.gate.verdicts import GateResult
 from wgslfuse.plan.outcome import with_shaders

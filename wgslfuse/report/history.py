@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from wgslfuse.bench.saved import SavedCase, SavedRun
-from wgslfuse.bench.saving import SHORT_COMMIT
+from wgslfuse.bench.results.origin import SHORT_COMMIT
+from wgslfuse.bench.results.reading import SavedCase, SavedRun
 from wgslfuse.report.sheets import Sheet
 from wgslfuse.report.style import show_speedup, show_time
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
 
-from wgslfuse.bench.saved import SavedRun
+from wgslfuse.bench.results.reading import SavedRun
 from wgslfuse.report import charts
 from wgslfuse.report.history import Series, history_sheet, run_label, run_sheets
 from wgslfuse.report.sheets import Sheet

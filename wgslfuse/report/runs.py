@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from rich.console import Console
 
-from wgslfuse.bench.results import Results
+from wgslfuse.bench.results.outcomes import Results
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.gate.verdicts import GateResult
 from wgslfuse.report.gate import gate_sheet

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from wgslfuse.bench.saved import FORMAT
+from wgslfuse.bench.results.reading import FORMAT
 from wgslfuse.gate.verdicts import Verdict
 from wgslfuse.plan.outcome import Status
 from wgslfuse.schema.manifest import CASE, TARGET, manifest, rule

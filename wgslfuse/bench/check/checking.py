@@ -7,7 +7,7 @@ from functools import cached_property
 from wgslfuse.bench.check.accuracy import Deviation, Reference
 from wgslfuse.bench.check.data import generate_inputs
 from wgslfuse.bench.check.footprint import reference_bytes, stored_bytes
-from wgslfuse.bench.results import CaseResult, PlanResult, ShaderResult
+from wgslfuse.bench.results.outcomes import CaseResult, PlanResult, ShaderResult
 from wgslfuse.compiler.program import Program, compile_graph
 from wgslfuse.frontend.yaml.shaders import HandwrittenShader
 from wgslfuse.frontend.yaml.spec import Spec

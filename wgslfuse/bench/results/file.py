@@ -1,37 +1,12 @@
-"""Where a run came from, and the file that it goes to."""
+"""The file that a run is saved to."""
 
 import os
 import re
-import subprocess
 from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import UTC, datetime
 
-from wgslfuse.bench.shard import Shard
+from wgslfuse.bench.results.origin import SHORT_COMMIT, Origin
 from wgslfuse.support.files import is_stream, locked, user_path, write_text
 from wgslfuse.support.stored_json import as_json_text
-
-_GIT_SECONDS = 10
-SHORT_COMMIT = 7
-
-
-@dataclass(frozen=True)
-class Origin:
-    date: datetime
-    commit: str | None
-    dirty: bool
-    """Tracked files differed from that commit."""
-    shard: Shard
-
-    @classmethod
-    def now(cls, shard: Shard) -> "Origin":
-        commit = _git("rev-parse", "--verify", "HEAD")
-        dirty = bool(commit and _git("status", "--porcelain", "--untracked-files=no"))
-        return cls(datetime.now(UTC).replace(microsecond=0), commit, dirty, shard)
-
-    def to_json(self) -> dict[str, object]:
-        date, shard = f"{self.date:%Y-%m-%dT%H:%M:%SZ}", str(self.shard)
-        return {"date": date, "commit": self.commit, "dirty": self.dirty, "shard": shard}
 
 
 class ResultsFile:
@@ -62,13 +37,3 @@ def _name_for(adapter: str, origin: Origin) -> str:
     if origin.shard.count > 1:
         parts.append(f"{origin.shard.index}-of-{origin.shard.count}")
     return f"{'_'.join(parts)}.json"
-
-
-def _git(*arguments: str) -> str | None:
-    """None outside a repository, or with no git."""
-    command = ["git", "--no-optional-locks", *arguments]
-    try:
-        done = subprocess.run(command, capture_output=True, timeout=_GIT_SECONDS, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return done.stdout.decode(errors="replace").strip()

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from wgslfuse import __version__
-from wgslfuse.bench.saved import FORMAT
-from wgslfuse.bench.saving import Origin
+from wgslfuse.bench.results.origin import Origin
+from wgslfuse.bench.results.reading import FORMAT
 from wgslfuse.bench.timing.sampling import Timing
 from wgslfuse.plan.manifest import stored_plan
 from wgslfuse.plan.outcome import Outcome

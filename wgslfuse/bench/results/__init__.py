@@ -1,0 +1,1 @@
+"""The results of `check` and `bench`: as they are found, as a document, and read back."""
