@@ -36,7 +36,9 @@ def bench_case(
     return result
 
 
-def _each_kernel(rig: Rig, plan: Plan, inputs: Mapping[str, Array]) -> dict[str, Measurement]:
+def _each_kernel(
+    rig: Rig, plan: Plan, inputs: Mapping[str, Array]
+) -> list[tuple[str, Measurement]]:
     """Each dispatch alone. They go in order, so that each reads what the plan would give it."""
     device, buffers = rig.device, {buffer.name: buffer for buffer in plan.buffers}
     copies = max(
@@ -44,12 +46,12 @@ def _each_kernel(rig: Rig, plan: Plan, inputs: Mapping[str, Array]) -> dict[str,
         for dispatch in plan.dispatches
     )
     rotated = {b: min(copies, rotation_copies([b], device.adapter)) for b in plan.buffers}
-    measured = {}
+    measured = []
     with allocate(device, rotated) as memory:
         write_inputs(memory, inputs)
         for dispatch in plan.dispatches:
             alone = BoundPlan(device, [dispatch], memory, copies)
             for _ in range(copies):
                 alone.run()
-            measured[dispatch.file] = Measurement(dispatch.bytes_moved, *rig.race([alone]))
+            measured.append((dispatch.file, Measurement(dispatch.bytes_moved, *rig.race([alone]))))
     return measured

@@ -132,7 +132,7 @@ def _kernel_table(cases: list[CaseResult], copy_gbps: float) -> Table:
     for result in cases:
         case = str(result.case)
         for name, plan in result.plans.items():
-            for file, kernel in plan.kernels.items():
+            for file, kernel in plan.kernels:
                 figures = _time(kernel), show_bytes(kernel.bytes), *_rates(kernel, copy_gbps)
                 table.add_row(case, name, file.removesuffix(".wgsl"), *figures)
                 case = name = ""

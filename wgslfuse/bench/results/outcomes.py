@@ -47,7 +47,8 @@ class PlanResult:
     tuned_kernels: int
     tile_flops: int
     measured: Measurement | None = None
-    kernels: dict[str, Measurement] = field(default_factory=dict)
+    kernels: list[tuple[str, Measurement]] = field(default_factory=list)
+    """The file of each dispatch, in order, and its time alone. Dispatches may share a file."""
 
     def to_json(self) -> dict[str, Any]:
         entry = {
@@ -59,7 +60,7 @@ class PlanResult:
             **(self.measured.to_json() if self.measured else {}),
         }
         if self.kernels:
-            entry["kernels"] = [{"file": file, **m.to_json()} for file, m in self.kernels.items()]
+            entry["kernels"] = [{"file": file, **m.to_json()} for file, m in self.kernels]
         return entry
 
 
