@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.helpers.harness import SPECS, fresh_process
+from wgslfuse.bench import benchmark
 from wgslfuse.graph.ops import OPS
 
 SMALL = "inputs: {x: [n], b: [1]}\nsizes: {a: {n: 4096}, b: {n: 8192}}\nops: [add: b, exp]\n"
@@ -48,6 +50,20 @@ def test_bench_document(cli, small):
     assert case["speedup"] == unfused["median_us"] / fused["median_us"]
     assert [kernel["file"] for kernel in unfused["kernels"]] == ["1_add.wgsl", "2_exp.wgsl"]
     assert "speedup" in result.stderr
+
+
+def test_dispatches_that_share_a_file_are_each_timed(cli, small, monkeypatch):
+    def sharing(rig, plan, inputs, real=benchmark._each_kernel):
+        dispatches = tuple(replace(dispatch, file="same.wgsl") for dispatch in plan.dispatches)
+        return real(rig, replace(plan, dispatches=dispatches), inputs)
+
+    monkeypatch.setattr(benchmark, "_each_kernel", sharing)
+    result = cli("bench", small, "-k", "a/f16", "--budget", "0", "--kernels", "--json")
+    kernels = json.loads(result.stdout)["cases"][0]["unfused"]["kernels"]
+    assert [(k["file"], k["bytes"]) for k in kernels] == [
+        ("same.wgsl", 16386),
+        ("same.wgsl", 16384),
+    ]
 
 
 def test_bench_table_is_plain_and_fits(cli, device):

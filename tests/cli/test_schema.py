@@ -24,6 +24,7 @@ pytestmark = pytest.mark.any_back_end
 DROPPED = object()
 MANIFEST = ROOT / "kernels/web/decode_attention/small-f32/manifest.json"
 RESULTS = ROOT / "tests/fixtures/results-format-1.json"
+TUNING = ROOT / "tests/fixtures/release-0.1.0/tuning.json"
 
 
 @cache
@@ -136,7 +137,7 @@ def test_the_manuals_example_names_the_schema_that_it_saves(cli):
     _, *arguments, _, file = shlex.split(command)
     assert spec.startswith(f"# yaml-language-server: $schema={file}\n")
     assert json.loads(cli(*arguments).stdout) == schema("spec")
-    assert "'tuning' is not one of" in cli("schema", "tuning", code=2).stderr
+    assert "'shader' is not one of" in cli("schema", "shader", code=2).stderr
 
 
 def test_every_built_manifest_is_valid(cli):
@@ -195,9 +196,13 @@ def test_real_and_stored_results_are_valid(cli):
         ("results", "cases.0.fused.median_us", "fast"),
         ("results", "cases.0.plan.dispatches.0.shader", DROPPED),
         ("results", "cases.0.shaders", {"mine": {"status": "error"}}),
+        ("results", "cases.0.fused", None),
+        ("tuning", "format", 2),
+        ("tuning", "adapters", {"A on Vulkan": {"key": {"settings": {}}}}),
     ],
 )
 def test_a_damaged_file_is_not_valid_and_an_unknown_key_is(kind, path, value):
-    document = json.loads({"manifest": MANIFEST, "results": RESULTS}[kind].read_bytes())
+    files = {"manifest": MANIFEST, "results": RESULTS, "tuning": TUNING}
+    document = json.loads(files[kind].read_bytes())
     assert is_valid(kind, document | {"later": 1})
     assert not is_valid(kind, edited(document, path, value))

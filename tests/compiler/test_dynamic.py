@@ -3,14 +3,15 @@
 import json
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 
 import wgslfuse
-from tests.helpers.harness import SPECS, plan_of, program_of, spec_of
-from wgslfuse.plan.manifest import manifest, read_plan, stored_plan
+from tests.helpers.harness import SPECS, manifest, plan_of, program_of, spec_of
+from wgslfuse.plan.manifest import SavedPlan, saved_plan
 from wgslfuse.support.errors import InputError, SpecError
-from wgslfuse.support.stored_json import Stored
+from wgslfuse.support.stored_json import as_json_text
 
 
 def varying(inputs, *ops, built, largest, **keys):
@@ -108,10 +109,10 @@ def test_the_manifest_carries_the_rules():
     assert document["required_limits"] == {"maxStorageBufferBindingSize": 240_000_000}
 
 
-def test_a_stored_plan_keeps_its_rules(tmp_path):
+def test_a_stored_plan_keeps_its_rules():
     plan, shaders = plan_of(wgslfuse.load(SPECS / "decode_attention.yaml")), {}
-    document = json.loads(json.dumps(stored_plan(plan, shaders)))
-    assert read_plan(Stored(document, tmp_path), Stored(shaders, tmp_path)) == plan
+    document = json.loads(as_json_text(saved_plan(plan, shaders)))
+    assert msgspec.convert(document, SavedPlan).to_plan(shaders) == plan
 
 
 @pytest.mark.parametrize(

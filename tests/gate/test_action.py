@@ -66,7 +66,7 @@ def test_gates_the_head_on_the_base_and_reports_even_so(repository, action, tmp_
     assert "::error file=my specs/one.yaml," in done.stdout
     assert (tmp_path / "summary.md").read_text().count("###") == 1
     runs = [read_run(path) for path in sorted((tmp_path / "out").glob("*.json"))]
-    assert [(run.commit, run.dirty) for run in runs] == [(base, False), (head, False)]
+    assert [(run.commit, run.document.dirty) for run in runs] == [(base, False), (head, False)]
     assert "History" in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 

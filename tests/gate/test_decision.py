@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from wgslfuse.bench.results.model import Verdict
 from wgslfuse.gate.decision import RISK, is_slower
 from wgslfuse.gate.racing import MOST_PROCESSES, race_pairs
-from wgslfuse.gate.verdicts import Verdict
 
 pytestmark = pytest.mark.any_back_end
 

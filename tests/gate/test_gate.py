@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.helpers.harness import ROOT
+from tests.helpers.harness import ROOT, manifest
 from wgslfuse.bench import suite
 from wgslfuse.bench.results.reading import read_run
 from wgslfuse.gate import racing
-from wgslfuse.plan.manifest import manifest
 from wgslfuse.runtime.executor import run_plan
 
 pytestmark = pytest.mark.any_back_end
@@ -81,7 +80,7 @@ def test_a_saved_run_holds_its_origin_samples_and_plans(cli, specs, device):
     first, _ = sorted(Path("results").iterdir())
     document, run = json.loads(first.read_text()), read_run(first)
     assert f"{device.adapter.backend.lower()}_{run.date:%Y%m%d-%H%M%S}" in first.name
-    assert (run.version, run.partial, document["commit"]) == ("0.1.0", False, None)
+    assert (run.document.version, run.partial, document["commit"]) == ("0.1.0", False, None)
     assert len(document["cases"][0]["fused"]["samples_us"]) >= 5
     assert len(document["shaders"]) == 1
     cli("build", "--dtype", "f32", "--no-compile")
@@ -235,21 +234,34 @@ def test_format_1_still_reads_and_its_plans_still_run(device):
     np.testing.assert_array_equal(out, np.full((4, 64), 1 / 64))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_another_encoding_and_unknown_keys_change_nothing(tmp_path, encoding):
+    text = FIXTURE.read_text().replace('"dtype"', '"later": [1], "dtype"')
+    (tmp_path / "run.json").write_text(text, encoding)
+    assert read_run(tmp_path / "run.json").document == read_run(FIXTURE).document
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
         ('"format": 1', '"format": 2', "has format 2, and this wgslfuse reads up to 1"),
-        ('"format": 1', '"format": "1"', "format must be a whole number"),
+        ('"format": 1', '"format": "1"', "Expected `int`, got `str` - at `$.format`"),
         ('"cases"', '"cased"', "is not a results file"),
         ('"shaders"', '"shaders": {', "is not valid JSON"),
-        ('"shaders"', '"shades"', "it has no 'shaders'"),
-        ('"status": "ok"', '"status": 7', "cases[0].status must be ok or skipped"),
-        ('"median_us": ', '"median_us": -', "cases[0].fused.median_us must be a number"),
-        ('"copy_gbps": ', '"copy_gbps": NaN, "x": ', "copy_gbps must be a number"),
-        ('"date": "', '"date": "x', "date must be a date"),
-        ('"buffer": "x"', '"buffer": "y"', "bindings[0].buffer must be x or out"),
-        ('"workgroups": [', '"workgroups": [0, ', "workgroups[0] must be a whole number"),
+        ('"shaders"', '"shades"', "code is not in `$.shaders` - at `$.cases[0]`"),
+        ('"status": "ok"', '"status": 7', "got `int` - at `$.cases[0].status`"),
+        ('"median_us": ', '"median_us": -', ">= 1e-18 - at `$.cases[0].fused.median_us`"),
+        ('"copy_gbps": ', '"copy_gbps": NaN, "x": ', ">= 1e-18 - at `$.copy_gbps`"),
+        ('"date": "', '"date": "x', "datetime - at `$.date`"),
+        ('"buffer": "x"', '"buffer": "y"', "buffer` is not in `buffers` - at `$.cases[0].plan`"),
+        ('"workgroups": [', '"workgroups": [0, ', "at `$.cases[0].plan.dispatches[0].workgroups"),
         ('"size": "large"', '"size": "small"', "repeats the case scaled/small/f32"),
+        ('"name": "out"', '"name": "x"', "`buffers` repeats a name - at `$.cases[0].plan`"),
+        ('"bytes": 1024', '"bytes": 16, "bytes_rule": "n"', "names 'n', not one of `dims`"),
+        ('"role": "input"', '"role": "uniform"', "`fields` - at `$.cases[0].plan.buffers[0]`"),
+        ('"fused"', '"fuzed"', "needs `fused` and `unfused` - at `$.cases[0]`"),
+        ('"shard": "1/1"', '"shard": "2/1"', "I from 1 to N - at `$.shard`"),
+        ('    "format": 1', '    "format": 2', "holds a plan from a newer wgslfuse"),
     ],
 )
 def test_a_damaged_or_newer_file_gets_a_clear_message(cli, old, new, message):

@@ -13,11 +13,10 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.helpers.handwritten import SHADER, SOURCE, changed, write_spec
-from tests.helpers.harness import ROOT
+from tests.helpers.harness import ROOT, manifest
 from wgslfuse.bench.results.reading import read_run
 from wgslfuse.bench.timing.rig import Rig
 from wgslfuse.gate import racing, worker
-from wgslfuse.plan.manifest import manifest
 
 pytestmark = pytest.mark.any_back_end
 

@@ -5,10 +5,9 @@ from pathlib import Path
 import pytest
 
 from tests.helpers.handwritten import SHADER, SOURCE, changed, write_spec
-from tests.helpers.harness import ROOT, first_case
+from tests.helpers.harness import ROOT, first_case, manifest
 from wgslfuse.bench.check.checking import check_case
 from wgslfuse.frontend.yaml.reader import load_spec
-from wgslfuse.plan.manifest import manifest
 from wgslfuse.plan.target import WEB
 from wgslfuse.support.errors import SpecError
 

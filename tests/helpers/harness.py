@@ -17,6 +17,7 @@ from wgslfuse.compiler.program import compile_graph
 from wgslfuse.frontend.arguments import bind_arguments
 from wgslfuse.frontend.yaml.reader import parse_spec
 from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.manifest import MANIFEST_FILE, plan_files
 from wgslfuse.plan.target import WEB
 from wgslfuse.runtime.executor import run_plan
 
@@ -47,6 +48,10 @@ def graph_of(spec, dtype="f32"):
 
 def program_of(spec, dtype="f32", target=WEB, fused=True):
     return compile_graph(graph_of(spec, dtype), first_case(spec, dtype), target, fused=fused)
+
+
+def manifest(plan):
+    return json.loads(plan_files(plan)[MANIFEST_FILE])
 
 
 def plan_of(*arguments, **keywords):

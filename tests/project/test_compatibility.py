@@ -23,6 +23,7 @@ from tests.helpers.harness import ROOT
 from wgslfuse.bench.results.reading import read_run
 from wgslfuse.plan.tuning import Winner, load_tuning, save_winners
 from wgslfuse.runtime.executor import run_plan
+from wgslfuse.support.stored_json import as_json_text
 
 pytestmark = pytest.mark.any_back_end
 
@@ -51,12 +52,21 @@ def test_public_names_arguments_and_flags_are_all_there():
 
 @pytest.mark.parametrize(
     ("kind", "pattern", "count"),
-    [("manifest", "kernels/web/*/*/manifest.json", 2), ("results", "results.json", 1)],
+    [
+        ("manifest", "kernels/web/*/*/manifest.json", 2),
+        ("results", "results.json", 1),
+        ("tuning", "tuning.json", 1),
+    ],
 )
 def test_files_match_the_schemas(cli, kind, pattern, count):
     validator = Draft7Validator(json.loads(cli("schema", kind).stdout))
     errors = [list(validator.iter_errors(read(path))) for path in Path().glob(pattern)]
     assert errors == [[]] * count
+
+
+def test_results_are_read_whole():
+    document = read_run(Path("results.json")).document
+    assert json.loads(as_json_text(document)) == read("results.json")
 
 
 def test_report_gives_every_saved_figure(cli):

@@ -8,7 +8,7 @@ from wgslfuse.api.warming import warm
 from wgslfuse.frontend.tracing.recorder import TraceError
 from wgslfuse.frontend.tracing.traced import Traced
 from wgslfuse.frontend.yaml.spec import Spec
-from wgslfuse.runtime.pipelines import CacheStats
+from wgslfuse.runtime.cache_stats import CacheStats
 from wgslfuse.runtime.tensor import Tensor
 
 __all__ = [

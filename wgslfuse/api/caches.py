@@ -1,8 +1,8 @@
 """A device's caches. With neither `device` nor `adapter`, that is the best adapter's."""
 
 from wgslfuse.api.placement import choose_device
+from wgslfuse.runtime.cache_stats import CacheStats
 from wgslfuse.runtime.device import WgpuDevice
-from wgslfuse.runtime.pipelines import CacheStats
 
 
 def cache_stats(*, device: WgpuDevice | None = None, adapter: str | None = None) -> CacheStats:

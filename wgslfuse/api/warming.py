@@ -19,8 +19,8 @@ from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.limits import check_plan
 from wgslfuse.plan.plan import Case
+from wgslfuse.runtime.cache_stats import CacheStats
 from wgslfuse.runtime.device import WgpuDevice
-from wgslfuse.runtime.pipelines import CacheStats
 from wgslfuse.support.errors import InputError, LimitError, suggest
 
 Source: TypeAlias = Spec | str | PathLike[str]

@@ -8,6 +8,7 @@ from wgslfuse.bench.check.checking import check_case
 from wgslfuse.bench.results.file import ResultsFile
 from wgslfuse.bench.results.origin import Origin
 from wgslfuse.bench.results.outcomes import CaseResult, Results
+from wgslfuse.bench.results.writing import as_document
 from wgslfuse.bench.shard import Shard
 from wgslfuse.bench.timing.rig import Rig
 from wgslfuse.frontend.yaml.spec import Spec
@@ -39,4 +40,4 @@ class Suite:
         self.results.cases.append(result)
         self.results.cache = self._device.pipelines.stats()
         if self.file:
-            self.file.save_progress(self.results.to_json())
+            self.file.save_progress(as_document(self.results))

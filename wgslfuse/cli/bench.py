@@ -48,6 +48,9 @@ def bench(
     as_json: bool,
 ) -> None:
     """Check, then time fused against unfused, or gate on a saved run."""
+    from msgspec.structs import replace
+
+    from wgslfuse.bench.results.writing import as_document
     from wgslfuse.bench.suite import Suite
     from wgslfuse.report.runs import show_run
     from wgslfuse.report.style import make_console, with_progress
@@ -62,11 +65,11 @@ def bench(
     else:
         suite.time(pending, min(budget, CASE_SECONDS) if gate else budget, kernels)
 
-    document, verdict = results.to_json(), None
+    document, verdict = as_document(results), None
     if gate:
         with make_console(stderr=True).status("Racing changed plans against the baseline"):
             verdict = gate.judge(results, selection.specs, machine.cache_dir)
-        document["gate"] = verdict.to_json()
+        document = replace(document, gate=verdict.to_entry())
     show_run(make_console(stderr=as_json), results, verdict, selection.specs)
     if as_json:
         print_json(document)

@@ -48,7 +48,7 @@ def build(
     from wgslfuse.builder.web_module import stale_module_files, write_module
     from wgslfuse.report.builds import print_build
     from wgslfuse.report.style import counted, make_console, with_progress
-    from wgslfuse.runtime.pipelines import CacheStats
+    from wgslfuse.runtime.cache_stats import CacheStats
 
     cases, target = selection.cases(), machine.target()
     pipelines = None if check or no_compile else _pipelines_for(target, machine)

@@ -22,6 +22,7 @@ def check(selection: Selection, machine: Machine, as_json: bool) -> None:
     """Run fused, unfused and hand-written plans against the reference, with no timing."""
     from wgslfuse.bench.check.checking import check_case
     from wgslfuse.bench.results.outcomes import Results
+    from wgslfuse.bench.results.writing import as_document
     from wgslfuse.report.results import print_check
     from wgslfuse.report.style import make_console, with_progress
 
@@ -34,6 +35,6 @@ def check(selection: Selection, machine: Machine, as_json: bool) -> None:
     results = Results(device.adapter, target, device.pipelines.stats(), found)
     print_check(make_console(stderr=as_json), results)
     if as_json:
-        print_json(results.to_json())
+        print_json(as_document(results))
     if not succeeded(found):
         raise SystemExit(1)

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from wgslfuse.bench.results.model import Verdict
 from wgslfuse.bench.results.outcomes import Results
 from wgslfuse.bench.results.reading import SavedRun
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.gate.matching import judge_untimed
 from wgslfuse.gate.protocol import Pair
 from wgslfuse.gate.racing import in_a_worker, race_pairs
-from wgslfuse.gate.verdicts import Finding, GateResult, Verdict
+from wgslfuse.gate.verdicts import Finding, GateResult
 from wgslfuse.plan.plan import Case
 
 

@@ -1,8 +1,8 @@
 """What can be said of a case and its baseline with no timing."""
 
+from wgslfuse.bench.results.model import Verdict
 from wgslfuse.bench.results.outcomes import CaseResult, ShaderResult
 from wgslfuse.bench.results.reading import SavedCase
-from wgslfuse.gate.verdicts import Verdict
 from wgslfuse.plan.limits import check_plan
 from wgslfuse.plan.plan import Buffer, Plan
 from wgslfuse.plan.source import code_key

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from wgslfuse.gate.verdicts import Verdict
+from wgslfuse.bench.results.model import Verdict
 from wgslfuse.plan.plan import Plan
 
 ANSWER_MARK = "wgslfuse-answer "

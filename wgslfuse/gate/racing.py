@@ -9,9 +9,10 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from wgslfuse.bench.results.model import Verdict
 from wgslfuse.gate.decision import is_slower
 from wgslfuse.gate.protocol import ANSWER_MARK, Answer, Job, Pair
-from wgslfuse.gate.verdicts import Finding, Verdict
+from wgslfuse.gate.verdicts import Finding
 from wgslfuse.support.errors import printable
 
 MOST_PROCESSES = 40

@@ -1,34 +1,18 @@
 """What the gate finds."""
 
 import statistics
+from collections import defaultdict
 from dataclasses import dataclass, field
-from enum import StrEnum
 from pathlib import Path
-from typing import Any
 
+from msgspec.structs import asdict
+
+from wgslfuse.bench.results.model import FindingEntry, GatedCase, GateEntry, Verdict
 from wgslfuse.plan.outcome import name_of
 from wgslfuse.plan.plan import Case
 
 FAILED, REGRESSED = 1, 3
 """Exit codes."""
-
-
-class Verdict(StrEnum):
-    UNCHANGED = "unchanged"
-    NO_SLOWER = "no slower"
-    FASTER = "faster"
-    REGRESSION = "regression"
-    INCONCLUSIVE = "inconclusive"
-    WRONG = "wrong"
-    ERROR = "error"
-    NEW = "new"
-    REMOVED = "removed"
-    RESHAPED = "reshaped"
-    SKIPPED = "skipped"
-    NEWLY_SKIPPED = "newly skipped"
-    NO_BASELINE = "no baseline"
-    NOT_SELECTED = "not selected"
-
 
 _COMPARED = {
     Verdict.UNCHANGED,
@@ -87,22 +71,30 @@ class GateResult:
         codes = set(map(self.exit_code_of, self.findings))
         return FAILED if FAILED in codes or self.is_vacuous else max(codes, default=0)
 
-    def to_json(self) -> dict[str, Any]:
-        cases: dict[str, dict[str, Any]] = {}
+    def to_entry(self) -> GateEntry:
+        shaders: dict[str, dict[str, FindingEntry]] = defaultdict(dict)
         for finding in self.findings:
-            entry = cases.setdefault(str(finding.case), finding.case.to_json())
             if finding.shader:
-                entry = entry.setdefault("shaders", {}).setdefault(finding.shader, {})
-            entry |= {
-                "verdict": finding.verdict,
-                "fails": bool(self.exit_code_of(finding)),
-                "reason": finding.reason or None,
-                "ratio": finding.ratio,
-                "ratios": finding.ratios,
-            }
-        return {
-            "baseline": str(self.baseline),
-            "threshold": self.threshold,
-            "exit_code": self.exit_code,
-            "cases": list(cases.values()),
-        }
+                shaders[str(finding.case)][finding.shader] = self._entry(finding)
+        cases = tuple(
+            GatedCase(
+                f.case.spec, f.case.size, f.case.dtype, shaders[f.name], **asdict(self._entry(f))
+            )
+            for f in self.findings
+            if not f.shader
+        )
+        return GateEntry(
+            baseline=str(self.baseline),
+            threshold=self.threshold,
+            exit_code=self.exit_code,
+            cases=cases,
+        )
+
+    def _entry(self, finding: Finding) -> FindingEntry:
+        return FindingEntry(
+            verdict=finding.verdict,
+            fails=bool(self.exit_code_of(finding)),
+            reason=finding.reason or None,
+            ratio=finding.ratio,
+            ratios=tuple(finding.ratios),
+        )

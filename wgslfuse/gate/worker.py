@@ -7,10 +7,10 @@ import sys
 from contextlib import closing
 
 from wgslfuse.bench.check.data import generate
+from wgslfuse.bench.results.model import Verdict
 from wgslfuse.bench.timing.rig import Loaded, Rig
 from wgslfuse.bench.timing.sampling import Rules, Timing
 from wgslfuse.gate.protocol import ANSWER_MARK, Answer, Job, Pair
-from wgslfuse.gate.verdicts import Verdict
 from wgslfuse.graph.nodes import Input, Node
 from wgslfuse.runtime.device import open_device
 from wgslfuse.support.errors import CompileError, LimitError, WgslfuseError

@@ -1,189 +1,259 @@
-"""A Plan as data to store: `manifest.json` and its shaders, or an entry in saved results."""
+"""The manifest: a Plan as data to store, in `manifest.json` or in saved results."""
 
 import json
 import math
-from collections.abc import Collection
-from dataclasses import replace
-from typing import Any, get_args
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal
 
-from wgslfuse.plan.dtypes import DType
+from msgspec import Meta, to_builtins
+from msgspec.structs import asdict
+
+from wgslfuse.plan.dtypes import WORD_BYTES, DType
 from wgslfuse.plan.limits import required_limits
-from wgslfuse.plan.plan import Access, Binding, Buffer, Case, Dispatch, Extent3, Plan, Role
+from wgslfuse.plan.plan import Access, Binding, Buffer, Case, Dispatch, Plan, Role
 from wgslfuse.plan.source import code_key
 from wgslfuse.plan.uniforms import FIELD_BYTES, Field, fits_f32
-from wgslfuse.support.errors import InputError
-from wgslfuse.support.stored_json import Stored
-from wgslfuse.symbolic.rules import OPERATIONS, Operation, Rule, rule_to_json
+from wgslfuse.support.models import Count, Extent, Record, about, requires
+from wgslfuse.symbolic.rules import Rule, dims_in
 
 FORMAT = 1
 MANIFEST_FILE = "manifest.json"
 
-_INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}
+SpecName = Annotated[str, about("The spec's name.")]
+SizeLabel = Annotated[str, about("The size's label.")]
+CaseDType = Annotated[DType, about("How tensors are stored, unless pinned.")]
+TargetName = Annotated[
+    str, about("Code for any WebGPU device, or for one adapter.", enum=["web", "native"])
+]
+
+_Infinity = Literal["Infinity", "-Infinity"]
 """JSON has no such numbers. JavaScript and Python both convert these strings."""
+_INFINITIES: Mapping[float, _Infinity] = {math.inf: "Infinity", -math.inf: "-Infinity"}
+
+_XYZ = tuple[Extent, Extent, Extent]
+_NOT_EMPTY = Meta(min_length=1)
+
+
+class FieldEntry(Record, frozen=True):
+    """A dynamic dim or a param, in the uniform buffer."""
+
+    name: str
+    type: Annotated[Literal["u32", "f32"], about("u32 for a dynamic dim, and f32 for a param.")]
+    offset: Annotated[Count, about("In bytes.", multipleOf=FIELD_BYTES)]
+    value: Annotated[
+        int | float | _Infinity, about("The dim at this size, or the param's default.")
+    ]
+    min: Annotated[Extent | None, about("A dim's bound, for the host to check.")] = None
+    max: Annotated[Extent | None, about("A dim's bound, for the host to check.")] = None
+
+    def __post_init__(self) -> None:
+        if self.type == "u32":
+            if not (isinstance(self.value, int) and 1 <= self.value <= (self.max or 0) < 1 << 32):
+                raise ValueError("A dim's `value` must be from 1 to its `max`, which is a u32")
+        elif not (isinstance(self.value, str) or fits_f32(self.value)):
+            raise ValueError("A param's `value` must be an f32 number")
+
+    @classmethod
+    def of(cls, field: Field) -> "FieldEntry":
+        offset, value = field.slot * FIELD_BYTES, _INFINITIES.get(field.value, field.value)
+        if field.is_dim:
+            return cls(field.name, "u32", offset, value, min=1, max=field.largest)
+        return cls(field.name, "f32", offset, value)
+
+    def to_field(self, slot: int) -> Field:
+        if self.type == "u32":
+            return Field(self.name, slot, int(self.value), self.max)
+        return Field(self.name, slot, float(self.value))
+
+
+class BufferEntry(Record, frozen=True, kw_only=True):
+    name: Annotated[str, about("Unique in this manifest.")]
+    tensor: Annotated[str | None, about("The name in the spec, where that differs.")] = None
+    role: Role
+    dtype: DType
+    shape: Annotated[tuple[Extent, ...], about("At this size. Data is dense and row-major.")]
+    bytes: Annotated[Extent, about("At this size, with padding.", multipleOf=WORD_BYTES)]
+    shape_rule: Annotated[
+        tuple[Rule, ...], about("Each axis at other values of dynamic dims.")
+    ] = ()
+    bytes_rule: Annotated[Rule | None, about("The bytes at other values of dynamic dims.")] = None
+    fields: Annotated[
+        tuple[Annotated[FieldEntry, requires("type", ["u32"], "min", "max")], ...],
+        about("Of the uniform buffer: dims, then params."),
+        _NOT_EMPTY,
+    ] = ()
+
+    def __post_init__(self) -> None:
+        if (self.fields or self.role == "uniform") and self.shape != (len(self.fields),):
+            raise ValueError("`shape` must count the `fields`")
+        if self.shape_rule and len(self.shape_rule) != len(self.shape):
+            raise ValueError("`shape_rule` must hold a rule for each axis")
+
+    @classmethod
+    def of(cls, buffer: Buffer) -> "BufferEntry":
+        return cls(
+            name=buffer.name,
+            tensor=None if buffer.tensor == buffer.name else buffer.tensor,
+            role=buffer.role,
+            dtype=buffer.dtype,
+            shape=buffer.shape,
+            bytes=buffer.bytes,
+            shape_rule=buffer.shape_rule,
+            bytes_rule=buffer.bytes_rule,
+            fields=tuple(map(FieldEntry.of, buffer.fields)),
+        )
+
+    def to_buffer(self) -> Buffer:
+        fields = tuple(entry.to_field(slot) for slot, entry in enumerate(self.fields))
+        return Buffer(
+            self.name, self.role, self.dtype, self.shape, self.shape_rule, self.bytes_rule, fields
+        )
+
+
+_Buffer = Annotated[
+    BufferEntry,
+    requires("role", ["uniform"], "fields"),
+    about(
+        "One to allocate.",
+        dependencies={"shape_rule": ["bytes_rule"], "bytes_rule": ["shape_rule"]},
+    ),
+]
+
+
+class BindingEntry(Record, frozen=True):
+    buffer: Annotated[str, about("A buffer's name.")]
+    access: Access
+
+
+class DispatchEntry(Record, frozen=True, kw_only=True):
+    file: Annotated[str, about("The shader, beside the manifest.")]
+    entry_point: str
+    workgroups: Annotated[_XYZ, about("The counts in x, y and z, at this size.")]
+    workgroups_rule: Annotated[
+        tuple[Rule, ...],
+        about("The counts at other values of dynamic dims."),
+        Meta(min_length=3, max_length=3),
+    ] = ()
+    workgroup_size: Annotated[_XYZ, about("The threads of a workgroup.")]
+    workgroup_bytes: Annotated[Count, about("The shared memory of a workgroup.")]
+    bytes_moved: Annotated[Count, about("The bytes read and written at this size.")]
+    bindings: Annotated[
+        tuple[BindingEntry, ...], about("Binding i of group 0 is the i-th entry."), _NOT_EMPTY
+    ]
+
+    @classmethod
+    def of(cls, dispatch: Dispatch) -> "DispatchEntry":
+        return cls(
+            file=dispatch.file,
+            entry_point=dispatch.entry_point,
+            workgroups=dispatch.workgroups,
+            workgroups_rule=dispatch.workgroups_rule,
+            workgroup_size=dispatch.workgroup_size,
+            workgroup_bytes=dispatch.workgroup_bytes,
+            bytes_moved=dispatch.bytes_moved,
+            bindings=tuple(BindingEntry(b.buffer, b.access) for b in dispatch.bindings),
+        )
+
+    def to_dispatch(self, source: str) -> Dispatch:
+        return Dispatch(
+            file=self.file,
+            source=source,
+            entry_point=self.entry_point,
+            workgroups=self.workgroups,
+            workgroups_rule=self.workgroups_rule,
+            workgroup_size=self.workgroup_size,
+            workgroup_bytes=self.workgroup_bytes,
+            bytes_moved=self.bytes_moved,
+            bindings=tuple(Binding(b.buffer, b.access) for b in self.bindings),
+        )
+
+
+class Manifest(Record, frozen=True):
+    """All that a host program needs to run a case, besides its shaders."""
+
+    format: Annotated[Extent, about("Refuse one that you do not know.", const=FORMAT)]
+    spec: SpecName
+    size: SizeLabel
+    dtype: CaseDType
+    target: TargetName
+    dims: Annotated[dict[str, Annotated[int, Meta(ge=1)]], about("Every dim's value at this size.")]
+    required_features: Annotated[
+        tuple[str, ...], about("To ask the device for, by WebGPU's names.")
+    ]
+    required_limits: Annotated[
+        dict[str, Extent],
+        about("Those above WebGPU's defaults, for the largest values of dynamic dims."),
+    ]
+    buffers: Annotated[tuple[_Buffer, ...], _NOT_EMPTY]
+    dispatches: Annotated[tuple[DispatchEntry, ...], about("What to run, in order."), _NOT_EMPTY]
+
+    def __post_init__(self) -> None:
+        names = {buffer.name for buffer in self.buffers}
+        if len(names) < len(self.buffers):
+            raise ValueError("`buffers` repeats a name")
+        for i, dispatch in enumerate(self.dispatches):
+            for j, binding in enumerate(dispatch.bindings):
+                if binding.buffer not in names:
+                    raise ValueError(f"`dispatches[{i}].bindings[{j}].buffer` is not in `buffers`")
+        for place, rules in self._rules():
+            if unknown := dims_in(*rules) - self.dims.keys():
+                raise ValueError(f"A rule of `{place}` names '{min(unknown)}', not one of `dims`")
+
+    def _rules(self) -> Iterator[tuple[str, tuple[Rule, ...]]]:
+        for i, buffer in enumerate(self.buffers):
+            yield f"buffers[{i}]", (*buffer.shape_rule, buffer.bytes_rule or 0)
+        for i, dispatch in enumerate(self.dispatches):
+            yield f"dispatches[{i}]", dispatch.workgroups_rule
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Manifest":
+        return cls(
+            format=FORMAT,
+            spec=plan.case.spec,
+            size=plan.case.size,
+            dtype=plan.case.dtype,
+            target=plan.target,
+            dims=dict(plan.case.dims),
+            required_features=plan.required_features,
+            required_limits=required_limits(plan),
+            buffers=tuple(map(BufferEntry.of, plan.buffers)),
+            dispatches=tuple(map(DispatchEntry.of, plan.dispatches)),
+        )
+
+
+class SavedDispatch(DispatchEntry, frozen=True, kw_only=True):
+    shader: Annotated[str, about("A key of the document's `shaders`.")]
+
+
+class SavedPlan(Manifest, frozen=True):
+    """A manifest whose shaders are in the same document."""
+
+    dispatches: Annotated[tuple[SavedDispatch, ...], about("What to run, in order."), _NOT_EMPTY]
+
+    def to_plan(self, shaders: Mapping[str, str]) -> Plan:
+        return Plan(
+            Case(self.spec, self.size, self.dtype, self.dims),
+            self.target,
+            tuple(entry.to_buffer() for entry in self.buffers),
+            tuple(entry.to_dispatch(shaders[entry.shader]) for entry in self.dispatches),
+            self.required_features,
+        )
+
+
+def saved_plan(plan: Plan, shaders: dict[str, str]) -> SavedPlan:
+    """Adds to `shaders` the code that is new to it."""
+    manifest, dispatches = Manifest.of(plan), []
+    for entry, dispatch in zip(manifest.dispatches, plan.dispatches, strict=True):
+        shaders.setdefault(key := code_key(dispatch.source), dispatch.source)
+        dispatches.append(SavedDispatch(**asdict(entry), shader=key))
+    keys: dict[str, Any] = asdict(manifest) | {"dispatches": tuple(dispatches)}
+    return SavedPlan(**keys)
 
 
 def plan_files(plan: Plan) -> dict[str, str]:
     """File name to text, with the manifest last."""
     shaders = {dispatch.file: dispatch.source for dispatch in plan.dispatches}
-    return {**shaders, MANIFEST_FILE: _layout(manifest(plan)) + "\n"}
-
-
-def manifest(plan: Plan) -> dict[str, Any]:
-    return {
-        "format": FORMAT,
-        **plan.case.to_json(),
-        "target": plan.target,
-        "dims": dict(plan.case.dims),
-        "required_features": list(plan.required_features),
-        "required_limits": required_limits(plan),
-        "buffers": [_buffer_entry(buffer) for buffer in plan.buffers],
-        "dispatches": [_dispatch_entry(dispatch) for dispatch in plan.dispatches],
-    }
-
-
-def stored_plan(plan: Plan, shaders: dict[str, str]) -> dict[str, Any]:
-    """The manifest, with each dispatch naming its entry in `shaders`, which is added if new."""
-    document = manifest(plan)
-    for entry, dispatch in zip(document["dispatches"], plan.dispatches, strict=True):
-        entry["shader"] = code_key(dispatch.source)
-        shaders.setdefault(entry["shader"], dispatch.source)
-    return document
-
-
-def read_case(stored: Stored) -> Case:
-    """Its name alone, without dims."""
-    return Case(stored["spec"].text(), stored["size"].text(), stored["dtype"].one_of(DType))
-
-
-def read_plan(stored: Stored, shaders: Stored) -> Plan:
-    if stored["format"].count(1) > FORMAT:
-        raise InputError(
-            f"{stored.file} holds a plan from a newer wgslfuse", hint="upgrade wgslfuse"
-        )
-    dims = {name: value.count() for name, value in stored["dims"].fields.items()}
-    case = replace(read_case(stored), dims=dims)
-    buffers = tuple(_read_buffer(entry, dims) for entry in stored["buffers"].items())
-    names = dict.fromkeys(buffer.name for buffer in buffers)
-    if len(names) < len(buffers):
-        raise stored["buffers"].damaged("repeats a name")
-    dispatches = tuple(
-        _read_dispatch(entry, shaders, names, dims) for entry in stored["dispatches"].items()
-    )
-    if not dispatches:
-        raise stored["dispatches"].damaged("is empty")
-    features = tuple(item.text() for item in stored["required_features"].items())
-    return Plan(case, stored["target"].text(), buffers, dispatches, features)
-
-
-def _read_buffer(stored: Stored, dims: Collection[str]) -> Buffer:
-    shape, keys = stored["shape"].counts(), stored.fields
-    fields = keys["fields"].items() if "fields" in keys else []
-    if (fields or stored["role"].value == "uniform") and shape != (len(fields),):
-        raise stored["shape"].damaged("must count the fields")
-    return Buffer(
-        stored["name"].source(),
-        stored["role"].one_of(get_args(Role)),
-        stored["dtype"].one_of(DType),
-        shape,
-        _read_rules(stored, "shape_rule", len(shape), dims),
-        _read_rule(keys["bytes_rule"], dims) if "bytes_rule" in keys else None,
-        tuple(_read_field(entry, slot) for slot, entry in enumerate(fields)),
-    )
-
-
-def _read_field(stored: Stored, slot: int) -> Field:
-    name, value = stored["name"].source(), stored["value"]
-    if stored["type"].one_of(["u32", "f32"]) == "u32":
-        if not value.count(1) <= stored["max"].count(1) < 1 << 32:
-            raise value.damaged("is out of range")
-        return Field(name, slot, value.count(), stored["max"].count())
-    number = _INFINITIES.get(str(value.value), value.value)
-    if not isinstance(number, int | float) or not fits_f32(number):
-        raise value.damaged("must be an f32 number")
-    return Field(name, slot, float(number))
-
-
-def _read_rules(stored: Stored, key: str, count: int, dims: Collection[str]) -> tuple[Rule, ...]:
-    if key not in stored.fields:
-        return ()
-    if len(entries := stored[key].items()) != count:
-        raise stored[key].damaged(f"must hold {count} rules")
-    return tuple(_read_rule(entry, dims) for entry in entries)
-
-
-def _read_rule(stored: Stored, dims: Collection[str]) -> Rule:
-    if not isinstance(stored.value, dict):
-        return stored.one_of(dims) if isinstance(stored.value, str) else stored.count()
-    if len(args := stored["args"].items()) != 2:
-        raise stored["args"].damaged("must hold 2 rules")
-    a, b = (_read_rule(arg, dims) for arg in args)
-    return Operation(stored["op"].one_of(OPERATIONS), (a, b))
-
-
-def _read_dispatch(
-    stored: Stored, shaders: Stored, buffers: Collection[str], dims: Collection[str]
-) -> Dispatch:
-    def extent(key: str) -> Extent3:
-        if len(counts := stored[key].counts()) != 3:
-            raise stored[key].damaged("must hold three numbers")
-        return counts[0], counts[1], counts[2]
-
-    return Dispatch(
-        file=stored["file"].text(),
-        source=shaders[stored["shader"].source()].source(),
-        workgroups=extent("workgroups"),
-        workgroup_size=extent("workgroup_size"),
-        bindings=tuple(
-            Binding(entry["buffer"].one_of(buffers), entry["access"].one_of(get_args(Access)))
-            for entry in stored["bindings"].items()
-        ),
-        bytes_moved=stored["bytes_moved"].count(),
-        workgroup_bytes=stored["workgroup_bytes"].count(),
-        entry_point=stored["entry_point"].text(),
-        workgroups_rule=_read_rules(stored, "workgroups_rule", 3, dims),
-    )
-
-
-def _buffer_entry(buffer: Buffer) -> dict[str, Any]:
-    entry: dict[str, Any] = {
-        "name": buffer.name,
-        **({"tensor": buffer.tensor} if buffer.tensor != buffer.name else {}),
-        "role": buffer.role,
-        "dtype": buffer.dtype,
-        "shape": list(buffer.shape),
-        "bytes": buffer.bytes,
-    }
-    if buffer.bytes_rule is not None:
-        entry["shape_rule"] = list(map(rule_to_json, buffer.shape_rule))
-        entry["bytes_rule"] = rule_to_json(buffer.bytes_rule)
-    if buffer.fields:
-        entry["fields"] = list(map(_field_entry, buffer.fields))
-    return entry
-
-
-def _field_entry(field: Field) -> dict[str, Any]:
-    words = {number: word for word, number in _INFINITIES.items()}
-    return {
-        "name": field.name,
-        "type": field.type,
-        "offset": field.slot * FIELD_BYTES,
-        "value": words.get(field.value, field.value),
-        **({"min": 1, "max": field.largest} if field.is_dim else {}),
-    }
-
-
-def _dispatch_entry(dispatch: Dispatch) -> dict[str, Any]:
-    rules = list(map(rule_to_json, dispatch.workgroups_rule))
-    return {
-        "file": dispatch.file,
-        "entry_point": dispatch.entry_point,
-        "workgroups": list(dispatch.workgroups),
-        **({"workgroups_rule": rules} if rules else {}),
-        "workgroup_size": list(dispatch.workgroup_size),
-        "workgroup_bytes": dispatch.workgroup_bytes,
-        "bytes_moved": dispatch.bytes_moved,
-        "bindings": [{"buffer": b.buffer, "access": b.access} for b in dispatch.bindings],
-    }
+    return {**shaders, MANIFEST_FILE: _layout(to_builtins(Manifest.of(plan))) + "\n"}
 
 
 def _layout(value: Any, indent: str = "") -> str:
@@ -199,4 +269,6 @@ def _layout(value: Any, indent: str = "") -> str:
 
 def _is_table(value: Any) -> bool:
     """Whether it is a list of records. The operations of a rule stay on one line."""
-    return isinstance(value, list) and any(isinstance(v, dict) and "op" not in v for v in value)
+    return isinstance(value, list | tuple) and any(
+        isinstance(v, dict) and "op" not in v for v in value
+    )

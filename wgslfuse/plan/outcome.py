@@ -54,18 +54,28 @@ class Outcome:
             self.status = "skipped"
             self.reason = ": ".join(filter(None, ("this machine ran out of memory", str(error))))
 
+    @property
+    def failed_shaders(self) -> tuple[str, ...]:
+        """Those that fail a case which has not failed by itself."""
+        failed = (name for name, shader in self.shaders.items() if shader.has_failed)
+        return () if self.has_failed else tuple(failed)
+
+    @property
+    def overall(self) -> tuple[Status, str | None]:
+        """The one status, and its reason, that answers for a case and its shaders."""
+        if not (failed := [self.shaders[name] for name in self.failed_shaders]):
+            return self.status, self.reason or None
+        return failed[0].status, "; ".join(f"{one.shader}: {one.reason}" for one in failed)
+
     def to_json(self) -> dict[str, Any]:
-        """A case's one status answers for its shaders too."""
+        status, reason = self.overall
         entry: dict[str, Any] = {
             **({} if self.shader else self.case.to_json()),
-            "status": self.status,
-            **({"reason": self.reason} if self.reason else {}),
+            "status": status,
+            **({"reason": reason} if reason else {}),
         }
-        failed = [shader for shader in self.shaders.values() if shader.has_failed]
-        if failed and not self.has_failed:
-            entry["status"] = failed[0].status
-            entry["reason"] = "; ".join(f"{shader.shader}: {shader.reason}" for shader in failed)
-            entry["failed_shaders"] = [shader.shader for shader in failed]
+        if self.failed_shaders:
+            entry["failed_shaders"] = list(self.failed_shaders)
         if self.shaders:
             entry["shaders"] = {name: shader.to_json() for name, shader in self.shaders.items()}
         return entry

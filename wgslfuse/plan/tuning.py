@@ -3,29 +3,50 @@
 import json
 import warnings
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Generic, TypeVar
+
+from msgspec import ValidationError, convert, to_builtins
 
 from wgslfuse.support import settings
 from wgslfuse.support.errors import InputError, printable
 from wgslfuse.support.files import locked, user_path, write_text
-from wgslfuse.support.stored_json import Stored
+from wgslfuse.support.models import Record, about
+from wgslfuse.support.stored_json import read_json
 
 FORMAT = 1
 
-Settings = Mapping[str, int]
+Table = TypeVar("Table")
 
 
-@dataclass(frozen=True)
-class Winner:
-    kernel: str
-    """Where it was found, for people."""
-    settings: Settings
-    code: str
-    """The hash of the WGSL that was checked and timed. No other code is ever used in its name."""
-    speedup: float
+class Winner(Record, frozen=True):
+    """The settings that won for one kernel."""
+
+    kernel: Annotated[str, about("Where it was found, for people.")]
+    settings: Annotated[Mapping[str, Any], about("By name. They only pick among the candidates.")]
+    code: Annotated[
+        str,
+        about(
+            "The SHA-256 of the WGSL that was checked and timed, without its comments. "
+            "No other code is ever used in its name."
+        ),
+    ]
+    speedup: Annotated[float, about("What it gained on the plan where it was found, for people.")]
+
+
+class TuningFile(Record, Generic[Table], frozen=True):
+    """The kernel settings that won on each adapter."""
+
+    format: Annotated[int, about("Refuse one that you do not know.", const=FORMAT)]
+    adapters: Annotated[
+        dict[str, Table],
+        about(
+            "'<device> on <backend>' to kernel key to winner. "
+            "The key is a hash of the kernel's ops, wiring, shapes and dtypes."
+        ),
+    ]
 
 
 @dataclass(frozen=True)
@@ -52,7 +73,7 @@ def find_tuning(given: str | PathLike[str] | None, cache_dir: Path | None = None
 def load_tuning(path: Path, adapter: str) -> Tuning:
     """What cannot be used is left out, with a warning: tuning is never needed to be right."""
     try:
-        entries = _read(path, adapter)["adapters"][adapter]
+        _, entries = _read(path, adapter)
     except NotATuningFileError as error:
         warnings.warn(f"{error.message}, so it is ignored", stacklevel=2)
         entries = {}
@@ -72,37 +93,33 @@ def save_winners(path: Path, adapter: str, winners: Mapping[str, Winner | None])
     All else in the file stays, as it is at this moment.
     """
     with locked(path):
-        document = _read(path, adapter)
-        entries = document["adapters"][adapter]
-        entries |= {key: winner and asdict(winner) for key, winner in winners.items()}
-        document["adapters"][adapter] = {key: e for key, e in entries.items() if _as_winner(e)}
+        document, entries = _read(path, adapter)
+        entries |= to_builtins(dict(winners))
+        for key in [key for key, entry in entries.items() if not _as_winner(entry)]:
+            del entries[key]
         write_text(path, json.dumps(document, indent=2, sort_keys=True) + "\n")
-    return len(document["adapters"][adapter])
+    return len(entries)
 
 
 def _as_winner(entry: object) -> Winner | None:
-    match entry:
-        case {
-            "kernel": str(kernel),
-            "settings": dict(values),
-            "code": str(code),
-            "speedup": int(speedup) | float(speedup),
-        }:
-            return Winner(kernel, values, code, speedup)
-    return None
-
-
-def _read(path: Path, adapter: str) -> dict[str, Any]:
-    """The whole document, in which `adapter` is sure to have its table."""
     try:
-        document = Stored.read(path, default={"format": FORMAT, "adapters": {}}).value
+        return convert(entry, Winner)
+    except (ValidationError, UnicodeError):
+        return None
+
+
+def _read(path: Path, adapter: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The document as it is stored, and within it the adapter's entries, none of them checked."""
+    try:
+        document = read_json(path, default=to_builtins(TuningFile(FORMAT, {})))
+        match document:
+            case {"format": int(version), "adapters": _} if version > FORMAT:
+                raise InputError(f"{path} is from a newer wgslfuse")
+        convert(document, TuningFile[Any])
     except InputError as error:
         raise NotATuningFileError(error.message) from None
-    match document:
-        case {"format": int(version), "adapters": _} if version > FORMAT:
-            raise NotATuningFileError(f"{path} is from a newer wgslfuse")
-        case dict({"format": int(), "adapters": dict(adapters)}):
-            if not isinstance(adapters.setdefault(adapter, {}), dict):
-                raise NotATuningFileError(f"{path} is damaged under '{adapter}'")
-            return document
-    raise NotATuningFileError(f"{path} is not a tuning file")
+    except (ValidationError, UnicodeError) as error:
+        raise NotATuningFileError(f"{path} is not a tuning file: {error}") from None
+    if not isinstance(entries := document["adapters"].setdefault(adapter, {}), dict):
+        raise NotATuningFileError(f"{path} is damaged under '{adapter}'")
+    return document, entries

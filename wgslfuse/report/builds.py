@@ -16,7 +16,7 @@ from wgslfuse.report.style import (
     show_time,
     status_text,
 )
-from wgslfuse.runtime.pipelines import CacheStats
+from wgslfuse.runtime.cache_stats import CacheStats
 
 
 def print_build(console: Console, cases: Sequence[BuiltCase], cache: CacheStats) -> None:

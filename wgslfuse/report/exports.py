@@ -32,7 +32,8 @@ def as_csv(history: Sequence[Series]) -> str:
 
 def _csv_row(run: SavedRun, saved: SavedCase) -> list[object]:
     case, time = saved.case, saved.time
-    texts = [run.adapter, run.driver, run.full_target, run.date.isoformat() if run.date else ""]
+    date = run.date.isoformat() if run.date else ""
+    texts = [run.adapter, run.document.adapter.driver, run.target, date]
     texts += [run.commit, str(run.partial).lower(), case.spec, case.size, case.dtype]
     texts += [saved.description, saved.status, saved.gate.verdict if saved.gate else ""]
     return [
@@ -65,7 +66,7 @@ def junit(history: Sequence[Series]) -> str:
                 suite, "testcase", classname=saved.case.spec, name=name, time=seconds
             )
             if kind := _junit_kind(saved):
-                ElementTree.SubElement(test, kind, message=(saved.gate or saved).reason)
+                ElementTree.SubElement(test, kind, message=saved.why)
         suite.set("tests", str(len(suite)))
         for kind, total in (("failure", "failures"), ("error", "errors"), ("skipped", "skipped")):
             suite.set(total, str(len(suite.findall(f"testcase/{kind}"))))
@@ -86,7 +87,7 @@ def github_benchmark(history: Sequence[Series]) -> str:
             "name": f"{name} ({series.name})",
             "unit": "us",
             "value": saved.time.median_us,
-            "range": f"± {saved.time.median_us * saved.time.spread:.3g}",
+            "range": f"± {saved.time.median_us * (saved.time.spread or 0):.3g}",
         }
         for series in history
         for name, saved in series.runs[-1].cases.items()

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from wgslfuse.gate.verdicts import GateResult, Verdict
+from wgslfuse.bench.results.model import Verdict
+from wgslfuse.gate.verdicts import GateResult
 from wgslfuse.report.sheets import Sheet
 from wgslfuse.report.style import counted
 

@@ -36,7 +36,7 @@ class Series:
 def into_series(files: Iterable[SavedRun]) -> list[Series]:
     by_name: dict[str, list[SavedRun]] = {}
     for run in sorted(files, key=lambda run: run.date or _UNDATED):
-        by_name.setdefault(f"{run.adapter}, target {run.full_target}", []).append(run)
+        by_name.setdefault(f"{run.adapter}, target {run.target}", []).append(run)
     return [Series(name, _merge_shards(runs)) for name, runs in sorted(by_name.items())]
 
 
@@ -68,14 +68,15 @@ def _in_name_order(cases: dict[str, SavedCase]) -> dict[str, SavedCase]:
 
 
 def run_label(run: SavedRun) -> str:
-    return run.commit[:SHORT_COMMIT] + "+" * run.dirty or run.path.stem
+    return run.commit[:SHORT_COMMIT] + "+" * bool(run.document.dirty) or run.path.stem
 
 
 def describe_run(run: SavedRun) -> str:
+    version, driver = run.document.version, run.document.adapter.driver
     facts = [
         f"{run.date:%Y-%m-%d %H:%M} UTC" if run.date else "",
-        run.version and f"wgslfuse {run.version}",
-        run.driver and f"driver {run.driver}",
+        version and f"wgslfuse {version}",
+        driver and f"driver {driver}",
         "partial" * run.partial,
     ]
     return f"{run_label(run)}: {', '.join(filter(None, facts))}"
@@ -130,7 +131,7 @@ def _shader_sheet(title: str, shaders: list[SavedCase]) -> Sheet:
 
 
 def _reasons(cases: list[SavedCase]) -> list[str]:
-    return [f"{saved.name}: {why}" for saved in cases if (why := (saved.gate or saved).reason)]
+    return [f"{saved.name}: {saved.why}" for saved in cases if saved.why]
 
 
 def history_sheet(series: Series) -> Sheet:

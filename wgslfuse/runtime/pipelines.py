@@ -14,6 +14,7 @@ from wgslfuse.plan.plan import Access, Binding, Dispatch
 from wgslfuse.plan.source import ENABLE_SUBGROUPS, code_key
 from wgslfuse.plan.uniforms import MAX_FIELDS
 from wgslfuse.runtime.blocks import Block, create_bind_group
+from wgslfuse.runtime.cache_stats import CacheStats
 from wgslfuse.runtime.gpu import Gpu
 from wgslfuse.runtime.lru import Lru
 from wgslfuse.support.errors import AdapterError, CompileError
@@ -52,21 +53,6 @@ class Pipeline:
     compile_ms: float
     handle: wgpu.GPUComputePipeline = field(repr=False)
     layout: wgpu.GPUBindGroupLayout = field(repr=False)
-
-
-@dataclass(frozen=True)
-class CacheStats:
-    """A device's pipeline cache. A request is one kernel, so a call may make several."""
-
-    requests: int = 0
-    hits: int = 0
-    misses: int = 0
-    evictions: int = 0
-    hit_rate: float = 0.0
-    compile_ms: float = 0.0
-    mean_compile_ms: float = 0.0
-    pipelines: int = 0
-    source_bytes: int = 0
 
 
 @dataclass(frozen=True)

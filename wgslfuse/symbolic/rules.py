@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
 
 OPERATIONS: Mapping[str, Callable[[int, int], int]] = {
     "add": operator.add,
@@ -23,14 +24,20 @@ _SUMS = "add", "sub"
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "mod": "%"}
 
 
-@dataclass(frozen=True)
-class Operation:
-    op: str
+class Operation(Struct, frozen=True):
+    """An operation on two rules: whole numbers, dims' names or operations. div rounds down."""
+
+    op: Literal[tuple(OPERATIONS)]  # type: ignore[valid-type]
     args: tuple[Rule, Rule]
 
 
-Rule = int | str | Operation
+Rule = Annotated[int, Meta(ge=0)] | str | Operation
 """A number, a dim's name, or an operation on two rules."""
+
+
+def dims_in(*rules: Rule) -> set[str]:
+    nested = (dims_in(*rule.args) for rule in rules if isinstance(rule, Operation))
+    return {rule for rule in rules if isinstance(rule, str)}.union(*nested)
 
 
 def evaluate(rule: Rule, dims: Mapping[str, int]) -> int:
@@ -57,9 +64,3 @@ def as_text(rule: Rule, suffix: str = "", division: str = "//") -> str:
     if right in _SUMS or (not is_a_sum and right in ("mul", "div", "mod")):
         b = f"({b})"
     return f"{a} {_SYMBOLS.get(rule.op, division)} {b}"
-
-
-def rule_to_json(rule: Rule) -> Any:
-    if isinstance(rule, Operation):
-        return {"op": rule.op, "args": [rule_to_json(arg) for arg in rule.args]}
-    return rule

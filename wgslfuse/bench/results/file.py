@@ -2,8 +2,10 @@
 
 import os
 import re
-from collections.abc import Mapping
 
+from msgspec.structs import replace
+
+from wgslfuse.bench.results.model import Document
 from wgslfuse.bench.results.origin import SHORT_COMMIT, Origin
 from wgslfuse.support.files import is_stream, locked, user_path, write_text
 from wgslfuse.support.stored_json import as_json_text
@@ -18,11 +20,11 @@ class ResultsFile:
         if self._needs_name:
             self.path /= _name_for(adapter, origin)
 
-    def save_progress(self, document: Mapping[str, object]) -> None:
+    def save_progress(self, document: Document) -> None:
         if not is_stream(self.path):  # A pipe takes only the whole run.
-            self.save({**document, "partial": True})
+            self.save(replace(document, partial=True))
 
-    def save(self, document: Mapping[str, object]) -> None:
+    def save(self, document: Document) -> None:
         with locked(self.path):  # Runs that began in the same second want the same name.
             while self._needs_name and self.path.exists():
                 self.path = self.path.with_stem(f"{self.path.stem}+")

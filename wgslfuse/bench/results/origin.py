@@ -24,10 +24,6 @@ class Origin:
         dirty = bool(commit and _git("status", "--porcelain", "--untracked-files=no"))
         return cls(datetime.now(UTC).replace(microsecond=0), commit, dirty, shard)
 
-    def to_json(self) -> dict[str, object]:
-        date, shard = f"{self.date:%Y-%m-%dT%H:%M:%SZ}", str(self.shard)
-        return {"date": date, "commit": self.commit, "dirty": self.dirty, "shard": shard}
-
 
 def _git(*arguments: str) -> str | None:
     """None outside a repository, or with no git."""

@@ -1,60 +1,56 @@
-"""A results document, read back."""
+"""A saved run, read back as reports and the gate see it: a flat list of what was timed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import get_args
+from typing import Any
 
+import msgspec
+
+from wgslfuse.bench.results.model import FORMAT, CaseEntry, Document, Figures, FindingEntry
 from wgslfuse.bench.shard import Shard
-from wgslfuse.plan.manifest import read_case, read_plan
+from wgslfuse.plan import manifest
 from wgslfuse.plan.outcome import Status, name_of
 from wgslfuse.plan.plan import Case, Plan
 from wgslfuse.plan.target import SHADER_F16, WEB
-from wgslfuse.support.errors import InputError, printable
-from wgslfuse.support.stored_json import Stored
+from wgslfuse.support.errors import InputError, abridged, printable
+from wgslfuse.support.stored_json import read_json
 
-FORMAT = 1
-
-
-@dataclass(frozen=True)
-class SavedTime:
-    median_us: float
-    spread: float
-    dispatches: int
-    bytes: int
-
-
-@dataclass(frozen=True)
-class SavedVerdict:
-    verdict: str
-    fails: bool
-    reason: str
+_UPGRADE = "upgrade wgslfuse"
 
 
 @dataclass(frozen=True)
 class SavedCase:
-    """A case's generated plans, or, with a `shader`, that hand-written one beside them."""
+    """A case's generated plans, or, with a `shader`, that hand-written one beside them.
+
+    It holds only figures that have times.
+    """
 
     case: Case
-    status: str
+    status: Status
     reason: str
     description: str
-    fused: SavedTime | None
-    unfused: SavedTime | None
+    fused: Figures | None
+    unfused: Figures | None
     copy_gbps: float | None
     """Of the process that timed it. Each shard has its own."""
     plan: Plan | None
-    gate: SavedVerdict | None
+    gate: FindingEntry | None = None
     shader: str = ""
-    handwritten: SavedTime | None = None
+    handwritten: Figures | None = None
 
     @property
     def name(self) -> str:
         return name_of(self.case, self.shader)
 
     @property
-    def time(self) -> SavedTime | None:
+    def why(self) -> str:
+        """For its verdict if it has one, and otherwise for its status."""
+        return (self.gate.reason or "") if self.gate else self.reason
+
+    @property
+    def time(self) -> Figures | None:
         """Of `plan`."""
         return self.handwritten if self.shader else self.fused
 
@@ -74,145 +70,117 @@ class SavedCase:
 @dataclass(frozen=True)
 class SavedRun:
     path: Path
-    adapter: str
-    driver: str
-    target: str
-    features: tuple[str, ...]
-    """Those that a web run opted into."""
-    version: str
+    document: Document
     date: datetime | None
-    commit: str
-    dirty: bool
+    """In UTC."""
     shard: Shard
     partial: bool
     cases: dict[str, SavedCase]
     """By name. Each hand-written shader has an entry of its own, after its case's."""
 
     @property
-    def full_target(self) -> str:
-        return "+".join((self.target, *self.features))
+    def adapter(self) -> str:
+        return f"{self.document.adapter.device} on {self.document.adapter.backend}"
+
+    @property
+    def commit(self) -> str:
+        return self.document.commit if isinstance(self.document.commit, str) else ""
+
+    @property
+    def target(self) -> str:
+        """With the features that a web run opted into, as in `web+subgroups`."""
+        document = self.document
+        if document.target != WEB.name:
+            return document.target or "native"
+        # A file that does not list them shows them in its f16 form and its generated plans.
+        shown = {f for case in document.cases if case.plan for f in case.plan.required_features}
+        if document.f16_form == SHADER_F16:
+            shown.add(SHADER_F16)
+        return "+".join([WEB.name, *sorted(document.features or shown)])
 
 
 def read_run(path: Path) -> SavedRun:
-    document = Stored.read(path)
-    if not (isinstance(document.value, dict) and {"format", "cases"} <= document.value.keys()):
-        raise InputError(f"{path} is not a results file", hint="`wgslfuse bench --save` writes one")
-    if (version := document["format"].count(1)) > FORMAT:
-        raise InputError(
-            f"{path} has format {version}, and this wgslfuse reads up to {FORMAT}",
-            hint="upgrade wgslfuse",
-        )
-    adapter = document["adapter"]
+    match stored := read_json(path):
+        case {"format": int(version), "cases": _} if version > FORMAT:
+            fault = f"{path} has format {version}, and this wgslfuse reads up to {FORMAT}"
+            raise InputError(fault, hint=_UPGRADE)
+        case {"format": _, "cases": _}:
+            try:
+                return _run(path, msgspec.convert(_safe(stored), Document))
+            except (msgspec.ValidationError, RecursionError, OverflowError) as error:
+                raise _damaged(path, str(error)) from None
+    raise InputError(f"{path} is not a results file", hint="`wgslfuse bench --save` writes one")
+
+
+def _damaged(path: Path, fault: str) -> InputError:
+    return InputError(f"{path} is damaged: {abridged(fault)}")
+
+
+def _safe(stored: dict[str, Any]) -> dict[str, Any]:
+    """With all of its text fit to print, but for the WGSL, which needs its line breaks."""
+    safe = dict(_printable(stored))
+    if isinstance(shaders := stored.get("shaders"), dict):
+        safe["shaders"] = {
+            printable(key): code.encode(errors="replace").decode() if type(code) is str else code
+            for key, code in shaders.items()
+        }
+    return safe
+
+
+def _printable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return dict(zip(map(printable, value), map(_printable, value.values()), strict=True))
+    if isinstance(value, list):
+        return list(map(_printable, value))
+    return printable(value) if isinstance(value, str) else value
+
+
+def _run(path: Path, document: Document) -> SavedRun:
+    findings = document.gate.findings if document.gate else {}
     cases: dict[str, SavedCase] = {}
-    verdicts = document.optional("gate", _verdicts) or {}
-    for entry in document["cases"].items():
-        generated = _case(entry, document, verdicts)
-        for saved in (generated, *_shaders(entry, document, verdicts, generated)):
-            if cases.setdefault(saved.name, saved) is not saved:
-                raise entry.damaged(f"repeats the case {saved.name}")
-    target = document.optional("target", Stored.text) or "native"
-    return SavedRun(
-        path=path,
-        adapter=f"{adapter['device'].text()} on {adapter['backend'].text()}",
-        driver=adapter.optional("driver", Stored.text) or "",
-        target=target,
-        features=_features(document, cases.values()) if target == WEB.name else (),
-        version=document.optional("version", Stored.text) or "",
-        date=document.optional("date", _date),
-        commit=document.optional("commit", Stored.text) or "",
-        dirty=document.value.get("dirty") is True,
-        shard=document.optional("shard", _shard) or Shard(),
-        partial=document.value.get("partial") is True,
-        cases=cases,
-    )
+    for i, entry in enumerate(document.cases):
+        for plan in filter(None, [entry.plan, *(shader.plan for shader in entry.shaders.values())]):
+            if plan.format > manifest.FORMAT:
+                raise InputError(f"{path} holds a plan from a newer wgslfuse", hint=_UPGRADE)
+            if any(d.shader not in (document.shaders or {}) for d in plan.dispatches):
+                raise _damaged(path, f"A plan's code is not in `$.shaders` - at `$.cases[{i}]`")
+        for saved in _saved_cases(entry, document):
+            if saved.name in cases:
+                raise _damaged(path, f"It repeats the case {saved.name} - at `$.cases[{i}]`")
+            cases[saved.name] = replace(saved, gate=findings.get(saved.name))
+    try:
+        shard = Shard.parse(document.shard or "1/1")
+    except InputError:
+        raise _damaged(path, "Expected I/N, with I from 1 to N - at `$.shard`") from None
+    date = document.date and document.date.astimezone(UTC)
+    return SavedRun(path, document, date, shard, bool(document.partial), cases)
 
 
-def _features(document: Stored, cases: Iterable[SavedCase]) -> tuple[str, ...]:
-    """A file that does not list them shows them in its f16 form and its generated plans."""
-    if listed := document.optional("features", Stored.items):
-        return tuple(sorted(map(Stored.text, listed)))
-    plans = [saved.plan for saved in cases if saved.plan and not saved.shader]
-    found = {feature for plan in plans for feature in plan.required_features}
-    if document.optional("f16_form", Stored.text) == SHADER_F16:
-        found.add(SHADER_F16)
-    return tuple(sorted(found))
-
-
-def _case(entry: Stored, document: Stored, verdicts: dict[str, SavedVerdict]) -> SavedCase:
-    case, status = read_case(entry), entry["status"].one_of(get_args(Status))
-    reason = entry.optional("reason", Stored.text) or ""
-    if entry.optional("failed_shaders", Stored.items):  # Their own entries carry the blame.
-        status, reason = "ok", ""
-    fused, unfused = (
-        _time(entry[name]) if status == "ok" else None for name in ("fused", "unfused")
-    )
-    return SavedCase(
-        case=case,
+def _saved_cases(entry: CaseEntry, document: Document) -> Iterator[SavedCase]:
+    sources = document.shaders or {}
+    # Failed shaders carry the blame in their own entries.
+    status, reason = ("ok", None) if entry.failed_shaders else (entry.status, entry.reason)
+    generated = SavedCase(
+        case=entry.case,
         status=status,
-        reason=reason,
-        description=entry.optional("description", Stored.text) or "",
-        fused=fused,
-        unfused=unfused,
-        copy_gbps=document.optional("copy_gbps", Stored.positive),
-        plan=_plan(entry, document),
-        gate=verdicts.get(str(case)),
+        reason=reason or "",
+        description=entry.description or "",
+        fused=_if_timed(entry.fused, status),
+        unfused=_if_timed(entry.unfused, status),
+        copy_gbps=document.copy_gbps,
+        plan=entry.plan.to_plan(sources) if entry.plan else None,
     )
-
-
-def _shaders(
-    case: Stored, document: Stored, verdicts: dict[str, SavedVerdict], generated: SavedCase
-) -> Iterator[SavedCase]:
-    for name, entry in _by_shader(case):
-        status = entry["status"].one_of(get_args(Status))
+    yield generated
+    for name, shader in entry.shaders.items():
         yield replace(
             generated,
-            status=status,
-            reason=entry.optional("reason", Stored.text) or "",
-            plan=_plan(entry, document),
-            gate=verdicts.get(name_of(generated.case, name)),
+            status=shader.status,
+            reason=shader.reason or "",
+            plan=shader.plan.to_plan(sources) if shader.plan else None,
             shader=name,
-            handwritten=_time(entry) if status == "ok" else None,
+            handwritten=_if_timed(shader, shader.status),
         )
 
 
-def _by_shader(case: Stored) -> list[tuple[str, Stored]]:
-    shaders = case.optional("shaders", lambda found: found.fields) or {}
-    return [(printable(name), entry) for name, entry in shaders.items()]
-
-
-def _plan(entry: Stored, document: Stored) -> Plan | None:
-    return entry.optional("plan", lambda plan: read_plan(plan, document["shaders"]))
-
-
-def _time(entry: Stored) -> SavedTime | None:
-    if (median_us := entry.optional("median_us", Stored.positive)) is None:
-        return None
-    spread = entry.optional("spread", Stored.number) or 0.0
-    return SavedTime(median_us, spread, entry["dispatches"].count(), entry["bytes"].count(1))
-
-
-def _verdicts(gate: Stored) -> dict[str, SavedVerdict]:
-    return {
-        name_of(read_case(case), shader): SavedVerdict(
-            entry["verdict"].text(),
-            entry["fails"].value is True,
-            entry.optional("reason", Stored.text) or "",
-        )
-        for case in gate["cases"].items()
-        for shader, entry in (("", case), *_by_shader(case))
-    }
-
-
-def _date(entry: Stored) -> datetime:
-    try:
-        date = datetime.fromisoformat(entry.text())
-        return date.astimezone(UTC) if date.tzinfo else date.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise entry.damaged("must be a date, such as 2026-01-31T12:00:00Z") from None
-
-
-def _shard(entry: Stored) -> Shard:
-    try:
-        return Shard.parse(entry.text())
-    except InputError:
-        raise entry.damaged("must be I/N") from None
+def _if_timed(figures: Figures | None, status: Status) -> Figures | None:
+    return figures if figures and figures.median_us and status == "ok" else None

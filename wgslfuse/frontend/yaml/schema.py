@@ -1,0 +1,162 @@
+"""The schema of a spec. It knows the keys and the ops; shapes and expressions are the reader's."""
+
+from wgslfuse.graph.op import MAX_RANK, Op
+from wgslfuse.graph.ops import OPS
+from wgslfuse.graph.params import REQUIRED, Kind, Param
+from wgslfuse.plan.dtypes import DType
+from wgslfuse.support.models import DRAFT_7, Schema
+
+TEXT: Schema = {"type": "string"}
+FLAG: Schema = {"type": "boolean"}
+NULL: Schema = {"type": "null"}
+AMOUNT: Schema = {"type": "number", "minimum": 0}
+DTYPE: Schema = {"enum": list(map(str, DType))}
+EXPRESSION: Schema = {"type": ["string", "number"]}
+EXTENT: Schema = {"anyOf": [{"type": "integer", "minimum": 1}, TEXT]}
+STEP: Schema = {"$ref": "#/definitions/step"}
+ARGUMENT: Schema = {"$ref": "#/definitions/argument"}
+
+
+def spec_schema() -> Schema:
+    required = {
+        "inputs": described(
+            "Name to shape, or to {shape, dtype, range}. The running value starts as the first.",
+            {**by_name(_input()), "minProperties": 1},
+        ),
+        "ops": described("The steps. Each replaces the running value, `_`.", _some(STEP)),
+    }
+    optional = {
+        "name": described("The name of its built folder. By default, the file's stem.", EXPRESSION),
+        "description": described("Any text.", EXPRESSION),
+        "dtypes": described("How tensors are stored. By default, both.", _some(DTYPE)),
+        "sizes": described(
+            "Label to dims; or a sweep, dim to a number or a list.",
+            either(by_name(by_name(EXTENT)), by_name(_some(EXTENT))),
+        ),
+        "dynamic": described(
+            "Dims that are set at run time, from 1 to their largest value under `sizes`.",
+            either(list_of(TEXT), TEXT),
+        ),
+        "params": described(
+            "Name to default: f32 numbers that are set at run time.", by_name(EXPRESSION)
+        ),
+        "outputs": described(
+            "The names to store, or name to dtype. By default, the last step's value.",
+            _some(either(TEXT, by_name(either(DTYPE, NULL)))),
+        ),
+        "tolerance": described("Replaces the default bound on max_error.", either(AMOUNT, TEXT)),
+        "shaders": described(
+            "Name to hand-written WGSL for the same job, to check and time.", by_name(_shader())
+        ),
+    }
+    optional = {key: _or_blank(schema) for key, schema in optional.items()}
+    definitions = {"step": _step(), "argument": _argument()}
+    return {
+        "$schema": DRAFT_7,
+        "title": "wgslfuse spec",
+        **record(required, optional),
+        "definitions": definitions,
+    }
+
+
+def _or_blank(schema: Schema) -> Schema:
+    rest = dict(schema)
+    return described(rest.pop("description"), either(rest, NULL))
+
+
+def _some(item: Schema, max_items: int | None = None) -> Schema:
+    """A list that is not empty. One value stands for a list of one."""
+    return either(list_of(item, 1, max_items), item)
+
+
+def _input() -> Schema:
+    shape = described(
+        "Numbers, dims, or arithmetic on dims. A scalar's is [].",
+        either(list_of(EXTENT, max_items=MAX_RANK), EXTENT),
+    )
+    optional = {
+        "dtype": described("Holds for this tensor, whatever the case's dtype.", DTYPE),
+        "range": described(
+            "[low, high]: test data is uniform in it, and otherwise standard normal.",
+            either(list_of(EXPRESSION, 2, 2), TEXT),
+        ),
+    }
+    return either(shape, record({"shape": shape}, optional))
+
+
+def _shader() -> Schema:
+    axes = _some(EXTENT, 3)
+    required = {
+        "file": described("The WGSL file, found from the spec's folder.", TEXT),
+        "bindings": described(
+            "What group 0 holds, in order: inputs, outputs, `uniforms`.", _some(TEXT)
+        ),
+        "threads": described(
+            "The threads in x, y and z, which are rounded up to workgroups.", axes
+        ),
+    }
+    optional = {
+        "entry_point": described("By default, main.", TEXT),
+        "workgroup_size": described("As in its @workgroup_size. By default, [64, 1, 1].", axes),
+    }
+    return record(required, optional)
+
+
+def _step() -> Schema:
+    chained = [op for op in OPS.values() if op.params[0].kind is not Kind.TENSORS]
+    alone = [op for op in chained if all(param.default is not REQUIRED for param in op.params[1:])]
+    with_arguments = record({}, {op.name: _arguments(op) for op in chained})
+    return either(
+        *(described(_summary(op), {"const": op.name}) for op in alone),
+        {**with_arguments, "minProperties": 1, "maxProperties": 1},
+        described("An expression, such as `h = silu(gate) * up`.", EXPRESSION),
+    )
+
+
+def _summary(op: Op) -> str:
+    return f"{op.signature}: {op.summary}"
+
+
+def _arguments(op: Op) -> Schema:
+    """Those after the running value: by name, or by position."""
+    params = op.params[1:]
+    required = {p.name: _keyword(p) for p in params if p.default is REQUIRED}
+    optional = {p.name: _keyword(p) for p in params if p.default is not REQUIRED}
+    by_position = ARGUMENT if params else either(NULL, {"const": []})
+    return described(_summary(op), either(record(required, optional), by_position))
+
+
+def _keyword(param: Param) -> Schema:
+    if param.kind is Kind.CHOICE:
+        return described(str(param), {"enum": list(param.choices)})
+    value = FLAG if param.kind is Kind.FLAG else ARGUMENT
+    if param.choices:
+        value = either({"enum": list(param.choices)}, value)
+    return described(f"{param}: {param.kind.value}", value)
+
+
+def _argument() -> Schema:
+    return either(EXPRESSION, FLAG, NULL, list_of(ARGUMENT))
+
+
+def described(description: str, schema: Schema) -> Schema:
+    """Beside a `$ref` a description would be ignored, so that is wrapped."""
+    return {"description": description, **({"allOf": [schema]} if "$ref" in schema else schema)}
+
+
+def either(*schemas: Schema) -> Schema:
+    return {"anyOf": list(schemas)}
+
+
+def list_of(item: Schema, min_items: int = 0, max_items: int | None = None) -> Schema:
+    bounds = {"minItems": min_items, "maxItems": max_items}
+    return {"type": "array", "items": item, **{k: count for k, count in bounds.items() if count}}
+
+
+def by_name(value: Schema) -> Schema:
+    return {"type": "object", "additionalProperties": value}
+
+
+def record(required: dict[str, Schema], optional: dict[str, Schema]) -> Schema:
+    keys = {"properties": required | optional, "required": list(required)}
+    return {"type": "object", **keys, "additionalProperties": False}

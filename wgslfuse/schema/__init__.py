@@ -1,1 +1,0 @@
-"""JSON Schemas of the files that people and their programs write or read."""
