@@ -20,7 +20,7 @@ from peer import ON_THE_CPU, Entrant, NotComparableError
 from rich.console import Console
 
 import wgslfuse
-from wgslfuse.bench.check.accuracy import TOLERANCES, max_error
+from wgslfuse.bench.check.accuracy import max_error
 from wgslfuse.bench.check.data import generate_inputs
 from wgslfuse.bench.timing.rig import Rig
 from wgslfuse.bench.timing.sampling import Contender, race
@@ -99,7 +99,7 @@ class Field:
                 COMPILED: _entered(self._torch, fixed, inputs, True),
                 ORT: onnx.result(),
             }
-            bound = AGREEMENT * (spec.tolerance or TOLERANCES[case.dtype])
+            bound = AGREEMENT * (spec.tolerance or case.dtype.storage.tolerance)
             verdicts = pool.map(lambda peer: _verdict(peer, own.result(), bound), entrants.values())
             result.peers = dict(zip(entrants, verdicts, strict=True))
             self._race(own.result(), entrants, result)

@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from wgslfuse.bench.results import CaseResult, Measurement, Results, ShaderResult
+from wgslfuse.bench.results.outcomes import CaseResult, Measurement, Results, ShaderResult
 from wgslfuse.plan.outcome import with_shaders
 from wgslfuse.report.sheets import Sheet
 from wgslfuse.report.style import (
@@ -132,7 +132,7 @@ def _kernel_table(cases: list[CaseResult], copy_gbps: float) -> Table:
     for result in cases:
         case = str(result.case)
         for name, plan in result.plans.items():
-            for file, kernel in plan.kernels.items():
+            for file, kernel in plan.kernels:
                 figures = _time(kernel), show_bytes(kernel.bytes), *_rates(kernel, copy_gbps)
                 table.add_row(case, name, file.removesuffix(".wgsl"), *figures)
                 case = name = ""
