@@ -1,10 +1,9 @@
 """Fuse tensor op chains into WGSL compute kernels."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+from wgslfuse.support.version import __version__ as __version__
 
-from wgslfuse.support.errors import InputError, SpecError, WgslfuseError
-
+# Names are imported on first use, so that the command starts quickly: even `typing` takes a while.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from wgslfuse import ops
     from wgslfuse.api import (
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
         to_device,
         warm,
     )
+    from wgslfuse.support.errors import InputError, SpecError, WgslfuseError
 
 __all__ = [
     "CacheStats",
@@ -46,15 +46,17 @@ __all__ = [
     "to_device",
     "warm",
 ]
-__version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> object:
-    # The API brings in NumPy, which `wgslfuse --help` should not wait for.
+    from importlib import import_module
+
     if name == "ops":
         return import_module("wgslfuse.ops")
     if name in __all__:
-        globals()[name] = getattr(import_module("wgslfuse.api"), name)
+        errors = import_module("wgslfuse.support.errors")
+        home = errors if hasattr(errors, name) else import_module("wgslfuse.api")
+        globals()[name] = getattr(home, name)
         return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

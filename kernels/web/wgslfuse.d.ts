@@ -108,6 +108,7 @@ export type Field =
   | { name: string; type: "f32"; offset: number; value: number | "Infinity" | "-Infinity" };
 
 export interface Dispatch {
+  /** Dispatches with the same code name the same file. */
   file: string;
   entry_point: string;
   workgroups: [number, number, number];

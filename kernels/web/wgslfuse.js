@@ -25,8 +25,7 @@ export async function load(url, { device } = {}) {
   device ??= await openDevice([build.manifest]);
   try {
     checkSupport(build.manifest, device, "device");
-    const compiling = build.manifest.dispatches.map((entry) => compile(device, entry, build.url));
-    return new Kernel(build.manifest, device, await Promise.all(compiling), ownsDevice);
+    return new Kernel(build.manifest, device, await compileAll(device, build), ownsDevice);
   } catch (error) {
     if (ownsDevice) device.destroy();
     throw error;
@@ -202,6 +201,18 @@ function checkLimit(user, limit, needed, limits, holder = "device") {
   if (needed > limits[limit]) {
     throw new RangeError(`${user} needs ${limit} of ${needed}; the ${holder} has ${limits[limit]}`);
   }
+}
+
+// A pipeline for each dispatch. All are compiled side by side, and those that share a file once.
+function compileAll(device, { manifest, url }) {
+  const pipelines = new Map();
+  const pending = manifest.dispatches.map((dispatch) => {
+    const { file, entry_point: entryPoint, bindings } = dispatch;
+    const key = JSON.stringify([file, entryPoint, bindings.map(({ access }) => access)]);
+    if (!pipelines.has(key)) pipelines.set(key, compile(device, dispatch, url));
+    return pipelines.get(key);
+  });
+  return Promise.all(pending);
 }
 
 async function compile(device, { file, entry_point: entryPoint, bindings }, base) {

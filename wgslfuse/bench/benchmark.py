@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from wgslfuse.bench.check.checking import blank_result, check_trial, prepare
-from wgslfuse.bench.results.outcomes import CaseResult, Measurement
+from wgslfuse.bench.results.outcomes import CaseResult
 from wgslfuse.bench.timing.rig import Loaded, Rig, rotation_copies
+from wgslfuse.bench.timing.sampling import Measurement
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.plan.plan import Case, Plan
 from wgslfuse.plan.target import Target

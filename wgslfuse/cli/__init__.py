@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from wgslfuse import __version__
 from wgslfuse.cli.bench import bench
 from wgslfuse.cli.build import build, explain
 from wgslfuse.cli.check import check
@@ -19,6 +18,7 @@ from wgslfuse.cli.run import run
 from wgslfuse.cli.schema import schema
 from wgslfuse.cli.tune import tune
 from wgslfuse.support.errors import InputError, WgslfuseError
+from wgslfuse.support.version import __version__
 
 __all__ = ["main"]
 

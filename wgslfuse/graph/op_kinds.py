@@ -19,7 +19,7 @@ from wgslfuse.graph.shape_rules import (
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import SpecError
-from wgslfuse.symbolic.dynamic import Extent, lower_bound, upper_bound
+from wgslfuse.symbolic.dynamic import Extent, lower_bound, memoized, upper_bound
 from wgslfuse.symbolic.index import MAX_ELEMENTS, Index, broadcast_index, restride
 from wgslfuse.symbolic.shapes import Shape, show_shape
 
@@ -149,19 +149,27 @@ class View(Op):
     def element_type(self, operands: Sequence[Node]) -> ElementType:
         return operands[0].element
 
+    def layout_of(self, node: Node) -> Layout:
+        return _layout(self, node.operands[0].shape, tuple(node.attrs.items()))
+
     def bounds(self, node: Node, index: Index) -> list[tuple[Index, Extent]]:
         """Coordinates of an element, and their extents. Outside any of them it is 0."""
         return []
 
     def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
-        shape = self.layout(operands[0].shape, attrs).shape
+        shape = _layout(self, operands[0].shape, tuple(attrs.items())).shape
         if len(shape) > MAX_RANK:
             raise SpecError(f"a tensor may have at most {MAX_RANK} axes")
         return Node(shape, self, tuple(operands), attrs)
 
     def operand_indices(self, node: Node, index: Index) -> list[Index]:
-        layout = self.layout(node.operands[0].shape, node.attrs)
+        layout = self.layout_of(node)
         return [restride(index, layout.shape, layout.strides) + layout.offset]
+
+
+@memoized
+def _layout(view: View, source: Shape, attrs: tuple[tuple[str, object], ...]) -> Layout:
+    return view.layout(source, dict(attrs))
 
 
 def overlaps(node: Node) -> bool:

@@ -126,7 +126,7 @@ class BindingEntry(Record, frozen=True):
 
 
 class DispatchEntry(Record, frozen=True, kw_only=True):
-    file: Annotated[str, about("The shader, beside the manifest.")]
+    file: Annotated[str, about("The shader, beside the manifest. Dispatches may share one.")]
     entry_point: str
     workgroups: Annotated[_XYZ, about("The counts in x, y and z, at this size.")]
     workgroups_rule: Annotated[

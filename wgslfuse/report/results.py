@@ -4,7 +4,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from wgslfuse.bench.results.outcomes import CaseResult, Measurement, Results, ShaderResult
+from wgslfuse.bench.results.outcomes import CaseResult, Results, ShaderResult
+from wgslfuse.bench.timing.sampling import Measurement
 from wgslfuse.plan.outcome import with_shaders
 from wgslfuse.report.sheets import Sheet
 from wgslfuse.report.style import (

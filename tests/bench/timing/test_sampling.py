@@ -24,7 +24,7 @@ def contender(times, log=None, name=None):
             log.append((name, runs))
         return next(times) * runs
 
-    return Contender(seconds, most_runs=100)
+    return Contender(seconds, max_runs=100)
 
 
 def test_steady_times_stop_early_and_blocks_alternate():

@@ -28,14 +28,14 @@ def reference_bytes(graph: Graph) -> int:
     unsliced = {operand for node in nodes for operand in _unsliced_operands(node)}
     whole = unsliced | {output.node for output in graph.outputs}
     kept = [node for node in nodes if node in whole or not _is_sliced(node)]
-    work = _most_work(nodes) * _FLOAT64_BYTES
+    work = _peak_work(nodes) * _FLOAT64_BYTES
     return float64_bytes([*kept, *unsliced]) + work + stored_bytes(graph.outputs)
 
 
-def _most_work(nodes: Sequence[Node]) -> int:
+def _peak_work(nodes: Sequence[Node]) -> int:
     """The most elements in use at once: an op's own, and the slices that await a later op."""
     uses = Counter(operand for node in nodes for operand in node.operands)
-    live = most = 0
+    live = peak = 0
     for node in nodes:
         if _is_sliced(node):
             sliced = set(node.operands) - set(_unsliced_operands(node))
@@ -44,11 +44,11 @@ def _most_work(nodes: Sequence[Node]) -> int:
             largest = max(nominal(value.size) for value in (node, *node.operands))
         is_elementwise = node.op is not None and node.op.family == "elementwise"
         copies = _COPIES_IN_AN_ELEMENTWISE_OP if is_elementwise else _COPIES_IN_AN_OP
-        most = max(most, live + copies * largest)
+        peak = max(peak, live + copies * largest)
         uses.subtract(node.operands)
         spent = [operand for operand in set(node.operands) if operand.op and not uses[operand]]
         live += _in_slices(node) - sum(map(_in_slices, spent))
-    return most
+    return peak
 
 
 def _in_slices(node: Node) -> int:

@@ -3,25 +3,13 @@
 from dataclasses import dataclass, field
 
 from wgslfuse.bench.results.origin import Origin
-from wgslfuse.bench.timing.sampling import Timing
+from wgslfuse.bench.timing.sampling import Measurement
 from wgslfuse.plan.outcome import Outcome
 from wgslfuse.plan.plan import Plan
 from wgslfuse.plan.target import Target
 from wgslfuse.runtime.adapters import Adapter
 from wgslfuse.runtime.cache_stats import CacheStats
 from wgslfuse.runtime.timing import Clock
-
-
-@dataclass(frozen=True)
-class Measurement:
-    """Of a whole plan, or of one of its kernels."""
-
-    bytes: int
-    timing: Timing
-
-    @property
-    def gbps(self) -> float:
-        return self.bytes / self.timing.median_us / 1e3
 
 
 @dataclass

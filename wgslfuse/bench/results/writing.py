@@ -4,7 +4,6 @@ import math
 
 from msgspec.structs import asdict, replace
 
-from wgslfuse import __version__
 from wgslfuse.bench.results.model import (
     FORMAT,
     AdapterEntry,
@@ -15,15 +14,11 @@ from wgslfuse.bench.results.model import (
     ShaderEntry,
     Times,
 )
-from wgslfuse.bench.results.outcomes import (
-    CaseResult,
-    Measurement,
-    PlanResult,
-    Results,
-    ShaderResult,
-)
+from wgslfuse.bench.results.outcomes import CaseResult, PlanResult, Results, ShaderResult
+from wgslfuse.bench.timing.sampling import Measurement
 from wgslfuse.plan.manifest import SavedPlan, saved_plan
 from wgslfuse.plan.target import WEB
+from wgslfuse.support.version import __version__
 
 
 def as_document(results: Results) -> Document:

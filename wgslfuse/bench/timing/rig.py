@@ -7,10 +7,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from wgslfuse.bench.results.outcomes import Measurement
 from wgslfuse.bench.timing.copy_kernel import copy_plan
 from wgslfuse.bench.timing.pacer import Pacer
-from wgslfuse.bench.timing.sampling import IN_TURNS, Contender, Rules, Timing, race
+from wgslfuse.bench.timing.sampling import IN_TURNS, Contender, Measurement, Rules, Timing, race
 from wgslfuse.plan.plan import Buffer, Plan
 from wgslfuse.plan.target import Limit
 from wgslfuse.runtime.adapters import Adapter

@@ -24,7 +24,7 @@ _MAX_LOST_BLOCKS = 100
 class Contender:
     seconds: Callable[[int], float]
     """Runs it so many times in one block, and gives the block's time."""
-    most_runs: int
+    max_runs: int
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,18 @@ class Timing:
     @property
     def is_stable(self) -> bool:
         return self.is_within(STABLE_ERROR)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Of a whole plan, or of one of its kernels."""
+
+    bytes: int
+    timing: Timing
+
+    @property
+    def gbps(self) -> float:
+        return self.bytes / self.timing.median_us / 1e3
 
 
 @dataclass(frozen=True)
@@ -89,7 +101,7 @@ def _warm_up(contender: Contender) -> int:
     """Gives the number of runs that fills a block."""
     runs = 1
     for _ in range(WARM_UP_BLOCKS + 1):
-        runs = min(math.ceil(BLOCK_SECONDS / _block(contender, runs)), contender.most_runs)
+        runs = min(math.ceil(BLOCK_SECONDS / _block(contender, runs)), contender.max_runs)
     return runs
 
 

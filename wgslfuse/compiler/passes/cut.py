@@ -69,6 +69,7 @@ class _Cutter:
         self._stored = stored
         self._max_bindings = bindings
         self._uses = Counter([*roots, *(o for node in self._nodes for o in set(node.operands))])
+        self._index_repeats = {node: index_repeats(node) for node in self._nodes}
         self._cuts: dict[Node, Reason] = {}
 
     def find_cuts(self) -> dict[Node, Reason]:
@@ -147,8 +148,7 @@ class _Cutter:
     def _cut_stacks_of_views(self) -> None:
         """Each view may repeat the index that it is given, so a stack of them grows fast."""
         growth: dict[Node, int] = {}
-        for node in self._nodes:
-            own = index_repeats(node)
+        for node, own in self._index_repeats.items():
             for operand in self._computed(node):
                 if own * growth[operand] > _MAX_INDEX_REPEATS:
                     self._cut_at(operand, reasons.COSTLY_ADDRESSES)

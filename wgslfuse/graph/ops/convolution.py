@@ -63,7 +63,7 @@ class Patches(View):
 
     def bounds(self, node: Node, index: Index) -> list[tuple[Index, Extent]]:
         down, across = node.attrs["windows"]
-        shape = self.layout(node.operands[0].shape, node.attrs).shape
+        shape = self.layout_of(node).shape
         y = restride(index, shape, (0, down.dilation, 0, down.stride, 0))
         x = restride(index, shape, (0, 0, across.dilation, 0, across.stride))
         return [(y - down.before, down.extent), (x - across.before, across.extent)]
