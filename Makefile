@@ -1,14 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_ARGS)
 
-.PHONY: bench test test-install lint snapshots adapter
+.PHONY: bench test test-slow test-all test-install lint snapshots adapter
 
 bench: adapter
 	$(BIN)/wgslfuse build specs/
 	$(BIN)/wgslfuse bench --dtype f16
 
 test: adapter
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_ARGS)
+	$(PYTEST) -m 'not slow'
+
+test-slow: adapter
+	$(PYTEST) -m slow
+
+test-all: adapter
+	$(PYTEST)
 
 test-install: adapter
 	bash .ci/check-install $(BIN)/python

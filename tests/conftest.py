@@ -6,9 +6,11 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
-from tests.helpers.harness import FORMS, SPECS, Harness, browser
+from tests.helpers.harness import FORMS, SPECS, Harness
 from wgslfuse.cli import main
 from wgslfuse.runtime.device import open_device
+
+pytest_plugins = ["tests.helpers.tiers"]
 
 settings.register_profile(
     "seeded",
@@ -20,12 +22,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_addoption(parser):
-    parser.addoption(
-        "--no-skips", action="store_true", help="fail a test that this machine cannot run"
-    )
-
-
 def pytest_configure(config):
     # Before any adapter is opened, so that tests never touch the user's own cache.
     folder = os.environ["WGSLFUSE_CACHE_DIR"] = tempfile.mkdtemp(prefix="wgslfuse-tests-")
@@ -33,26 +29,18 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
-def pytest_runtest_setup(item):
-    stop = pytest.fail if item.config.getoption("--no-skips") else pytest.skip
-    if item.get_closest_marker("shader_f16") and open_device().adapter.target.packs_f16:
-        stop("the adapter lacks shader-f16")
-    if item.get_closest_marker("browser") and not browser():
-        stop("neither Chromium nor Chrome is installed")
-
-
-@pytest.fixture(scope="session")
-def device():
+@pytest.fixture
+def device(back_end):
     return open_device()
 
 
-@pytest.fixture(scope="session", params=FORMS)
+@pytest.fixture(params=FORMS)
 def form(request, device):
     """A Harness for each way of storing tensors."""
     return Harness(device, request.param)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def f32(device):
     return Harness(device, "f32")
 

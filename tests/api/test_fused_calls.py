@@ -55,7 +55,6 @@ def test_later_calls_hit_the_cache():
     assert len(traces) == 4
 
 
-@pytest.mark.any_back_end
 def test_traces_are_bounded(monkeypatch):
     monkeypatch.setattr(fused, "MAX_TRACES", 2)
     function, traces = counting(lambda x, y, gain: x - y)
@@ -83,7 +82,6 @@ def test_dtypes(array, dtype, stored):
         assert np.array_equal(result, X + 1)
 
 
-@pytest.mark.any_back_end
 def test_captured_arrays_are_copied_when_traced():
     weight, resident = Y.copy(), to_device(X)
 
@@ -103,7 +101,6 @@ def test_captured_arrays_are_copied_when_traced():
     assert np.array_equal(layer.forward(X), expected(Y + 1))
 
 
-@pytest.mark.any_back_end
 def test_an_array_that_changes_during_a_trace_is_captured_again():
     def function(x):
         scratch = np.zeros(6)
@@ -167,7 +164,6 @@ def test_live_results_are_never_written():
     assert np.array_equal(step(results[2]), X + 3)
 
 
-@pytest.mark.any_back_end
 def test_memory_from_a_collected_cycle_is_used_again(device):
     device.pool.clear()
     cycle = [to_device(X)]
@@ -184,7 +180,6 @@ def test_what_an_earlier_tensor_left_in_the_padding_is_harmless(dtype):
     assert wgslfuse.fuse(lambda x: ops.sum(x))(to_device(np.ones(5), dtype)).numpy() == 5
 
 
-@pytest.mark.any_back_end
 @pytest.mark.parametrize(("bound", "value"), [("BYTES", 2 * X.nbytes), ("BLOCKS", 2)])
 def test_dropped_memory_is_pooled_up_to_a_bound_and_then_freed(device, monkeypatch, bound, value):
     monkeypatch.setattr(pool, f"MAX_IDLE_{bound}", value)
@@ -206,7 +201,6 @@ def test_transfers_in_pieces(monkeypatch):
     assert np.array_equal(to_device(array), array)
 
 
-@pytest.mark.any_back_end
 def test_a_tensor_as_a_python_value():
     x = to_device(X)
     assert (x.shape, x.dtype, x.wait()) == ((4, 6), "f32", x)
@@ -230,7 +224,6 @@ def test_a_callers_buffer_is_read_in_place(device):
         x.numpy()
 
 
-@pytest.mark.any_back_end
 def test_a_destroyed_buffer_is_an_error_and_no_crash():
     x = to_device(X)
     step(x).wait()
@@ -240,7 +233,6 @@ def test_a_destroyed_buffer_is_an_error_and_no_crash():
             use(x)
 
 
-@pytest.mark.any_back_end
 @pytest.mark.parametrize(
     ("made", "shape", "offset", "cause"),
     [
@@ -259,7 +251,6 @@ def test_bad_buffers(device, made, shape, offset, cause):
         from_buffer(buffer, shape, offset=offset)
 
 
-@pytest.mark.any_back_end
 def test_the_benchmark_runs():
     main = runpy.run_path(str(ROOT / "benchmarks" / "traced_call.py"))["main"]
     result = CliRunner().invoke(main, "--rows 2 --cols 8 --calls 4 --json", catch_exceptions=False)

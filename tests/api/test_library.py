@@ -11,18 +11,16 @@ from tests.helpers.harness import SPECS, fresh_process, spec_of
 from wgslfuse import InputError, to_device
 from wgslfuse.api import plans
 from wgslfuse.plan.target import Limit
-from wgslfuse.runtime.device import adopt_device
-
-pytestmark = pytest.mark.any_back_end
+from wgslfuse.runtime.device import adopt_device, open_device
 
 SIZED = spec_of({"x": ["n"]}, "x * 3", sizes={"a": {"n": 4}, "b": {"n": 8}, "vast": {"n": 1 << 31}})
 
 
 @pytest.fixture(scope="module")
-def own(device):
+def own():
     """A caller's device: no optional feature, and few bindings."""
     limits = {"maxStorageBuffersPerShaderStage": 4, "maxStorageBufferBindingSize": 1 << 20}
-    return device.adapter.handle.request_device_sync(required_limits=limits)
+    return open_device().adapter.handle.request_device_sync(required_limits=limits)
 
 
 @pytest.fixture

@@ -6,6 +6,8 @@ import pytest
 import wgslfuse
 from tests.helpers.harness import spec_of
 
+pytestmark = pytest.mark.each_back_end
+
 SCALED = spec_of({"x": ["n"], "y": ["n"]}, "x * k + y", sizes={"n": 4, "k": 3})
 
 

@@ -79,7 +79,8 @@ def threads(cli, *arguments):
     ],
     ids=str,
 )
-def test_every_candidate_of_every_skeleton_is_right(f32, inputs, step):
+@pytest.mark.slow
+def test_every_candidate_of_every_family_is_right(f32, inputs, step):
     program = program_of(spec_of(inputs, step), target=f32.target)
     writer = program.writers[0]
     kernels = {kernel.code: kernel for kernel in map(writer.write, writer.candidates)}

@@ -1,6 +1,6 @@
 """Web builds, run through the ES module in real Chromium.
 
-They are subtests of one test, so that one worker starts one browser.
+They are subtests, so that each tier starts one browser.
 """
 
 import base64
@@ -25,12 +25,14 @@ from wgslfuse.compiler.pipeline import compile_graph
 from wgslfuse.plan.arrays import to_storage
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.target import SUBGROUPS, WEB
+from wgslfuse.symbolic.shapes import nominal_shape
 
-pytestmark = [pytest.mark.browser, pytest.mark.any_back_end]
+pytestmark = pytest.mark.browser
 
 SUITE = [wgslfuse.load(path) for path in sorted(SPECS.glob("*.yaml"))]
+SAMPLE = [spec for spec in SUITE if spec.name == "adamw"]
 ARRAY_TYPES = {"float32": "Float32Array", "float16": "Float16Array"}
-CHECKS = []
+CHECKS, SLOW_CHECKS = [], []
 
 
 def check(function):
@@ -38,19 +40,29 @@ def check(function):
     return function
 
 
-def test_in_chromium(cli, tmp_path, subtests):
-    assert any(spec.dynamic for spec in SUITE) and any(spec.params for spec in SUITE)
-    cli("build", SPECS, "--target", "web", "--no-compile")
+def slow_check(function):
+    SLOW_CHECKS.append(function)
+    return function
+
+
+@pytest.mark.parametrize(
+    ("specs", "checks"),
+    [(SAMPLE, CHECKS), pytest.param(SUITE, SLOW_CHECKS, marks=pytest.mark.slow)],
+    ids=["quick", "slow"],
+)
+def test_in_chromium(cli, tmp_path, subtests, specs, checks):
+    assert any(spec.dynamic for spec in SUITE) and any(spec.params for spec in specs)
+    cli("build", *(spec.origin.file for spec in specs), "--target", "web", "--no-compile")
     shutil.copy(Path(__file__).with_name("browser_helpers.js"), "helpers.js")
     Path("blank.html").write_text("<!doctype html>")
     with open_page(tmp_path) as page:
         site = Site(page, cli)
         site.reset()
-        for spec in SUITE:
+        for spec in specs:
             for dtype in spec.dtypes:
                 with subtests.test(str(case := first_case(spec, dtype))):
                     site.check_case(spec, case)
-        for function in CHECKS:
+        for function in checks:
             with subtests.test(function.__name__):
                 site.reset()
                 function(site)
@@ -100,7 +112,7 @@ class Site:
             values=values or {},
         )
         outputs = {
-            o.name: decode(found[o.name], o.dtype.numpy).reshape(o.node.shape)
+            o.name: decode(found[o.name], o.dtype.numpy).reshape(nominal_shape(o.node.shape))
             for o in graph.outputs
         }
         reference = reference_for(compile_graph(graph, case, target), inputs, spec.tolerance)
@@ -127,7 +139,7 @@ def edit_manifest(folder, **changes):
     path.write_text(json.dumps(json.loads(path.read_text("utf-8")) | changes))
 
 
-@check
+@slow_check
 def every_large_shader_compiles(site):
     """Chromium compiles them all. SwiftShader takes seconds for a tile, so it gets only f16."""
     files = [path.as_posix() for path in Path("kernels/web").glob("*/large-*/*.wgsl")]
@@ -151,7 +163,7 @@ def every_large_shader_compiles(site):
     assert failures == []
 
 
-@check
+@slow_check
 def every_elementwise_op_compiles(site):
     """Chromium's compiler refuses some code that wgpu's takes, such as an infinite constant."""
     calls = [call.values for call in CALLS]
@@ -163,7 +175,7 @@ def every_elementwise_op_compiles(site):
     site.run("await load(url, { device })", url=url)
 
 
-@check
+@slow_check
 def subgroups_are_opted_into(site):
     text = "inputs: {x: [9, n]}\nsizes: {n: [16, 64, 1024]}\nops: [softmax]\ndtype: f32"
     url = site.build(text, "--feature", SUBGROUPS)
@@ -241,6 +253,24 @@ def a_hand_written_shader_runs_even_with_an_unused_binding(site):
         return [...(await kernel.run({ x: floats(1, 2, 3), idle: floats(0) })).out];
     """
     assert site.run(script) == [2, 4, 6]
+
+
+@check
+def a_shader_that_dispatches_share_is_fetched_and_compiled_once(site):
+    url = site.build(f"inputs: {{x: [4]}}\nops: [{'add: 1, neg, ' * 3}square]", "--unfused")
+    fetched, compiled, out = site.run(
+        """
+        const fetched = [], real = { fetch, create: device.createComputePipelineAsync };
+        let compiled = 0;
+        self.fetch = (url) => (fetched.push(`${url}`.split("/").pop()), real.fetch.call(self, url));
+        device.createComputePipelineAsync = (it) => (compiled++, real.create.call(device, it));
+        const kernel = await load(url, { device });
+        return [fetched, compiled, [...(await kernel.run({ x: floats(1, 2, 3, 4) })).out]];
+        """,
+        url=url,
+    )
+    assert fetched == ["manifest.json", "1_add.wgsl", "2_neg.wgsl", "7_square.wgsl"]
+    assert (compiled, out) == (3, [4, 9, 16, 25])
 
 
 @check

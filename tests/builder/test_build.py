@@ -121,7 +121,6 @@ def test_check_writes_nothing_and_fails_on_any_difference(cli, bias_gelu):
     assert (FOLDER / "add_gelu.wgsl").read_text() == "edited"
 
 
-@pytest.mark.any_back_end
 @pytest.mark.parametrize("name", ["wgslfuse.js", "wgslfuse.d.ts"])
 def test_a_web_build_writes_the_module_and_check_sees_it(cli, bias_gelu, name):
     cli("build", bias_gelu, "--size", "small", "--no-compile")
@@ -176,6 +175,7 @@ def test_an_unwritable_out_is_a_clear_error(cli, bias_gelu):
     assert "cannot write" in cli("build", bias_gelu, *SMALL_WEB, "--out", "taken", code=2).stderr
 
 
+@pytest.mark.slow
 def test_web_builds_need_no_adapter_and_are_the_same_in_any_process(tmp_path):
     for seed in "12":
         arguments = "build", SPECS, "--target", "web", "--no-compile", "--out", tmp_path / seed

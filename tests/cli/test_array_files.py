@@ -10,8 +10,6 @@ import pytest
 from wgslfuse import InputError
 from wgslfuse.cli.array_files import read_inputs
 
-pytestmark = pytest.mark.any_back_end
-
 KINDS = ["?", *(order + kind for order in "<>" for kind in "efdgbhiqBHIQ")]
 
 

@@ -201,7 +201,6 @@ def test_run_refuses_a_bad_file_and_keeps_the_old_output(cli, small, file, cause
     assert Path("y.npz").read_text() == "old"
 
 
-@pytest.mark.any_back_end
 def test_names_that_the_locale_cannot_spell(tmp_path):
     (tmp_path / "s.yaml").write_text("name: größe\ninputs: {x: [4]}\nops: [relu]\n", "utf-8")
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": 0, "PYTHONUTF8": 0}

@@ -11,8 +11,6 @@ import pytest
 import wgslfuse
 from wgslfuse.support.errors import InputError
 
-pytestmark = pytest.mark.any_back_end
-
 
 def files():
     return {path.as_posix() for path in Path().rglob("*") if path.is_file()}

@@ -19,8 +19,6 @@ from wgslfuse.frontend.yaml import reader, shaders
 from wgslfuse.graph.ops import OPS
 from wgslfuse.support.errors import SpecError
 
-pytestmark = pytest.mark.any_back_end
-
 DROPPED = object()
 MANIFEST = ROOT / "kernels/web/decode_attention/small-f32/manifest.json"
 RESULTS = ROOT / "tests/fixtures/results-format-1.json"

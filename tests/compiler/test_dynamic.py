@@ -13,6 +13,8 @@ from wgslfuse.plan.manifest import SavedPlan, saved_plan
 from wgslfuse.support.errors import InputError, SpecError
 from wgslfuse.support.stored_json import as_json_text
 
+pytestmark = pytest.mark.sweep
+
 
 def varying(inputs, *ops, built, largest, **keys):
     sizes = {"built": {"n": built}, "largest": {"n": largest}}

@@ -8,10 +8,12 @@ from tests.helpers.harness import FORMS, Harness
 
 CASES = yaml.safe_load((Path(__file__).parent / "hard_cases.yaml").read_text())
 RUNS = [
-    pytest.param(case, form, id=f"{case['name']}-{form}", marks=getattr(entry, "marks", ()))
+    pytest.param(
+        case, *form.values, id=f"{case['name']}-{form.id or form.values[0]}", marks=form.marks
+    )
     for case in CASES
-    for entry, form in zip(FORMS, ("f32", "f16", "packed"), strict=True)
-    if case.get("dtype", form) == form
+    for form in FORMS
+    if "dtype" not in case or form.values == (case["dtype"],)
 ]
 
 

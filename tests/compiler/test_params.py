@@ -7,6 +7,8 @@ import wgslfuse
 from tests.helpers.harness import SPECS, plan_of, spec_of
 from wgslfuse.support.errors import InputError, SpecError
 
+pytestmark = pytest.mark.sweep
+
 X = np.array([-2.0, 0.5, 3.0], np.float32)
 
 
@@ -28,7 +30,7 @@ def test_adamw_follows_its_definition_with_no_recompile(device):
 @pytest.mark.parametrize(
     "step", ["rms_norm(x, eps=a) ** b", "clamp(x * exp(a), max=b) @ transpose(x) * a", "a + b"]
 )
-def test_params_reach_every_skeleton(form, step):
+def test_params_reach_every_family(form, step):
     form.check(spec_of({"x": [40, 24]}, step, params={"a": 0.25, "b": 2}))
 
 

@@ -1,10 +1,13 @@
 """Random graphs on awkward shapes: fused and unfused must both match the reference."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.helpers.harness import program_of, spec_of
 from tests.helpers.random_specs import EXAMPLES, Drawing, shapes
+
+pytestmark = pytest.mark.slow
 
 
 @st.composite

@@ -11,8 +11,6 @@ import yaml
 from tests.helpers.harness import ROOT
 from wgslfuse.bench.results.reading import read_run
 
-pytestmark = pytest.mark.any_back_end
-
 ACTION = ROOT / ".github" / "actions" / "bench-gate"
 SPEC = "inputs: {x: [64, 64], y: [64, 64]}\nops: [%s]\n"
 
@@ -70,6 +68,7 @@ def test_gates_the_head_on_the_base_and_reports_even_so(repository, action, tmp_
     assert "History" in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_the_change_that_adds_the_first_spec_passes(repository, action):
     base, _ = repository(None), repository("relu")
     done = action(base)

@@ -11,7 +11,8 @@ from wgslfuse.bench.results.model import Verdict
 from wgslfuse.gate.decision import RISK, is_slower
 from wgslfuse.gate.racing import MAX_PROCESSES, race_pairs
 
-pytestmark = pytest.mark.any_back_end
+pytestmark = pytest.mark.no_device
+
 
 THRESHOLD = 0.05
 

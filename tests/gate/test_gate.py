@@ -13,8 +13,6 @@ from wgslfuse.bench.results.reading import read_run
 from wgslfuse.gate import racing
 from wgslfuse.runtime.executor import run_plan
 
-pytestmark = pytest.mark.any_back_end
-
 FIXTURE = ROOT / "tests" / "fixtures" / "results-format-1.json"
 QUICK = ["--dtype", "f32", "--budget", "0"]
 PLAIN = "inputs: {x: [256, 512]}\nops: [relu]\n"
@@ -115,6 +113,7 @@ def test_shards_divide_the_suite_and_hold_still_as_it_grows(cli, specs):
     assert [[name for name in shard if name != "a"] for shard in shards()] == before
 
 
+@pytest.mark.slow
 def test_a_slower_spec_exits_3_and_an_unchanged_one_needs_no_race(
     cli, specs, baseline, monkeypatch
 ):
@@ -138,6 +137,7 @@ def test_a_slower_spec_exits_3_and_an_unchanged_one_needs_no_race(
         ("inputs: {x: [256, 512], y: [256, 512]}\nops: [x + y]", "1,572,864 bytes, up from"),
     ],
 )
+@pytest.mark.slow
 def test_more_dispatches_or_bytes_regress_on_a_software_adapter(
     specs, baseline, gate, device, text, reason
 ):
@@ -149,6 +149,7 @@ def test_more_dispatches_or_bytes_regress_on_a_software_adapter(
     assert reason in finding["reason"] and not finding["ratios"]
 
 
+@pytest.mark.slow
 def test_every_case_is_accounted_for(specs, baseline, gate):
     def edit(document):
         cases = {case["spec"]: case for case in document["cases"]}
@@ -207,6 +208,7 @@ def test_a_baseline_that_does_not_compile_is_listed(baseline, gate):
     assert "does not compile" in findings["a"]["reason"]
 
 
+@pytest.mark.slow
 def test_a_worker_that_crashes_is_an_error_for_its_case_alone(baseline, gate, monkeypatch):
     script = """
 import os, pickle, sys

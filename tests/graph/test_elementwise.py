@@ -15,6 +15,8 @@ from wgslfuse.graph.reference import evaluate
 from wgslfuse.plan.arrays import to_storage
 from wgslfuse.plan.dtypes import DType
 
+pytestmark = pytest.mark.sweep
+
 ORDINARY = np.random.default_rng(0).normal(0, 2, (3, 1001))
 SIZES = {
     "f32": [1e-30, 1e-12, 1e-5, 0.01, 0.12, 0.26, 0.5, 1, 1.0001, 1.5, 2, 2.5, 3, 5, 9, 14, 20, 33,

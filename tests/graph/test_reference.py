@@ -12,6 +12,8 @@ from wgslfuse.graph.reference import evaluate
 from wgslfuse.graph.special import erf, erfc
 from wgslfuse.plan.dtypes import DType
 
+pytestmark = pytest.mark.sweep
+
 X = [-2.5, 0.0, 0.5]
 KNOWN = {
     "add(x, 2)": [-0.5, 2, 2.5],

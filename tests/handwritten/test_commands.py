@@ -18,8 +18,6 @@ from wgslfuse.bench.results.reading import read_run
 from wgslfuse.bench.timing.rig import Rig
 from wgslfuse.gate import racing, worker
 
-pytestmark = pytest.mark.any_back_end
-
 F32 = ["twice.yaml", "--dtype", "f32"]
 BENCH = ["bench", *F32, "--budget", "0"]
 BROKEN = changed("* 2", "* two")
@@ -98,6 +96,7 @@ def test_every_report_shows_a_shader(cli):
     assert entry["name"].startswith(name) and entry["value"] == 400
 
 
+@pytest.mark.slow
 def test_each_shader_is_gated_on_its_own(cli, device, monkeypatch):
     def gate(code):
         result = cli("bench", *F32, "--against", "old.json", code=code)

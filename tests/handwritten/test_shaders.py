@@ -138,13 +138,11 @@ def test_uniforms_hold_dynamic_dims_and_params(check):
     assert_refused(check(source, spec, bindings=["x", "out", "uniforms"]), "<storage>", "<uniform>")
 
 
-@pytest.mark.any_back_end
 def test_a_tensor_may_be_named_uniforms(check):
     spec = {"inputs": {"uniforms": ["n"]}, "ops": ["uniforms * gain"], "params": {"gain": 2}}
     assert check(SOURCE, spec, bindings=["uniforms", "out"]).status == "ok"
 
 
-@pytest.mark.any_back_end
 @pytest.mark.parametrize(
     ("declarations", "size"),
     [
@@ -162,7 +160,6 @@ def test_a_workgroup_size_is_worked_out_from_constants(check, declarations, size
     assert_refused(check(source), "@workgroup_size", "[32, 1, 1] here, and [64, 1, 1] in the spec")
 
 
-@pytest.mark.any_back_end
 @pytest.mark.parametrize(
     ("kind", "size"),
     [
@@ -182,7 +179,6 @@ def test_workgroup_memory_is_counted_as_webgpu_does(check, kind, size):
     assert result.status == "ok" and result.plan.dispatches[0].workgroup_bytes == size
 
 
-@pytest.mark.any_back_end
 @pytest.mark.parametrize(
     ("old", "new", "word", "cause"),
     [
@@ -233,13 +229,11 @@ def test_an_error_is_traced_through_includes_and_branches(check, gap):
     assert_refused(check(source), "v *", "Multiply", file=str(Path("lib/twice.wgsl")))
 
 
-@pytest.mark.any_back_end
 @pytest.mark.parametrize("value", ["(" * 6000 + "2" + ")" * 6000, "2" + " * x[0]" * 20000], ids=len)
 def test_an_expression_that_would_crash_the_compiler_is_refused(check, value):
     assert "too deep" in check(changed("* 2", f"* {value}")).reason
 
 
-@pytest.mark.any_back_end
 @pytest.mark.parametrize("source", ["", "// Nothing.", "#if !n\n#endif", "const a = 1;", "@"])
 def test_a_file_with_no_shader_is_refused(check, source):
     result = check(source)
@@ -264,14 +258,12 @@ def test_a_count_past_a_limit_is_refused(check, source, keys, limit):
     assert_refused(check(source, **keys), "main", f"maxCompute{limit}")
 
 
-@pytest.mark.any_back_end
 def test_the_web_target_keeps_to_default_limits(check):
     more = "".join(f"@group(0) @binding({i}) var<storage> x{i}: f32;\n" for i in range(2, 9))
     result = check(more + SOURCE, target=WEB, bindings=["x", "out", *"x" * 7])
     assert_refused(result, "main", "maxStorageBuffersPerShaderStage of 9")
 
 
-@pytest.mark.any_back_end
 @pytest.mark.parametrize(
     ("shaders", "message"),
     [

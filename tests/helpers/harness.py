@@ -23,10 +23,12 @@ from wgslfuse.runtime.executor import run_plan
 
 ROOT = Path(__file__).parents[2]
 SPECS = ROOT / "specs"
+ON_OPENGL = [pytest.mark.opengl, pytest.mark.slow]
 FORMS = [
-    "f32",
+    pytest.param("f32"),
     pytest.param("f16", marks=pytest.mark.shader_f16),
-    pytest.param("packed", marks=pytest.mark.packed),
+    pytest.param("packed"),
+    pytest.param("packed", marks=ON_OPENGL, id="packed-opengl"),
 ]
 
 
@@ -60,6 +62,10 @@ def plan_of(*arguments, **keywords):
 
 def dispatch_count(*arguments, **keywords):
     return len(plan_of(*arguments, **keywords).dispatches)
+
+
+def reason_codes(program):
+    return [reason.code for reason in program.fusion.cuts.values()]
 
 
 def fresh_process(*arguments, cwd=None, **environment):

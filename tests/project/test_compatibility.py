@@ -25,8 +25,6 @@ from wgslfuse.plan.tuning import Winner, load_tuning, save_winners
 from wgslfuse.runtime.executor import run_plan
 from wgslfuse.support.stored_json import as_json_text
 
-pytestmark = pytest.mark.any_back_end
-
 RELEASE = ROOT / "tests" / "fixtures" / "release-0.1.0"
 CASES = ["layers/small/f32", "step/256x256/f32", "step/256x256/f16"]
 

@@ -7,6 +7,8 @@ import pytest
 import wgslfuse
 from tests.helpers.harness import SPECS, dispatch_count
 
+pytestmark = pytest.mark.sweep
+
 DISPATCHES = {
     "adam_step": (1, 12),
     "adamw": (1, 15),

@@ -9,8 +9,6 @@ from click.testing import CliRunner
 
 from tests.helpers.harness import ROOT
 
-pytestmark = pytest.mark.any_back_end
-
 
 @pytest.fixture
 def race(monkeypatch, tmp_path):

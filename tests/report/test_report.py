@@ -15,8 +15,6 @@ from markdown_it import MarkdownIt
 from tests.helpers.harness import ROOT, browser
 from wgslfuse.report.github import annotation
 
-pytestmark = pytest.mark.any_back_end
-
 FIXTURE = ROOT / "tests" / "fixtures" / "results-format-1.json"
 HOSTILE = (
     '=cmd|<img src=x onerror="document.title=1">[bold]*a* _b_ `c` &amp; [d](http://e) {{body}}'

@@ -29,7 +29,6 @@ from wgslfuse.support.host_memory import SPARE_BYTES, Room
 MB = 1 << 20
 SIZED = "inputs: {x: [n]}\nsizes: {n: [64, 30000000, 128]}\nops: [exp]\ndtype: f32"
 TRIPLE = spec_of({"x": ["n"]}, "x * 3", sizes={"n": 4})
-any_back_end = pytest.mark.any_back_end
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="of Linux's limits")
 
 
@@ -47,7 +46,6 @@ def statuses(document):
     return [case["status"] for case in json.loads(document)["cases"]]
 
 
-@any_back_end
 def test_a_case_past_the_free_memory_is_skipped_with_both_figures(cli, free):
     Path("s.yaml").write_text(SIZED)
     free(100_000_000)
@@ -57,7 +55,6 @@ def test_a_case_past_the_free_memory_is_skipped_with_both_figures(cli, free):
     assert re.search(r"skipped: checking it needs 600,\d{3},\d{3} bytes", result.stderr)
 
 
-@any_back_end
 def test_the_python_api_refuses_what_does_not_fit(free):
     outer = spec_of({"a": [4096, 1], "b": [2048]}, "a * b")
     free(20 * MB)
@@ -65,7 +62,6 @@ def test_the_python_api_refuses_what_does_not_fit(free):
         wgslfuse.run(outer, {"a": np.ones((4096, 1)), "b": np.ones(2048)})
 
 
-@any_back_end
 @linux_only
 def test_a_case_past_ulimit_is_skipped(tmp_path):
     (tmp_path / "s.yaml").write_text(SIZED)
@@ -81,7 +77,6 @@ def test_a_case_past_ulimit_is_skipped(tmp_path):
     assert "are free under ulimit -v" in done.stderr
 
 
-@any_back_end
 @linux_only
 @pytest.mark.parametrize(
     ("line", "top", "names", "unlimited"),
@@ -110,7 +105,6 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch, line, top, names, unli
         host_memory.check_host_memory(32 * MB + 1, "it")
 
 
-@any_back_end
 @pytest.mark.parametrize(
     ("inputs", "steps"),
     [
@@ -132,7 +126,6 @@ def test_the_reference_takes_no_more_memory_than_is_foreseen(inputs, steps):
     assert peak <= reference_bytes(graph) <= 5 * peak
 
 
-@any_back_end
 def test_a_wrong_result_stays_wrong_with_no_memory_to_say_why(free, monkeypatch):
     graph, inputs = graph_of(TRIPLE), {"x": np.ones(4, np.float32)}
     reference = accuracy.Reference(graph, inputs, {}, DType.F32)
@@ -141,7 +134,6 @@ def test_a_wrong_result_stays_wrong_with_no_memory_to_say_why(free, monkeypatch)
     assert reference.compare({"out": inputs["x"]})[0].is_wrong
 
 
-@any_back_end
 def test_an_adapter_that_is_out_of_memory_names_the_buffer(device, monkeypatch):
     def refuse(**_):
         raise wgpu.GPUOutOfMemoryError("Not enough memory left.")
@@ -158,7 +150,6 @@ def doomed(monkeypatch):
     return devices.open_device()
 
 
-@any_back_end
 @pytest.mark.parametrize("step", ["check_trial", "Measurement"])
 def test_a_lost_device_is_reported_and_finished_cases_are_kept(cli, doomed, monkeypatch, step):
     real = getattr(benchmark, step)
@@ -195,7 +186,6 @@ def test_calls_on_a_lost_device_raise_and_then_a_new_one_is_opened(doomed):
     assert triple(np.ones(4)).tolist() == [3] * 4
 
 
-@any_back_end
 @pytest.mark.parametrize("way", ["run", "traced", "executor"])
 def test_many_runs_hold_no_more_than_a_few(device, way):
     x, triple, plan = np.ones(4, np.float32), wgslfuse.fuse(lambda x: x * 3), plan_of(TRIPLE)

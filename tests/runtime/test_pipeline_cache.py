@@ -12,6 +12,8 @@ from wgslfuse.runtime.lru import Lru
 from wgslfuse.runtime.pipelines import PipelineCache
 from wgslfuse.support.errors import CompileError, LimitError
 
+pytestmark = pytest.mark.each_back_end
+
 
 def kernel(step, names="ab", dtype="f32"):
     return plan_of(spec_of({name: [8] for name in names}, step), dtype).dispatches[0]

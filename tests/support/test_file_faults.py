@@ -26,8 +26,6 @@ from wgslfuse.runtime import driver_cache
 from wgslfuse.support.errors import InputError
 from wgslfuse.support.files import write_text
 
-pytestmark = pytest.mark.any_back_end
-
 FAULTS = [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")]
 CASE = Path("web/spec/default-f32")
 # All have a shader of the same name with other code in it, and each has one of its own.
@@ -183,6 +181,7 @@ def test_two_runs_that_begin_together_save_to_two_files(tmp_path):
     assert sorted(json.loads(path.read_text())["run"] for path in tmp_path.iterdir()) == [0, 1]
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_only_costs_time(tmp_path):
     (spec := tmp_path / "s.yaml").write_text("inputs: {x: [64]}\nops: [exp]\ndtype: f32")
 

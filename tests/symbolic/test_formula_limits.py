@@ -5,7 +5,8 @@ import pytest
 from wgslfuse import SpecError
 from wgslfuse.frontend.yaml.reader import parse_spec
 
-pytestmark = pytest.mark.any_back_end
+pytestmark = pytest.mark.no_device
+
 
 HEAD = "sizes: {a: 1, b: 1, c: 2, d: 1000}\ndynamic: [a, b, c, d]\n"
 

@@ -5,23 +5,26 @@ import re
 from itertools import product
 
 import numpy as np
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from wgslfuse.plan.uniforms import Field
 from wgslfuse.symbolic.dynamic import (
-    Dynamic,
+    Dim,
+    as_u32,
     common_factor,
     lower_bound,
     maximum,
+    nominal,
     rule_for,
-    u32,
     upper_bound,
 )
 from wgslfuse.symbolic.index import Index, Var
 from wgslfuse.symbolic.rules import evaluate
 
-N, M = Dynamic.of(Field("n", 0, 4, 9)), Dynamic.of(Field("m", 1, 2, 3))
+pytestmark = pytest.mark.no_device
+
+N, M = Dim("n", 0, 4, 9).extent, Dim("m", 1, 2, 3).extent
 POINTS = [{"n": n, "m": m} for n, m in product(range(1, 10), range(1, 4))]
 
 
@@ -52,7 +55,7 @@ def test_a_formula_keeps_its_value_and_its_bounds(drawn, other):
     extent, values = drawn
     assert lower_bound(extent) <= values.min() <= values.max() <= upper_bound(extent)
     assert [evaluate(rule_for(extent), point) for point in POINTS] == list(values)
-    assert [in_wgsl(u32(extent), **point) for point in POINTS] == list(values)
+    assert [in_wgsl(as_u32(extent), **point) for point in POINTS] == list(values)
     if lower_bound(other[0]) > 0:
         factors = [evaluate(rule_for(common_factor(extent, other[0])), point) for point in POINTS]
         assert not (values % factors).any() and not (other[1] % factors).any()
@@ -64,7 +67,7 @@ def test_dividing_a_position_is_right_in_u32(rows, cols, by, backwards):
     assume(all(lower_bound(extent) > 0 for extent, _ in (rows, cols, by)))
     row, col = Var("row", rows[0]).index, Var("col", cols[0]).index
     position = (Index((), rows[0] - 1) - row if backwards else row) * cols[0] + col
-    texts = str(position // by[0]), str(position % by[0])
+    texts = (position // by[0]).wgsl, (position % by[0]).wgsl
     for at in range(0, len(POINTS), 5):
         height, width, divisor = rows[1][at], cols[1][at], by[1][at]
         for i, j in product({0, height // 2, height - 1}, {0, width - 1}):
@@ -73,5 +76,11 @@ def test_dividing_a_position_is_right_in_u32(rows, cols, by, backwards):
 
 
 def test_divisibility_is_proved_and_never_taken_from_the_size_at_hand():
-    assert int(N) == 4 and N % 4 != 0 and N != 4
+    assert nominal(N) == 4 and N % 4 != 0 and N != 4
     assert (8 * N + 4) % 4 == 0 and (N * M + M) // (N + 1) == M
+
+
+@pytest.mark.parametrize("use", [int, float, range, np.zeros, lambda n: n < 5, lambda n: max(n, 5)])
+def test_a_formula_cannot_pass_for_a_plain_number(use):
+    with pytest.raises(TypeError):
+        use(N)

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 from wgslfuse.symbolic.index import Index, Var, broadcast_index, restride
 
+pytestmark = pytest.mark.no_device
+
 A, B = Var("a", 24), Var("b", 4)
 GRID = dict(zip((A, B), np.meshgrid(range(24), range(4)), strict=True))
 
@@ -53,4 +55,4 @@ def test_simplifying_keeps_the_value_and_the_bounds(pair):
     ],
 )
 def test_simplest_form(index, text):
-    assert str(index) == text
+    assert index.wgsl == text

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -38,12 +39,10 @@ class Node:
     """A number that is set at run time: a formula in dynamic dims, or a param."""
     element: ElementType = ElementType.F32
     """Given for an input or a number. An op decides that of its result."""
-    size: Extent = field(init=False)
     is_number: bool = field(init=False)
     """Whether it is computed from constants and uniforms alone, and so needs no buffer."""
 
     def __post_init__(self) -> None:
-        self.size = prod(self.shape)
         if self.op:
             self.element = self.op.element_type(self.operands)
             self.is_number = self.op.family == "elementwise" and all(
@@ -51,6 +50,10 @@ class Node:
             )
         else:
             self.is_number = self.constant is not None or self.uniform is not None
+
+    @cached_property
+    def size(self) -> Extent:
+        return prod(self.shape)
 
     @property
     def whole(self) -> Extent | None:

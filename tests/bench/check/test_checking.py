@@ -58,7 +58,7 @@ def test_a_step_on_exact_values_has_one_answer():
 def test_an_unwritten_element_fails_even_where_zero_is_right(device):
     program = program_of(spec_of({"x": [2048]}, "x * 0"))
     short = replace(program.plan.dispatches[0], workgroups=(1, 1, 1))
-    program = replace(program, plan=replace(program.plan, dispatches=(short,)))
+    program = program.with_kernel(0, replace(program.kernels[0], dispatch=short))
     [deviation] = check_program(device, program, generate_inputs(program.fusion.graph))
     assert deviation.is_wrong
     assert "tolerance" not in str(deviation)

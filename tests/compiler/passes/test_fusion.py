@@ -4,8 +4,14 @@ from itertools import cycle, islice
 
 import pytest
 
-from tests.helpers.harness import Harness, dispatch_count, plan_of, program_of, spec_of
-from wgslfuse.compiler.explanation import explain
+from tests.helpers.harness import (
+    Harness,
+    dispatch_count,
+    plan_of,
+    program_of,
+    reason_codes,
+    spec_of,
+)
 from wgslfuse.plan.limits import required_limits
 from wgslfuse.plan.source import strip_comments
 from wgslfuse.plan.target import WEB
@@ -70,15 +76,14 @@ def test_a_value_that_many_outputs_need_is_stored_and_not_redone(device, shared)
 def test_kernels_that_need_no_cut_between_them_say_why_they_are_apart():
     steps = [f"y{i} = -x{i}" for i in range(5)]
     program = program_of(spec_of(many(5), *steps, outputs=[f"y{i}" for i in range(5)]))
-    first, second = explain(program)
-    assert (first.apart, first.cuts) == (None, [])
-    assert "more than 8 buffers" in second.apart
+    first, second = program.fusion.groups
+    assert (first.apart, reason_codes(program)) == (None, [])
+    assert second.apart.code == "too-many-buffers"
 
 
 def test_a_cut_says_why():
     program = program_of(spec_of(many(8), " + ".join(many(8))))
-    [reason] = program.fusion.cuts.values()
-    assert "8 buffers" in reason
+    assert reason_codes(program) == ["binding-limit"]
 
 
 def test_temporaries_share_buffers_when_their_lives_do_not_overlap():
@@ -115,7 +120,6 @@ CHAINS = {
 }
 
 
-@pytest.mark.any_back_end
 @pytest.mark.parametrize(("kind", "fused"), [(kind, True) for kind in CHAINS] + [("views", False)])
 def test_planning_takes_steps_in_proportion_to_the_chain(kind, fused):
     def calls(count):

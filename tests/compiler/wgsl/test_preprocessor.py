@@ -1,15 +1,17 @@
 import pytest
 
-from wgslfuse.compiler.wgsl.preprocessor import preprocess
+from wgslfuse.compiler.wgsl.preprocessor import trace
 from wgslfuse.plan.source import strip_comments
 from wgslfuse.support.errors import CompileError
+
+pytestmark = pytest.mark.no_device
 
 
 @pytest.fixture
 def expand(tmp_path):
     def run(text, **values):
         (tmp_path / "main.wgsl").write_text(text)
-        return preprocess(tmp_path / "main.wgsl", values)
+        return "\n".join(line.text for line in trace(tmp_path / "main.wgsl", values))
 
     return run
 

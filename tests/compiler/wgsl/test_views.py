@@ -3,6 +3,8 @@ import pytest
 
 from tests.helpers.harness import dispatch_count, plan_of, program_of, spec_of
 
+pytestmark = pytest.mark.sweep
+
 X = np.arange(4 * 6 * 16).reshape(4, 6, 16)
 VIEWS = {
     "x[1]": X[1],

@@ -19,14 +19,13 @@ from wgslfuse.frontend.tracing.stub import STUB, stub_text
 from wgslfuse.frontend.tracing.trace import trace
 from wgslfuse.frontend.tracing.trees import Arguments
 from wgslfuse.frontend.yaml.reader import parse_spec
+from wgslfuse.graph.formulas import infix
 from wgslfuse.graph.op_kinds import Elementwise
 from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.params import REQUIRED, Kind
 from wgslfuse.plan.plan import Case
 from wgslfuse.plan.source import code_key
 from wgslfuse.plan.target import WEB
-
-pytestmark = pytest.mark.any_back_end
 
 X = np.arange(24, dtype=np.float32).reshape(4, 6)
 Y = X[::-1] / 4
@@ -85,7 +84,9 @@ def test_the_stub_is_the_tables():
 
 
 def test_a_new_record_needs_nothing_else_to_trace():
-    cube = Elementwise("cube", OPS["neg"].params, "x ** 3", lambda x: x**3, "{x} * {x} * {x}")
+    cube = Elementwise(
+        "cube", OPS["neg"].params, "x ** 3", lambda x: x**3, infix("{x} * {x} * {x}")
+    )
     assert np.array_equal(wgslfuse.fuse(op_function(cube))(X), X**3)
 
 

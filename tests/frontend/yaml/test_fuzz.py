@@ -29,7 +29,8 @@ from wgslfuse.compiler.wgsl.preprocessor import trace
 from wgslfuse.frontend.yaml.reader import load_spec, parse_spec
 from wgslfuse.support.errors import CompileError, SpecError
 
-pytestmark = pytest.mark.any_back_end
+pytestmark = pytest.mark.no_device
+
 
 MINUTES = float(os.environ.get("WGSLFUSE_FUZZ_MINUTES", 0))
 EXAMPLES_A_ROUND = 100

@@ -12,7 +12,8 @@ from wgslfuse.frontend.yaml.reader import parse_spec
 from wgslfuse.plan.source import strip_comments
 from wgslfuse.support.errors import CompileError
 
-pytestmark = pytest.mark.any_back_end
+pytestmark = pytest.mark.no_device
+
 
 HEAD = "inputs: {x: [4]}\nops:\n"
 RELU = HEAD + "- relu\n"

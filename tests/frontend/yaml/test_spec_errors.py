@@ -10,6 +10,8 @@ from tests.helpers.harness import plan_of
 from wgslfuse import SpecError
 from wgslfuse.frontend.yaml.reader import parse_spec
 
+pytestmark = pytest.mark.no_device
+
 HEAD = "inputs: {x: [n, 4], bias: [3]}\nsizes: {n: 2}\nops:\n"
 
 

@@ -14,8 +14,6 @@ from click.shell_completion import ShellComplete
 from tests.helpers.harness import ROOT, fresh_process
 from wgslfuse.cli import main
 
-pytestmark = pytest.mark.any_back_end
-
 PAGE = (ROOT / "docs" / "install.md").read_text("utf-8")
 RUN_BY_CHECK_INSTALL = ("pip install .", "wgslfuse bench --dtype f16")
 

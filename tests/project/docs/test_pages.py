@@ -16,8 +16,6 @@ from wgslfuse.cli import main
 from wgslfuse.frontend.yaml.discovery import load_specs
 from wgslfuse.frontend.yaml.reader import parse_spec
 
-pytestmark = pytest.mark.any_back_end
-
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 RUN_ELSEWHERE = {
     "adding-ops.md": "graph/test_elementwise.py",
@@ -77,6 +75,7 @@ def project(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", pages_with("sh"))
+@pytest.mark.slow
 def test_commands(project, page):
     for program, *arguments in (c for block in blocks(page, "sh") for c in commands_in(block)):
         command = main
@@ -91,6 +90,7 @@ def test_commands(project, page):
 
 
 @pytest.mark.parametrize("page", pages_with("yaml"))
+@pytest.mark.slow
 def test_yaml(f32, page):
     action = yaml.safe_load((ROOT / ".github/actions/bench-gate/action.yml").read_text())
     for text in blocks(page, "yaml"):

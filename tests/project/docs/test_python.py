@@ -2,12 +2,8 @@
 
 import re
 
-import pytest
-
 import wgslfuse
 from tests.helpers.harness import ROOT
-
-pytestmark = pytest.mark.any_back_end
 
 PAGE = (ROOT / "docs" / "python.md").read_text("utf-8")
 

@@ -7,11 +7,8 @@ import shlex
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from tests.helpers.harness import ROOT, fresh_process
-
-pytestmark = pytest.mark.any_back_end
 
 PAGE = (ROOT / "docs" / "shipping.md").read_text("utf-8")
 

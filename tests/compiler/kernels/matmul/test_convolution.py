@@ -8,6 +8,8 @@ import pytest
 from tests.helpers.harness import graph_of, program_of, spec_for, spec_of
 from wgslfuse.graph.reference import evaluate
 
+pytestmark = pytest.mark.sweep
+
 
 def by_definition(x, w, stride, padding, dilation, groups):
     top, left, bottom, right = padding

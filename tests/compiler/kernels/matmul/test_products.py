@@ -1,4 +1,4 @@
-"""matmul and linear: the tile skeleton, the thin shapes, and what fuses with them."""
+"""matmul and linear: tiles, the thin shapes, and what fuses with them."""
 
 import json
 import re
@@ -7,19 +7,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.helpers.harness import dispatch_count, plan_of, program_of, spec_of
+from tests.helpers.harness import dispatch_count, plan_of, program_of, reason_codes, spec_of
 from wgslfuse.compiler.ir.domain import domain_of
 from wgslfuse.compiler.kernels.matmul.product import Product
 from wgslfuse.compiler.kernels.matmul.tilings import SMALLEST_DEPTH, Tiling, split_depth
+from wgslfuse.compiler.wgsl import expr
 from wgslfuse.plan.limits import check_plan, required_limits
 from wgslfuse.plan.target import WEB
 from wgslfuse.symbolic.index import Index, Var
 
+pytestmark = pytest.mark.sweep
+
 MESA_LOOP_CAP = 65535
-
-
-def reasons(program):
-    return list(program.fusion.cuts.values())
 
 
 @pytest.mark.parametrize(
@@ -109,18 +108,17 @@ def test_epilogues_and_cheap_prologues_join_the_kernel(form):
 @pytest.mark.parametrize(
     ("step", "reason"),
     [
-        ("relu(a @ a) @ a", "many workgroups of a matmul"),
-        ("softmax(a) @ a", "many workgroups of a matmul"),
-        ("softmax(a @ a)", "reduced, repeated or read in another order"),
-        ("transpose(a @ a)", "reduced, repeated or read in another order"),
-        ("silu(a @ a) * (a @ transpose(a))", "needs a different kernel"),
-        ("gelu(a) @ wide", "redo it 4 times"),
+        ("relu(a @ a) @ a", "shared-operand"),
+        ("softmax(a) @ a", "shared-operand"),
+        ("softmax(a @ a)", "no-epilogue"),
+        ("transpose(a @ a)", "no-epilogue"),
+        ("silu(a @ a) * (a @ transpose(a))", "other-domain"),
+        ("gelu(a) @ wide", "recomputed"),
     ],
 )
 def test_cuts_and_their_reasons(f32, step, reason):
     program = f32.check(spec_of({"a": [20, 20], "wide": [20, 500]}, step), [True])
-    [given] = reasons(program)
-    assert reason in given and len(program.kernels) == 2
+    assert reason_codes(program) == [reason] and len(program.kernels) == 2
 
 
 def test_costly_work_joins_a_load_that_few_tiles_repeat():
@@ -205,13 +203,14 @@ def test_a_grid_of_tiles_folds(device, f32):
 def test_terms_may_outnumber_what_a_u32_can_index(monkeypatch, x, w, step, schedule):
     divided = []
 
-    def show(index, real=Index.__str__):
-        divided.extend(atom.of.bounds[1] for atom in index.atoms() if not isinstance(atom, Var))
-        return real(index)
+    def as_expr(piece, real=expr.as_expr):
+        atoms = piece.atoms if isinstance(piece, Index) else ()
+        divided.extend(atom.of.bounds[1] for atom in atoms if not isinstance(atom, Var))
+        return real(piece)
 
     program = program_of(spec_of({"x": x, "w": w}, step))
     [writer] = program.writers
-    monkeypatch.setattr(Index, "__format__", lambda index, _: show(index))
+    monkeypatch.setattr(expr, "as_expr", as_expr)
     literals = re.findall(r"(\d+)u", writer.best().dispatch.source)
     assert schedule in program.kernels[0].schedule
     assert max([*map(int, literals), *divided]) < 1 << 32

@@ -9,6 +9,8 @@ import wgslfuse
 from tests.helpers.harness import SPECS, Harness, plan_of, spec_of
 from wgslfuse.plan.target import DEFAULT_LIMITS, WEB, Limit
 
+pytestmark = pytest.mark.sweep
+
 
 @pytest.mark.parametrize("size", [1, 2, 3, 5, 7, 8, 9, 1023, 1025, 2047, 2049])
 def test_tails(form, size):

@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.helpers.harness import dispatch_count, plan_of, program_of, spec_of
+from tests.helpers.harness import dispatch_count, plan_of, program_of, reason_codes, spec_of
+
+pytestmark = pytest.mark.sweep
 
 SOFTMAX = ["e = exp(x - max(x, -1, keepdims=true))", "e / sum(e, -1, keepdims=true)"]
 LAYER_NORM = [
@@ -14,10 +16,6 @@ GROUP_NORM = [
     "n = (g - mean(g, 2, true)) / sqrt(var(g, 2, true, correction=0) + 1e-5)",
     "silu(reshape(n, [2, 12, side, side]) * w[:, None, None] + b)",
 ]
-
-
-def reasons(spec):
-    return list(program_of(spec).fusion.cuts.values())
 
 
 @pytest.mark.parametrize("steps", [SOFTMAX, LAYER_NORM], ids=["softmax", "layer_norm"])
@@ -68,18 +66,17 @@ def test_results_of_a_split_reduction_share_the_kernel_that_finishes_them(f32):
 @pytest.mark.parametrize(
     ("step", "reason"),
     [
-        ("sum(softmax(x, 1), 0)", "over different rows"),
-        ("x - mean(x, 1)", "another order"),
-        ("transpose(softmax(x))", "another order"),
-        ("matvec(w, relu(matvec(x, x[0])))", "other workgroups"),
-        ("matvec(big, gelu(big[0]))", "redo it 512 times"),
+        ("sum(softmax(x, 1), 0)", "other-rows"),
+        ("x - mean(x, 1)", "other-order"),
+        ("transpose(softmax(x))", "other-order"),
+        ("matvec(w, relu(matvec(x, x[0])))", "other-workgroups"),
+        ("matvec(big, gelu(big[0]))", "recomputed"),
     ],
 )
 def test_cuts_and_their_reasons(form, step, reason):
     spec = spec_of({"x": [16, 16], "w": [24, 16], "big": [512, 256]}, step)
     assert len(form.check(spec).plan.dispatches) == 2
-    [given] = reasons(spec)
-    assert reason in given
+    assert reason_codes(program_of(spec)) == [reason]
 
 
 def test_cheap_work_is_redone_and_elementwise_graphs_are_never_cut_for_cost():

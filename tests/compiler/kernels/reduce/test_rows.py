@@ -12,6 +12,8 @@ from wgslfuse.compiler.kernels.reduce.schedules import MAX_STEPS, choose_schedul
 from wgslfuse.plan.limits import required_limits
 from wgslfuse.plan.target import DEFAULT_LIMITS, SUBGROUPS, WEB, Limit
 
+pytestmark = pytest.mark.sweep
+
 # A shape, the axes to reduce, and what the first kernel's schedule must say under default limits.
 SCHEDULES = [
     ([1000, 2], [1], ["registers", "1 thread to a row and 256 to"]),
@@ -59,6 +61,7 @@ def test_each_schedule_is_reached_and_right(form, shape, axes, phrases):
 @pytest.mark.parametrize("length", [8, 24, 64, 96, 128, 384, 640, 1024, 4096])
 @pytest.mark.parametrize("count", [1, 67])
 @pytest.mark.parametrize("warp", [4, 32])
+@pytest.mark.slow
 def test_teams_of_any_size_with_and_without_subgroups(f32, monkeypatch, warp, count, length):
     """Shuffles narrower and wider than the adapter's subgroups, in full and ragged workgroups."""
     monkeypatch.setattr(schedules, "WARP", warp)
@@ -107,6 +110,7 @@ def test_sums_accumulate_in_f32_and_partials_stay_f32(form, length):
 
 
 @pytest.mark.parametrize("length", [7, 1000, 20001, 70001])
+@pytest.mark.slow
 def test_variance_does_not_cancel_under_a_large_mean(f32, length):
     x = np.random.default_rng(0).normal(1e5, 1, (2, length)).astype(np.float32).astype(float)
     np.testing.assert_allclose(f32.run({"x": x}, "var(x, 1)"), x.var(1, ddof=1), rtol=1e-4)

@@ -1,0 +1,55 @@
+"""What each test needs, and which tier it runs in. `pyproject.toml` describes the markers."""
+
+import zlib
+from collections import defaultdict
+
+import pytest
+
+from tests.helpers.harness import ON_OPENGL, browser
+from wgslfuse.runtime import adapters
+from wgslfuse.support.settings import ADAPTER_VARIABLE
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-skips", action="store_true", help="fail a test that this machine cannot run"
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("each_back_end"):
+        back_ends = ["default", pytest.param("opengl", marks=ON_OPENGL)]
+        metafunc.parametrize("back_end", back_ends, indirect=True)
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m chooses.
+def pytest_collection_modifyitems(items):
+    """Each case of a sweep is quick in one form, taken in turn, and slow in the others."""
+    forms = defaultdict(lambda: defaultdict(list))
+    for item in items:
+        is_swept = item.get_closest_marker("sweep") and "form" in item.fixturenames
+        if is_swept and not item.get_closest_marker("slow"):
+            case = repr({name: v for name, v in item.callspec.params.items() if name != "form"})
+            forms[item.path, item.originalname][case].append(item)
+    for (_, test), cases in forms.items():
+        for turn, runs in enumerate(cases.values(), start=zlib.crc32(test.encode())):
+            del runs[turn % len(runs)]
+            for item in runs:
+                item.add_marker("slow")
+
+
+@pytest.fixture(autouse=True)
+def back_end(request, monkeypatch):
+    """Gives the test the adapter that it is marked for, or none, and stops it if it lacks one."""
+    is_marked = request.node.get_closest_marker
+    stop = pytest.fail if request.config.getoption("--no-skips") else pytest.skip
+    if is_marked("no_device"):
+        monkeypatch.setattr(adapters, "_enumerate", lambda: pytest.fail("it is marked no_device"))
+    if is_marked("opengl"):
+        if not any(adapter.backend == "OpenGL" for adapter in adapters.list_adapters()):
+            stop("there is no OpenGL adapter")
+        monkeypatch.setenv(ADAPTER_VARIABLE, "opengl")
+    if is_marked("shader_f16") and adapters.choose_adapter().target.packs_f16:
+        stop("the adapter lacks shader-f16")
+    if is_marked("browser") and not browser():
+        stop("neither Chromium nor Chrome is installed")
