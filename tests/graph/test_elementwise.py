@@ -104,7 +104,7 @@ def test_sine_keeps_its_accuracy_near_zero_and_far_out(f32):
 
 
 def test_the_manuals_record_is_all_that_a_new_op_needs(form, monkeypatch):
-    [record] = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "adding-ops.md").read_text())
+    [record] = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "extending.md").read_text())
     op = eval(record, vars(elementwise))
     monkeypatch.setitem(OPS, op.name, op)
     monkeypatch.setitem(table._BY_PLAIN_NAME, op.name, op)

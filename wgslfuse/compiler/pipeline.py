@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from wgslfuse.compiler.ir.fusion import Fusion, regions_of
 from wgslfuse.compiler.passes.allocate import allocate_buffers
+from wgslfuse.compiler.passes.choose_storage import choose_storage
 from wgslfuse.compiler.passes.cut import cut
 from wgslfuse.compiler.passes.decompose import decompose
 from wgslfuse.compiler.passes.generate import generate, writers_for
 from wgslfuse.compiler.passes.group import group
 from wgslfuse.compiler.passes.schedule import schedule
-from wgslfuse.compiler.passes.storage import choose_storage
 from wgslfuse.compiler.program import Program
 from wgslfuse.graph.graph import Graph
 from wgslfuse.graph.nodes import Node

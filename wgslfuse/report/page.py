@@ -68,14 +68,14 @@ def _against_size(run: SavedRun) -> Iterator[str]:
                 by_spec[case.spec][f"{case.dtype} {plan}"].append(point)
     for spec, curves in by_spec.items():
         sizes = [size for points in curves.values() for size, _, _ in points]
-        least, most = min(sizes), max(sizes)
+        low, high = min(sizes), max(sizes)
         if max(map(len, curves.values())) > 1:
-            span = math.log(most / least) or 1
+            span = math.log(high / low) or 1
             placed = {
-                name: [(math.log(n / least) / span, time, at) for n, time, at in sorted(points)]
+                name: [(math.log(n / low) / span, time, at) for n, time, at in sorted(points)]
                 for name, points in curves.items()
             }
-            yield charts.lines(spec, placed, {0: show_bytes(int(least)), 1: show_bytes(int(most))})
+            yield charts.lines(spec, placed, {0: show_bytes(int(low)), 1: show_bytes(int(high))})
 
 
 def _over_time(series: Series) -> Iterator[str]:

@@ -141,9 +141,9 @@ def wrap(buffer: object, shape: StaticShape, dtype: DType, offset: int) -> Tenso
 def _bytes(device: Device, shape: StaticShape, dtype: DType) -> int:
     size = Buffer("tensor", "input", dtype, shape).bytes
     for limit in (Limit.BINDING_SIZE, Limit.BUFFER_SIZE):
-        if size > (most := device.adapter.target.limits[limit]):
+        if size > (allowed := device.adapter.target.limits[limit]):
             raise LimitError(
-                f"{dtype}{show_shape(shape)} needs {limit} of {size:,}; the adapter has {most:,}"
+                f"{dtype}{show_shape(shape)} needs {limit} of {size:,}; the adapter has {allowed:,}"
             )
     return size
 

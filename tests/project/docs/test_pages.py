@@ -18,7 +18,8 @@ from wgslfuse.frontend.yaml.reader import parse_spec
 
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 RUN_ELSEWHERE = {
-    "adding-ops.md": "graph/test_elementwise.py",
+    "architecture.md": "project/docs/test_architecture.py",
+    "extending.md": "graph/test_elementwise.py",
     "handwritten.md": "handwritten/test_commands.py",
     "install.md": "project/docs/test_install.py",
     "python.md": "project/docs/test_python.py",
@@ -38,7 +39,7 @@ STAND_INS = {
     "specs/matmul_gelu.yaml": ["large"],
     "benchmarks/linear_rows.yaml": ["1", "4", "16"],
 }
-BRIEFLY = {"budget": 0, "calls": 5, "same": 1, "slower": 0}
+BRIEFLY = {"budget": 0, "calls": 5, "same": 1, "slower": 0, "layers": 1, "steps": 2, "repeats": 1}
 
 
 def blocks(page, language):

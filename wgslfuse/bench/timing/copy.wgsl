@@ -1,4 +1,4 @@
-// The yardstick for memory-bound kernels: a copy, 16 bytes per thread.
+// What memory-bound kernels are measured against: a copy, 16 bytes per thread.
 @group(0) @binding(0) var<storage, read> source: array<vec4f>;
 @group(0) @binding(1) var<storage, read_write> destination: array<vec4f>;
 

@@ -48,13 +48,13 @@ def test_follows_numpy_s_rules(form, a, b):
         ([5, 8, 24], [24, 36], "a @ b", 1, ["tiles: 40 by 36"]),
         ([2, 40, 24], [2, 24, 35], "a @ b", 1, ["tiles: 2 batches"]),
         ([9, 1100], [1100, 12], "relu(a @ b)", 2, ["tiles", "split over"]),
-        ([1, 64], [300, 64], "linear(a, b)", 1, ["row program", "along the row"]),
+        ([1, 64], [300, 64], "linear(a, b)", 1, ["reduce: ", "along the row"]),
         ([4, 2000], [600, 2000], "linear(a, b)", 1, ["4 rows that share", "along the row"]),
         ([3, 100], [100, 64], "a @ b", 1, ["3 rows that share", "whole words", "across rows"]),
         ([3, 100], [100, 6], "a @ b", 1, ["3 rows that share", "single elements"]),
         ([70, 100], [100, 2], "a @ b", 1, ["2 rows that share", "along the row"]),
         ([2, 3000], [3000, 40], "a @ b", 2, ["2 rows that share", "split over"]),
-        ([50, 8, 8], [50, 8, 8], "a @ b", 1, ["row program"]),
+        ([50, 8, 8], [50, 8, 8], "a @ b", 1, ["reduce: "]),
     ],
     ids=str,
 )
@@ -136,7 +136,7 @@ def test_costly_work_joins_a_load_that_few_tiles_repeat():
 )
 def test_a_matmul_is_never_computed_twice(f32, steps):
     program = f32.check(spec_of({"a": [20, 20]}, *steps, outputs=["w", "y"]), [True])
-    assert sum(kernel.schedule.startswith("tiles") for kernel in program.kernels) == 1
+    assert sum(kernel.schedule.startswith("matmul") for kernel in program.kernels) == 1
 
 
 def test_a_transformer_block(form):
@@ -194,8 +194,8 @@ def test_a_grid_of_tiles_folds(device, f32):
     [
         ([4, 8192], [151936, 8192], "linear(x, w)", "4 rows that share"),
         ([3, 9001], [9001, 200003], "x @ w", "3 rows that share"),
-        ([64, 96, 112, 112], [96, 1, 9, 9], "conv2d(x, w, padding=4, groups=96)", "row program"),
-        ([99, 96, 111, 113], [192, 1, 7, 7], "conv2d(x, w, padding=3, groups=96)", "row program"),
+        ([64, 96, 112, 112], [96, 1, 9, 9], "conv2d(x, w, padding=4, groups=96)", "reduce: "),
+        ([99, 96, 111, 113], [192, 1, 7, 7], "conv2d(x, w, padding=3, groups=96)", "reduce: "),
         ([16, 64, 512, 512], [64, 64, 5, 5], "conv2d(x, w, padding=2)", "tiles"),
     ],
     ids=str,

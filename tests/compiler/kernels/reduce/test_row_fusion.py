@@ -106,6 +106,6 @@ def test_a_cut_falls_on_the_value_that_both_sides_need(f32):
     assert [program.fusion.labels.get(node) for node in program.fusion.cuts] == ["h"]
 
 
-def test_a_row_program_respects_the_binding_limit(device, form):
+def test_a_reduce_kernel_respects_the_binding_limit(device, form):
     inputs = {f"x{i}": [5, 16] for i in range(9)}
     form.check(spec_of(inputs, "softmax(x0 + x1 + x2 + x3 + x4) * x5 + x6 * x7 + x8"))

@@ -1,4 +1,4 @@
-"""The row program: every schedule, and its numbers."""
+"""The reduce family: every schedule, and its numbers."""
 
 from dataclasses import replace
 

@@ -64,7 +64,7 @@ def write_entry_point(group: Group, product: Product, tiling: Tiling, target: Ta
         grid,
         tiling.threads,
         QUAD,
-        f"tiles: {schedule}",
+        f"matmul in tiles: {schedule}",
         {tensor for emitter in emitters for tensor in emitter.memory.in_words},
         sum(operand.workgroup_bytes for operand in operands),
     )

@@ -75,7 +75,7 @@ def write_entry_point(
         grid,
         schedule.threads,
         schedule.lanes,
-        f"row program: {schedule}",
+        f"reduce: {schedule}",
         writer.emitter.memory.in_words,
         schedule.workgroup_bytes,
         frozenset([SUBGROUPS] if schedule.shuffle_width > 1 else []),
