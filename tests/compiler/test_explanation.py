@@ -14,7 +14,7 @@ INPUTS = {
 SEVEN = " + ".join(f"x{i}" for i in range(7))
 WORDING = {
     f"{SEVEN} + x7": "its reader would need more than the 8 buffers that a kernel can bind",
-    "; ".join(["rms_norm"] * 17): "a kernel holds 16 stages, one after another, at most",
+    "; ".join(["rms_norm"] * 17): "its kernel is at its limit of stages, which is 16",
     "softmax(a) @ a": (
         "it comes from a reduction, and many workgroups of its reader need each element"
     ),

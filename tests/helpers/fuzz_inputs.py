@@ -98,7 +98,7 @@ def calls(draw, tensors):
     return f"{op.name}({', '.join(arguments)})"
 
 
-_SHAPING_OPS = [name for name, op in OPS.items() if op.family != "elementwise"]
+_SHAPING_OPS = [name for name, op in OPS.items() if op.category != "elementwise"]
 TENSORS = st.recursive(
     mostly(words("x _ y cube image filter one rate"), FORMULAS),
     lambda inner: st.one_of(

@@ -16,13 +16,14 @@ def ops(as_json: bool) -> None:
     from wgslfuse.graph.ops import OPS
     from wgslfuse.report.style import make_console, make_table
 
-    keys = ("name", "family", "signature", "summary")
+    keys = {"name": "name", "family": "category", "signature": "signature", "summary": "summary"}
     if as_json:
-        print_json({"ops": [{key: getattr(op, key) for key in keys} for op in OPS.values()]})
+        rows = [{key: getattr(op, field) for key, field in keys.items()} for op in OPS.values()]
+        print_json({"ops": rows})
         return
     table = make_table(["op", "family", "gives"])
     for op in OPS.values():
-        table.add_row(op.signature, op.family, op.summary)
+        table.add_row(op.signature, op.category, op.summary)
     make_console().print(table)
 
 

@@ -9,12 +9,14 @@ from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Any, Generic, TypeVar
 
 from wgslfuse.compiler.ir.builder import NodeBuilder
-from wgslfuse.compiler.ir.domain import Domain
+from wgslfuse.compiler.ir.domain import Anchor, Domain
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
-from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.nodes import Node, Op
+from wgslfuse.graph.op_kinds import Concat, Elementwise, View
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.target import Target
+from wgslfuse.symbolic.shapes import Shape
 
 Settings = TypeVar("Settings")
 """A frozen dataclass of numbers and flags. Tuning files hold its fields by name."""
@@ -23,7 +25,10 @@ T = TypeVar("T")
 
 class KernelFamily(ABC, Generic[Settings]):
     def schedule(self, node: Node, scheduler: "Scheduler") -> Node | None:
-        """`node` as anchors of this family's domain and ops around them, if it takes `node`."""
+        """What stands for `node`, if the family takes it, and otherwise None.
+
+        Make anchors with `scheduler.anchor`, and any other ops around them with `scheduler.build`.
+        """
         return None
 
     @abstractmethod
@@ -60,7 +65,12 @@ class Scheduler(NodeBuilder):
         for family in self._families:
             if taken := family.schedule(node, self):
                 return taken
+        is_pointwise = node.op is None or isinstance(node.op, Elementwise | View | Concat)
+        assert is_pointwise, f"no kernel family takes {node}"
         return self.intern(node)
+
+    def anchor(self, op: Op, operands: Sequence[Node], shape: Shape, domain: Domain) -> Node:
+        return self.intern(Anchor(shape, op, tuple(operands), domain=domain))
 
     def decide_once(self, key: Hashable, decide: Callable[[], T]) -> T:
         """So that anchors which could share a kernel get equal domains."""

@@ -45,7 +45,7 @@ class Node:
     def __post_init__(self) -> None:
         if self.op:
             self.element = self.op.element_type(self.operands)
-            self.is_number = self.op.family == "elementwise" and all(
+            self.is_number = self.op.category == "elementwise" and all(
                 operand.is_number for operand in self.operands
             )
         else:
@@ -85,8 +85,8 @@ class Op(ABC):
     reference: Callable[..., Array]
     """The op's meaning in NumPy: called with float64 operands, then the attrs by keyword."""
 
-    family: str = field(init=False)
-    """Its heading in `wgslfuse ops`."""
+    category: str = field(init=False)
+    """What `wgslfuse ops` lists it under. Only an Elementwise op has "elementwise"."""
 
     @property
     def signature(self) -> str:

@@ -36,7 +36,7 @@ class Elementwise(Op):
     edge: Callable[..., Array] | None = None
     """For an op that jumps: the nearest value of the first operand at which it does."""
 
-    family: str = field(default="elementwise", init=False)
+    category: str = field(default="elementwise", init=False)
 
     def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
         if any(operand.constant is None for operand in operands):
@@ -99,7 +99,7 @@ class Reduction(Op):
 
     identity: float
 
-    family: str = field(default="reduction", init=False)
+    category: str = field(default="reduction", init=False)
 
     def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
         shape, attrs = reduced_shape(operands, attrs)
@@ -113,7 +113,7 @@ class Reduction(Op):
 class Composite(Op):
     """An op that is compiled as other ops. Its reference does not depend on that lowering."""
 
-    family: str = field()
+    category: str = field()
     shape_rule: ShapeRule
     lower: Callable[..., Node]
     """Called with a `Build`, the operands, then the attrs by keyword."""
@@ -144,7 +144,7 @@ class View(Op):
     overlaps: bool = False
     """Whether it repeats its operand's elements, as sliding windows do. It is then never stored."""
 
-    family: str = field(default="view", init=False)
+    category: str = field(default="view", init=False)
 
     def element_type(self, operands: Sequence[Node]) -> ElementType:
         return operands[0].element
@@ -178,7 +178,7 @@ def overlaps(node: Node) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Concat(Op):
-    family: str = field(default="view", init=False)
+    category: str = field(default="view", init=False)
 
     def element_type(self, operands: Sequence[Node]) -> ElementType:
         return operands[0].element

@@ -27,6 +27,8 @@ class Storage:
     largest: float
     saturates: bool
     """Whether a finite value past `largest` is stored as that, and not as an infinity."""
+    epsilon: float
+    """The step between neighbouring values, relative to them."""
     smallest_step: float
     """Between subnormals, if results that small are to be expected."""
     tolerance: float
@@ -47,6 +49,7 @@ class DType(StrEnum):
             numpy="<f4",
             largest=F32_MAX,
             saturates=False,
+            epsilon=2.0**-23,
             smallest_step=0.0,
             tolerance=1e-4,
             aliases=("fp32", "float32", "float"),
@@ -60,6 +63,7 @@ class DType(StrEnum):
             numpy="<f2",
             largest=65504.0,
             saturates=True,
+            epsilon=2.0**-10,
             smallest_step=2.0**-24,
             tolerance=1e-2,
             aliases=("fp16", "float16", "half"),
@@ -78,8 +82,7 @@ class DType(StrEnum):
         return self.storage.numpy
 
     @property
-    def itemsize(self) -> int:
-        """The bytes of one element of its arrays on the host."""
+    def host_itemsize(self) -> int:
         return int(self.numpy[2:])
 
     @property
@@ -98,5 +101,5 @@ class DType(StrEnum):
         raise InputError(f"unknown dtype '{text}'", hint=suggest(text, cls))
 
 
-CASE_DTYPES = (DType.F32, DType.F16)
-"""Those that a case can have. Any other is only for a tensor that names it."""
+DEFAULT_DTYPES = (DType.F32, DType.F16)
+"""Those of a spec that names none."""

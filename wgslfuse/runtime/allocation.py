@@ -6,7 +6,7 @@ from wgslfuse.plan.plan import Buffer
 from wgslfuse.plan.uniforms import packed
 from wgslfuse.runtime.blocks import Block, create_buffer
 from wgslfuse.runtime.gpu import Gpu
-from wgslfuse.runtime.transfers import PIECE_BYTES, read_array, write_array
+from wgslfuse.runtime.transfers import PIECE_BYTES, read_array, write_array, write_bytes
 from wgslfuse.support.arrays import Array
 from wgslfuse.symbolic.shapes import round_up
 
@@ -33,7 +33,8 @@ class Allocation:
         size = self._stride * (copies - 1) + buffer.bytes
         self._handle = create_buffer(gpu, buffer.name, size, usage)
         if buffer.fields:
-            self._write(0, np.frombuffer(packed(buffer.fields), np.uint8))
+            data = np.frombuffer(packed(buffer.fields), np.uint8)
+            write_bytes(gpu, self._handle, self._offsets(), data)
 
     def block(self, copy: int) -> Block:
         return Block(self._handle, copy % self._copies * self._stride, self._buffer.bytes)
@@ -41,13 +42,14 @@ class Allocation:
     def write(self, array: Array) -> None:
         """Fills every copy with `array`, which has the buffer's dtype and shape."""
         assert array.dtype == self._buffer.dtype.numpy and array.shape == self._buffer.shape
-        self._write(0, array)
+        write_array(self._gpu, self._handle, self._offsets(), array, self._buffer.dtype)
 
     def poison(self) -> None:
         """Fills it with NaN, so that an element that no kernel writes cannot pass for right."""
         piece = np.full(min(self._buffer.bytes, PIECE_BYTES), _POISON, np.uint8)
         for start in range(0, self._buffer.bytes, PIECE_BYTES):
-            self._write(start, piece[: self._buffer.bytes - start])
+            data = piece[: self._buffer.bytes - start]
+            write_bytes(self._gpu, self._handle, self._offsets(start), data)
 
     def read(self, copy: int = 0) -> Array:
         offset = self.block(copy).offset
@@ -57,6 +59,5 @@ class Allocation:
         with self._gpu.using():
             self._handle.destroy()
 
-    def _write(self, start: int, array: Array) -> None:
-        offsets = [copy * self._stride + start for copy in range(self._copies)]
-        write_array(self._gpu, self._handle, offsets, array)
+    def _offsets(self, start: int = 0) -> list[int]:
+        return [copy * self._stride + start for copy in range(self._copies)]

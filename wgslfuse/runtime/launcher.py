@@ -12,7 +12,7 @@ from wgslfuse.runtime.blocks import Block, check_memory
 from wgslfuse.runtime.device import Device
 from wgslfuse.runtime.pipelines import pipeline_key
 from wgslfuse.runtime.tensor import Tensor, block_on
-from wgslfuse.runtime.transfers import write_array
+from wgslfuse.runtime.transfers import write_bytes
 
 
 class Launcher:
@@ -43,7 +43,7 @@ class Launcher:
                 blocks.append(device.pool.take(size))
                 made.append(Tensor(device, blocks[-1], shape, dtype))
             if self._uniforms.size:
-                write_array(device.gpu, blocks[-1].buffer, [0], self._uniforms)
+                write_bytes(device.gpu, blocks[-1].buffer, [0], self._uniforms)
             handle.queue.submit([self._encode(handle, blocks)])
         return made[: self._output_count]
 

@@ -112,7 +112,7 @@ def upload(device: Device, array: Array, dtype: DType) -> Tensor:
     size = _bytes(device, array.shape, dtype)
     with device.gpu.using():
         tensor = Tensor(device, device.pool.take(size), array.shape, dtype)
-    write_array(device.gpu, tensor._block.buffer, [0], array)
+    write_array(device.gpu, tensor._block.buffer, [0], array, dtype)
     return tensor
 
 

@@ -35,8 +35,8 @@ def test_minus_infinity_must_match_and_hides_nothing():
 
 def test_one_subnormal_step_is_a_right_rounding_and_two_are_not():
     step = 2.0**-24
-    assert max_error(np.float16([3 * step]), np.float16([2 * step])) == 0
-    assert max_error(np.float16([4 * step]), np.float16([2 * step])) == 0.5
+    assert max_error(np.float16([3 * step]), np.float16([2 * step]), DType.F16) == 0
+    assert max_error(np.float16([4 * step]), np.float16([2 * step]), DType.F16) == 0.5
 
 
 def test_only_a_value_on_an_edge_may_go_either_way():

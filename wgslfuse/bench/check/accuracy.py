@@ -16,10 +16,9 @@ from wgslfuse.support.arrays import Array, map_blocks
 from wgslfuse.support.errors import LimitError, WgslfuseError
 from wgslfuse.support.host_memory import check_host_memory
 
-_EDGE_SLACK = {DType.F32: 2e-6, DType.F16: 2e-3}
-"""How near to a step's edge, relatively, a value may fall either way: a few roundings."""
+_EDGE_SLACK = 2e-6
+"""How near to a jump, relatively, a value computed in f32 may fall either way: a few roundings."""
 
-_SMALLEST_STEPS = {np.dtype(dtype.numpy): dtype.storage.smallest_step for dtype in DType}
 _COPIES_FOR_EDGES = 8
 """Of each output, in float64, while `_either_way` works."""
 
@@ -96,8 +95,12 @@ class Reference:
         self, outputs: Mapping[str, Array], bounds: Mapping[str, tuple[Array, Array]]
     ) -> list[Deviation]:
         return [
-            Deviation(name, max_error(outputs[name], self._expected[name], bounds.get(name)), bound)
-            for name, bound in self._tolerances.items()
+            Deviation(
+                o.name,
+                max_error(outputs[o.name], self._expected[o.name], o.dtype, bounds.get(o.name)),
+                self._tolerances[o.name],
+            )
+            for o in self._graph.outputs
         ]
 
 
@@ -110,13 +113,18 @@ def _evaluate(graph: Graph, inputs: Mapping[str, Array], rounding: Rounding) -> 
     return evaluate(graph, inputs, rounding)
 
 
-def max_error(actual: Array, expected: Array, bounds: tuple[Array, Array] | None = None) -> float:
+def max_error(
+    actual: Array,
+    expected: Array,
+    dtype: DType = DType.F32,
+    bounds: tuple[Array, Array] | None = None,
+) -> float:
     """The largest `|actual - expected| / (|expected| + rms(expected))`.
 
     With `bounds`, the distance is taken to that interval instead.
     """
     # Among f16's subnormals one step is a large share of the value, and still a right rounding.
-    forgiven = _SMALLEST_STEPS.get(expected.dtype, 0.0)
+    forgiven = dtype.storage.smallest_step
     flat = [array.reshape(-1) for array in (actual, expected, *(bounds or ()))]
     rms = _rms(flat[1])
 
@@ -166,7 +174,7 @@ def _either_way(
     """For each output, the interval that it can span as values on an edge fall either way."""
     intervals = _COPIES_FOR_EDGES * float64_bytes(output.node for output in graph.outputs)
     check_host_memory(intervals + reference_bytes(graph), "the reference")
-    slack = _EDGE_SLACK[DType.F16 if DType.F16 in rounding.values() else DType.F32]
+    slack = max([_EDGE_SLACK, *(2 * dtype.storage.epsilon for dtype in rounding.values())])
     lows = {name: values.astype(np.float64) for name, values in expected.items()}
     highs = {name: values.copy() for name, values in lows.items()}
     for step in _doubtful_steps(graph):

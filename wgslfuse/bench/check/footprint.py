@@ -15,7 +15,7 @@ _COPIES_IN_AN_ELEMENTWISE_OP = 12
 
 
 def stored_bytes(tensors: Iterable[Input | Output]) -> int:
-    return sum(nominal(tensor.node.size) * tensor.dtype.itemsize for tensor in tensors)
+    return sum(nominal(tensor.node.size) * tensor.dtype.host_itemsize for tensor in tensors)
 
 
 def float64_bytes(nodes: Iterable[Node]) -> int:
@@ -42,7 +42,7 @@ def _peak_work(nodes: Sequence[Node]) -> int:
             largest = max(map(_in_slices, [node, *sliced]))
         else:
             largest = max(nominal(value.size) for value in (node, *node.operands))
-        is_elementwise = node.op is not None and node.op.family == "elementwise"
+        is_elementwise = node.op is not None and node.op.category == "elementwise"
         copies = _COPIES_IN_AN_ELEMENTWISE_OP if is_elementwise else _COPIES_IN_AN_OP
         peak = max(peak, live + copies * largest)
         uses.subtract(node.operands)

@@ -20,7 +20,7 @@ def copy_plan(adapter: Adapter) -> Plan:
     limits = adapter.target.limits
     line_bytes = _WORKGROUPS_ACROSS * _THREADS * WORD_BYTES
     lines = min(wanted, limits[Limit.BINDING_SIZE], limits[Limit.BUFFER_SIZE]) // line_bytes
-    shape = (lines * line_bytes // DType.F32.itemsize,)
+    shape = (lines * line_bytes * 8 // DType.F32.storage.bits,)
     copy = Dispatch(
         file="copy.wgsl",
         source=render(

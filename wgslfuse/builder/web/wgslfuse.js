@@ -403,23 +403,37 @@ async function watched(device, work) {
 
 // Typed arrays
 
+// For each dtype: the typed arrays that it takes, their bytes, and the values in a buffer.
+const CODECS = {
+  f32: {
+    takes: ["Float32Array"],
+    encode: (array) => array,
+    decode: (mapped, count) => new Float32Array(mapped, 0, count).slice(),
+  },
+  f16: {
+    takes: ["Float32Array", "Float16Array", "Uint16Array"],
+    encode: (array) => (array.BYTES_PER_ELEMENT === 4 ? toHalves(array) : array),
+    decode: (mapped, count) =>
+      globalThis.Float16Array
+        ? new Float16Array(mapped, 0, count).slice()
+        : Float32Array.from(new Uint16Array(mapped, 0, count), fromHalf),
+  },
+};
+
 function toStorage(tensor, array) {
   const { name, dtype, shape } = tensor;
   const type = array[Symbol.toStringTag];
-  const types = ["Float32Array", ...(dtype === "f16" ? ["Float16Array", "Uint16Array"] : [])];
-  if (!types.includes(type)) throw new TypeError(`'${name}' must be a ${types.join(" or ")}`);
+  const { takes, encode } = CODECS[dtype];
+  if (!takes.includes(type)) throw new TypeError(`'${name}' must be a ${takes.join(" or ")}`);
   const count = elementCount(tensor);
   if (array.length !== count) {
     throw new RangeError(`'${name}' at [${shape}] needs ${count} values, and has ${array.length}`);
   }
-  return dtype === "f16" && type === "Float32Array" ? toHalves(array) : array;
+  return encode(array);
 }
 
 function fromStorage(tensor, mapped) {
-  const count = elementCount(tensor);
-  if (tensor.dtype === "f32") return new Float32Array(mapped, 0, count).slice();
-  if (globalThis.Float16Array) return new Float16Array(mapped, 0, count).slice();
-  return Float32Array.from(new Uint16Array(mapped, 0, count), fromHalf);
+  return CODECS[tensor.dtype].decode(mapped, elementCount(tensor));
 }
 
 // Rounds to the nearest f16, ties to even. Finite values past its range become ±65504.

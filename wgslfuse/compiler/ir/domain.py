@@ -27,10 +27,19 @@ class Domain(ABC):
     """
     max_stages: ClassVar[int] = 1
     """Of anchors in one kernel that each need the one before."""
+    keeps_f32: ClassVar[bool] = False
+    """Whether its anchors' results are few enough to store in f32, whatever the case's dtype."""
+
+    def __init_subclass__(cls) -> None:
+        for name in ("noun", "why_apart", "streams_operands"):
+            assert hasattr(cls, name), f"{cls.__name__} must set `{name}`"
 
     @abstractmethod
     def position_of(self, node: Node) -> Index | None:
-        """Which element of `node` a thread holds, or None if no such kernel can hold it."""
+        """Which element of `node` a thread holds, or None if no such kernel can hold it.
+
+        Its variables stand for a thread's place. The passes only compare such indices.
+        """
 
     def can_store(self, node: Node) -> bool:
         return self.position_of(node) is not None

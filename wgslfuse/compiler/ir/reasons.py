@@ -18,7 +18,7 @@ UNFUSED = Reason("unfused", "the unfused plan stores the result of every op")
 BINDING_LIMIT = Reason(
     "binding-limit", "its reader would need more than the {limit} buffers that a kernel can bind"
 )
-STAGE_LIMIT = Reason("stage-limit", "a kernel holds {limit} stages, one after another, at most")
+STAGE_LIMIT = Reason("stage-limit", "its kernel is at its limit of stages, which is {limit}")
 SHARED_OPERAND = Reason(
     "shared-operand", "it comes from {source}, and many workgroups of its reader need each element"
 )

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
+from wgslfuse.compiler.ir.domain import domain_of
 from wgslfuse.compiler.ir.fusion import Fusion, Region
 from wgslfuse.compiler.ir.groups import Tensor
 from wgslfuse.compiler.ir.reasons import UNFUSED
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op_kinds import Reduction
 from wgslfuse.plan.dtypes import DType
 
 
@@ -31,7 +31,8 @@ def _worth_f32(region: Region, fusion: Fusion) -> set[Node]:
     for node in region.nodes:
         tensors = [operand for operand in node.operands if not operand.is_number]
         is_derived = tensors and found.issuperset(tensors)
-        if isinstance(node.op, Reduction) or is_derived or node.is_number:
+        domain = domain_of(node)
+        if (domain and domain.keeps_f32) or is_derived or node.is_number:
             found.add(node)
     return found | {node for node in region.nodes if node not in fusion.written_as}
 

@@ -26,6 +26,7 @@ Element = tuple[Node, Index]
 
 class Emitter:
     def __init__(self, group: Group, lanes: int) -> None:
+        """`lanes` is 4 or 8. An index with no `Lanes.ramp` in it gives one element, a scalar."""
         self.code = Code()
         self.lanes = Lanes(lanes, self.code)
         self.memory = Memory(group, self.code, self.lanes)
@@ -34,7 +35,10 @@ class Emitter:
         self._values: ChainMap[Element, Value] = ChainMap()
 
     def provide(self, anchor: Node, value: Value) -> None:
-        """Gives what the family computed. The `cut` pass sees that it is read only in place."""
+        """Gives what the family computed: the element at `Domain.position_of(anchor)`.
+
+        `value` then gives it whatever the index, since the `cut` pass lets no reader need another.
+        """
         self._provided[anchor] = value
 
     def value(self, node: Node, index: Index) -> Value:

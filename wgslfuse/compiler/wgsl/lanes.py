@@ -14,6 +14,7 @@ class Lanes:
     """Knows which variables differ from lane to lane, and so how an index does."""
 
     def __init__(self, count: int, code: Code) -> None:
+        assert count in (QUAD, 2 * QUAD), f"a thread has 4 or 8 lanes, not {count}"
         self.count = count
         self.quads = count // QUAD
         self._code = code

@@ -47,7 +47,8 @@ class Memory:
     ) -> None:
         """`live` says which lanes are in range. A whole word may spill into the padding.
 
-        A binding holds words or elements, so `owns_words` must be the same for all of its stores.
+        `owns_words` says that no other thread writes any part of the words that these lanes lie in.
+        A binding holds words or elements, so it must be the same for all of a tensor's stores.
         """
         first = self._lanes.consecutive(index) if owns_words else None
         place = None if first is None else self._place(tensor, first)

@@ -8,7 +8,7 @@ from wgslfuse.compiler.ir.groups import Group, Tensor
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import UNIFORMS, Expr, joined, wgsl
 from wgslfuse.compiler.wgsl.storage import loaders_for
-from wgslfuse.compiler.wgsl.templates import helpers_in, reached, render
+from wgslfuse.compiler.wgsl.templates import helpers_in, merged, reached, render
 from wgslfuse.plan.source import ENABLE_F16, ENABLE_SUBGROUPS
 from wgslfuse.plan.target import SHADER_F16, SUBGROUPS, WEB, Target
 from wgslfuse.plan.uniforms import Field
@@ -37,21 +37,19 @@ def link(
 ) -> Module:
     """`title` and `labels` go into comments."""
     loaders = loaders_for(group, entry.lanes)
-    bindings, helpers = [], dict(entry.helpers)
+    bindings, tables = [], [entry.helpers]
     for slot, (tensor, loader) in enumerate(loaders.items()):
         in_words, access = tensor in entry.in_words, "read_write" if loader.is_store else "read"
         note = f"{printable(labels[tensor])}: {tensor.dtype}{show_shape(tensor.node.shape)}"
         item = loader.array_item(in_words, target)
         bindings.append(wgsl(_BINDING, str(slot), access, loader.name, item, note))
-        helpers |= loader.accessors(in_words, target)
+        tables.append(loader.accessors(in_words, target))
     if binds_uniforms := UNIFORMS in entry.code.uses:
         bindings.append(_uniform_binding(len(bindings), uniforms))
         dims = [field.member for field in uniforms if field.is_dim]
-        for dim in dims:
-            helpers |= helpers_in(_HERE / "dim.wgsl", dim=dim, several=len(dims) > 1)
-    for loader in loaders.values():
-        helpers |= loader.shared_helpers(target)
-    helpers |= helpers_in(_HERE / "math.wgsl")
+        tables += (helpers_in(_HERE / "dim.wgsl", dim=dim, several=len(dims) > 1) for dim in dims)
+    tables += (loader.shared_helpers(target) for loader in loaders.values())
+    helpers = merged([*tables, helpers_in(_HERE / "math.wgsl")])
 
     features = entry.features.union(*(loader.features(target) for loader in loaders.values()))
     enables = [ENABLE_F16] * (SHADER_F16 in features)

@@ -46,6 +46,16 @@ def helpers_in(template: Path, **values: Hashable) -> Helpers:
     }
 
 
+def merged(tables: Iterable[Helpers]) -> Helpers:
+    """A module has one namespace, for the helpers of its family and of every storage type."""
+    helpers: dict[str, Expr] = {}
+    for table in tables:
+        for name, helper in table.items():
+            first = helpers.setdefault(name, helper)
+            assert first == helper, f"two different helpers are named '{name}'"
+    return helpers
+
+
 def reached(helpers: Helpers, users: Iterable[Expr]) -> list[Expr]:
     """The helpers that `users` use, and those that they use in turn."""
     found, pending = set(), set(uses_of(users))

@@ -32,7 +32,7 @@ from wgslfuse.frontend.yaml.syntax import (
 from wgslfuse.frontend.yaml.text import parse_document, read_document
 from wgslfuse.frontend.yaml.workload import check_workload
 from wgslfuse.graph.shape_rules import MAX_RANK
-from wgslfuse.plan.dtypes import CASE_DTYPES, F32_MAX, DType
+from wgslfuse.plan.dtypes import DEFAULT_DTYPES, F32_MAX, DType
 from wgslfuse.plan.uniforms import MAX_FIELDS
 from wgslfuse.support.errors import SpecError, printable, suggest
 from wgslfuse.symbolic.index import MAX_ELEMENTS
@@ -70,7 +70,7 @@ def _read(root: Entry, stem: str, folder: Path) -> Spec:
     spec = Spec(
         name=folder_name(name, "a spec's name"),
         description=" ".join(printable(description.text).split()),
-        dtypes=_dtypes(fields["dtypes"]) if "dtypes" in fields else CASE_DTYPES,
+        dtypes=_dtypes(fields["dtypes"]) if "dtypes" in fields else DEFAULT_DTYPES,
         sizes=sizes,
         tolerance=_tolerance(fields["tolerance"]) if "tolerance" in fields else None,
         origin=name.span,

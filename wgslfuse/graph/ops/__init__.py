@@ -5,8 +5,8 @@ from wgslfuse.graph.nodes import Node, Op
 from wgslfuse.graph.ops import contractions, convolution, elementwise, reductions, views
 from wgslfuse.support.errors import SpecError, suggest
 
-_FAMILIES = elementwise.OPS, reductions.OPS, contractions.OPS, convolution.OPS, views.OPS
-OPS: dict[str, Op] = {op.name: op for family in _FAMILIES for op in family}
+_TABLES = elementwise.OPS, reductions.OPS, contractions.OPS, convolution.OPS, views.OPS
+OPS: dict[str, Op] = {op.name: op for table in _TABLES for op in table}
 
 
 def _plain(name: str) -> str:

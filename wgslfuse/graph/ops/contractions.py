@@ -17,7 +17,7 @@ WEIGHT_AND_BIAS = (Param("x"), Param("weight"), Param("bias", default=0.0))
 
 @dataclass(frozen=True, eq=False)
 class Matmul(Op):
-    family: str = field(default="contraction", init=False)
+    category: str = field(default="contraction", init=False)
 
     def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
         a, b = (operand.shape for operand in operands)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from wgslfuse.compiler.family import KernelFamily, Scheduler
-from wgslfuse.compiler.ir.domain import Anchor, Domain
+from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.kernels.matmul.code import write_entry_point
 from wgslfuse.compiler.kernels.matmul.product import Product
@@ -26,7 +26,7 @@ class MatmulFamily(KernelFamily[Tiling]):
         if is_thin(product):
             return as_sum_of_terms(scheduler.build, a, b, product, node.shape)
         shape = (product.parts, *node.shape) if product.chunk else node.shape
-        sums = scheduler.intern(Anchor(shape, node.op, (a, b), domain=product))
+        sums = scheduler.anchor(node.op, (a, b), shape, product)
         return scheduler.build("sum", sums, 0) if product.chunk else sums
 
     def runs(self, domain: Domain | None) -> bool:

@@ -32,7 +32,7 @@ def reduce_rows(op: Op, x: Node, rows: Rows, scheduler: Scheduler) -> Node:
 
     def reduction(op: Op, x: Node, rows: Rows) -> Node:
         shape = (rows.parts, rows.count) if rows.chunk else (rows.count,)
-        return scheduler.intern(Anchor(shape, op, (x,), domain=rows))
+        return scheduler.anchor(op, [x], shape, rows)
 
     chunk = split_chunk(rows, target)
     saves_a_pass = not is_stored and (chunk or not fits_in_registers(rows, target))

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import groupby
 from math import prod
 
-from wgslfuse.compiler.ir.domain import Anchor, Domain
+from wgslfuse.compiler.ir.domain import Domain, domain_of
 from wgslfuse.compiler.ir.reasons import Reason
 from wgslfuse.compiler.ir.strides import distances
 from wgslfuse.graph.nodes import Node
@@ -18,6 +18,7 @@ SPLIT_ROWS = Reason("split-rows", "rows this long are split over workgroups, whi
 OTHER_ROWS = Reason(
     "other-rows", "it comes from one reduction and goes into another, over different rows"
 )
+OTHER_FAMILY = Reason("other-family", "it comes from a reduction, and goes into {reader}")
 SHARED_WORDS = Reason(
     "shared-words",
     "rows share words of packed f16, which a pointwise kernel can write without atomics",
@@ -35,6 +36,7 @@ class Rows(Domain):
     noun = "a reduction"
     why_apart = Reason("rows-differ", "they do not reduce the same rows")
     streams_operands = True
+    keeps_f32 = True
     max_stages = 16
     """It bounds a thread's loops, and the code's length."""
 
@@ -122,8 +124,10 @@ class Rows(Domain):
         return SPLIT_ROWS if self.chunk else None
 
     def why_cut(self, value: Node, reader: Node) -> Reason:
-        if isinstance(reader, Anchor):
-            return OTHER_ROWS
+        if domain := domain_of(reader):
+            return (
+                OTHER_ROWS if isinstance(domain, Rows) else OTHER_FAMILY.format(reader=domain.noun)
+            )
         if reader.size == self.count * self.length and not self.stores_elements and self.stack == 1:
             return SHARED_WORDS
         if nominal(reader.size) > nominal(value.size) and self.position_of(reader) is None:
