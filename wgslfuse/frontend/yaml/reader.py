@@ -39,7 +39,7 @@ from wgslfuse.symbolic.index import MAX_ELEMENTS
 
 _KEYS = (
     *("name", "description", "dtypes", "inputs", "sizes", "dynamic", "params"),
-    *("ops", "outputs", "tolerance", "shaders"),
+    *("ops", "outputs", "temporaries", "tolerance", "shaders"),
 )
 _SINGULAR_KEYS = {"dtype": "dtypes", "input": "inputs", "size": "sizes", "output": "outputs"}
 
@@ -80,6 +80,7 @@ def _read(root: Entry, stem: str, folder: Path) -> Spec:
         dynamic=_dynamic(fields["dynamic"], sizes) if "dynamic" in fields else {},
         params=_params(fields["params"], sizes) if "params" in fields else (),
         shaders=tuple(read_shaders(fields["shaders"], folder)) if "shaders" in fields else (),
+        temporaries=_temporaries(fields["temporaries"]) if "temporaries" in fields else (),
     )
     if len(spec.dynamic) + len(spec.params) > MAX_FIELDS:
         raise root.span.error(f"a spec may have at most {MAX_FIELDS:,} params and dynamic dims")
@@ -179,6 +180,12 @@ def _outputs(entry: Entry) -> tuple[OutputDeclaration, ...]:
         raise entry.span.error("`outputs` is empty", "leave it out to store the last step's value")
     _refuse_repeats([output.name for output in outputs])
     return tuple(outputs)
+
+
+def _temporaries(entry: Entry) -> tuple[tuple[Scalar, DType], ...]:
+    pairs = as_pairs(entry, "`temporaries`")
+    _refuse_repeats([name for name, _ in pairs])
+    return tuple((_name(name), _dtype(dtype)) for name, dtype in pairs)
 
 
 def _dynamic(entry: Entry, sizes: Sizes) -> dict[str, int]:

@@ -45,6 +45,9 @@ def spec_schema() -> Schema:
             "The names to store, or name to dtype. By default, the last step's value.",
             _some(either(TEXT, by_name(either(DTYPE, NULL)))),
         ),
+        "temporaries": described(
+            "Name to dtype: how a value is stored, if it must be between kernels.", by_name(DTYPE)
+        ),
         "tolerance": described("Replaces the default bound on max_error.", either(AMOUNT, TEXT)),
         "shaders": described(
             "Name to hand-written WGSL for the same job, to check and time.", by_name(_shader())

@@ -48,6 +48,8 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.NotEq: "ne",
 }
 _NUMBER_OPERATORS = {ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
+_NEWER_THAN_SPEC_FORMAT = ("isnan", "isinf")
+"""A step such as `- is_nan` goes on from the value of that name, as it did without these ops."""
 
 
 def identifier(name: str) -> str:
@@ -123,6 +125,8 @@ class Scope:
 
     def chain(self, step: ChainStep) -> Node:
         op = step.op
+        if op.name in _NEWER_THAN_SPEC_FORMAT and step.word and step.word in self._values:
+            return self._values[step.word]
         arguments: dict[str, object] = {op.params[0].name: self.lookup(RUNNING_VALUE)}
         for position, argument in enumerate(step.positional, start=1):
             with Blame(argument):

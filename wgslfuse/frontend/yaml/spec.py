@@ -1,11 +1,17 @@
 """A Spec, and the Graph that it describes at each size."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from wgslfuse.frontend.yaml.document import Blame, Scalar, Span
-from wgslfuse.frontend.yaml.scope import RESERVED_NAMES, RUNNING_VALUE, Scope, check_element_count
+from wgslfuse.frontend.yaml.scope import (
+    RESERVED_NAMES,
+    RUNNING_VALUE,
+    Scope,
+    check_element_count,
+    identifier,
+)
 from wgslfuse.frontend.yaml.shaders import ShaderDeclaration
 from wgslfuse.frontend.yaml.syntax import Argument, ChainStep, Expression, ExpressionStep, Step
 from wgslfuse.graph.graph import Graph, Input, Output
@@ -13,6 +19,7 @@ from wgslfuse.graph.nodes import Node
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.plan import Case
 from wgslfuse.plan.uniforms import Field, fits_f32
+from wgslfuse.support.errors import suggest
 from wgslfuse.symbolic.dynamic import is_dynamic, lower_bound
 from wgslfuse.symbolic.shapes import Shape
 
@@ -71,6 +78,7 @@ class Spec:
     """Each dim that is set at run time, and its largest value."""
     params: tuple[ParamDeclaration, ...] = field(default=(), repr=False)
     shaders: tuple[ShaderDeclaration, ...] = field(default=(), repr=False)
+    temporaries: tuple[tuple[Scalar, DType], ...] = field(default=(), repr=False)
 
     def case(self, size: str, dtype: DType) -> Case:
         return Case(self.name, size, dtype, self.sizes[size])
@@ -94,9 +102,11 @@ class Spec:
         scope.bind(RUNNING_VALUE, inputs[0].node)
 
         labels = {item.node: item.name for item in inputs}
+        results: list[tuple[Node, str | None]] = []
         for step in self.steps:
             value, name = _run_step(step, scope)
             scope.bind(RUNNING_VALUE, value)
+            results.append((value, name))
             if name:
                 labels.setdefault(value, name)
 
@@ -106,7 +116,19 @@ class Spec:
                 node = scope.lookup(output.name.text)
             outputs.append(Output(output.name.text, node, output.dtype or case.dtype))
         default = Output(name or DEFAULT_OUTPUT, value, case.dtype)
-        return Graph(inputs, tuple(outputs or [default]), labels, (*dynamic, *params))
+        uniforms, steps = (*dynamic, *params), tuple(value for value, _ in results)
+        pinned = self._pinned_temporaries(results)
+        return Graph(inputs, tuple(outputs or [default]), labels, uniforms, pinned, steps)
+
+    def _pinned_temporaries(self, results: Sequence[tuple[Node, str | None]]) -> dict[Node, DType]:
+        """A name that is bound more than once pins each of its values."""
+        names = [name for _, name in results if name]
+        pins = {identifier(name.text): dtype for name, dtype in self.temporaries}
+        for name, _ in self.temporaries:
+            if identifier(name.text) not in names:
+                hint = suggest(name.text, names) or f"name a step, as in `{name.text} = ...`"
+                raise name.span.error(f"no step gives a value the name '{name.text}'", hint)
+        return {value: pins[name] for value, name in results if name in pins}
 
 
 def _run_step(step: Step, scope: Scope) -> tuple[Node, str | None]:

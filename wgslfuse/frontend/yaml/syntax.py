@@ -63,6 +63,8 @@ class ChainStep:
     span: Span
     positional: tuple[Argument, ...] = ()
     keywords: tuple[tuple[Scalar, Argument], ...] = ()
+    word: str | None = None
+    """The step as it was typed, if that is the op's name alone."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def parse_step(entry: Entry) -> Step:
             "a step is an op's name, `op: arguments`, or `name = expression`",
         )
     if is_op(entry.text):
-        return ChainStep(find_op(entry.text), entry.span)
+        return ChainStep(find_op(entry.text), entry.span, word=entry.text)
     match _parse(entry):
         case ast.Expr(value):
             return ExpressionStep(Expression(value, entry))
