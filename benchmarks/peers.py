@@ -20,8 +20,8 @@ from peer import ON_THE_CPU, Entrant, NotComparableError
 from rich.console import Console
 
 import wgslfuse
-from wgslfuse.bench.check.accuracy import max_error
 from wgslfuse.bench.check.data import generate_inputs
+from wgslfuse.bench.check.error import max_error
 from wgslfuse.bench.timing.rig import Rig
 from wgslfuse.bench.timing.sampling import Contender, race
 from wgslfuse.cli.options import Selection, adapter_option, as_json_text, selection_options

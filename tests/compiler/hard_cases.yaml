@@ -1,6 +1,6 @@
 # Small cases of kinds that WebGPU and fusion code is prone to get wrong, each with its answer.
-# `inputs` holds the data: a literal, {shape, fill}, or {shape, from}, which counts up.
-# `expect` is the whole output, or one number that every element equals.
+# `inputs` holds the data: a literal, {shape, fill}, or {shape, from}, which counts up. It may pin a `dtype`.
+# `expect` is the whole output, or one number that every element equals: roughly, unless `exact`.
 # A case runs in both dtypes unless it names one.
 - {name: tanh_of_large, inputs: {x: [4, -10, 0]}, ops: [square, square, tanh], expect: [1, 1, 0]}
 - {name: gelu_far_out, inputs: {x: [-14, 20]}, ops: [{gelu: {approximate: tanh}}], expect: [0, 20]}

@@ -4,17 +4,23 @@ import numpy as np
 import pytest
 import yaml
 
-from tests.helpers.harness import FORMS, Harness
+from tests.helpers.harness import FORMS, ON_OPENGL, Harness, spec_of
 
-CASES = yaml.safe_load((Path(__file__).parent / "hard_cases.yaml").read_text())
-RUNS = [
-    pytest.param(
-        case, *form.values, id=f"{case['name']}-{form.id or form.values[0]}", marks=form.marks
-    )
-    for case in CASES
-    for form in FORMS
-    if "dtype" not in case or form.values == (case["dtype"],)
-]
+SPEC_KEYS = ("outputs", "params", "temporaries")
+F32_ON_OPENGL = pytest.param("f32", marks=ON_OPENGL, id="f32-opengl")
+
+
+def runs(file, forms):
+    for case in yaml.safe_load((Path(__file__).parent / file).read_text()):
+        for form in forms:
+            [storage] = form.values
+            dtype = "f32" if storage == "f32" else "f16"
+            if case.get("dtype", dtype) == dtype:
+                name = f"{case['name']}-{form.id or storage}"
+                yield pytest.param(case, storage, id=name, marks=form.marks)
+
+
+RUNS = [*runs("hard_cases.yaml", FORMS), *runs("fused_cases.yaml", [*FORMS, F32_ON_OPENGL])]
 
 
 def data(entry):
@@ -25,12 +31,20 @@ def data(entry):
     return np.arange(np.prod(entry["shape"]), dtype=float).reshape(entry["shape"]) + entry["from"]
 
 
+def declaration(entry):
+    pinned = {"dtype": entry["dtype"]} if isinstance(entry, dict) and "dtype" in entry else {}
+    return {"shape": data(entry).shape, **pinned}
+
+
 @pytest.mark.parametrize("fused", [True, False], ids=["fused", "unfused"])
 @pytest.mark.parametrize(("case", "storage"), RUNS)
 def test_gives_the_known_answer(device, case, storage, fused):
     harness = Harness(device, storage)
+    inputs = {name: declaration(entry) for name, entry in case["inputs"].items()}
+    spec = spec_of(inputs, *case["ops"], **{key: case[key] for key in SPEC_KEYS if key in case})
     arrays = {name: data(entry) for name, entry in case["inputs"].items()}
-    out = harness.run(arrays, *case["ops"], fused=fused)
+    [out] = harness.run_spec(spec, arrays, fused).values()
     if isinstance(case["expect"], list):
         assert out.shape == np.shape(case["expect"])
-    np.testing.assert_allclose(out, case["expect"], rtol=harness.rtol, atol=1e-6)
+    bounds = {"rtol": 0} if case.get("exact") else {"rtol": harness.rtol, "atol": 1e-6}
+    np.testing.assert_allclose(out, np.array(case["expect"], float), **bounds)

@@ -97,10 +97,13 @@ class Harness:
 
     def run(self, arrays, *ops, fused=True, **keys):
         """The outputs for these arrays: the one output, or all by name."""
-        call = bind_arguments(spec_for(arrays, *ops, **keys), arrays, self.dtype, {})
-        plan = compile_graph(call.graph, call.case, self.target, fused=fused).plan
-        outputs = run_plan(self.device, plan.at(call.values), call.inputs, poison=True)
+        outputs = self.run_spec(spec_for(arrays, *ops, **keys), arrays, fused)
         return outputs if "outputs" in keys else next(iter(outputs.values()))
+
+    def run_spec(self, spec, arrays, fused=True):
+        call = bind_arguments(spec, arrays, self.dtype, {})
+        plan = compile_graph(call.graph, call.case, self.target, fused=fused).plan
+        return run_plan(self.device, plan.at(call.values), call.inputs, poison=True)
 
     def check(self, spec, plans=(True, False)):
         """Holds the fused and the unfused plan to the reference, and gives the first program."""

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from wgslfuse.bench.check.accuracy import Reference
-from wgslfuse.bench.check.checking import prepare, reference_for
+from wgslfuse.bench.check.checking import faults_of, prepare, reference_for
 from wgslfuse.bench.timing.rig import Loaded, Rig
 from wgslfuse.bench.timing.sampling import Timing
 from wgslfuse.compiler.passes.generate import Kernel
@@ -84,9 +84,9 @@ class Tuner:
             for done, (name, program) in enumerate(trial.programs.items()):
                 reference = reference_for(program, trial.inputs, trial.tolerance)
                 with self._rig.load([program.plan], trial.inputs) as [loaded]:
-                    search = _Search(self._rig, loaded, reference, program)
+                    search = _Search(self._rig, loaded, reference, name, program)
                     if fault := search.fault_in(program):
-                        result.status, result.reason = "wrong", f"{name}: {fault}"
+                        result.status, result.reason = "wrong", fault
                         break
                     shares = len(trial.programs) * sharing - done
                     self._search_each_kernel(search, shares, result)
@@ -124,19 +124,22 @@ class Tuner:
 class _Search:
     """Of one plan. Candidates are timed within it, where caches behave as they will in use."""
 
-    def __init__(self, rig: Rig, loaded: Loaded, reference: Reference, default: Program) -> None:
+    def __init__(
+        self, rig: Rig, loaded: Loaded, reference: Reference, name: str, default: Program
+    ) -> None:
         self.best = default
         self.figures = TunedPlan()
         self._rig = rig
         self._loaded = loaded
         self._reference = reference
+        self._name = name
         self._default = default
         self._seen: set[tuple[int, str]] = set()
         self._speedups: dict[int, float] = {}
 
     def fault_in(self, program: Program) -> str | None:
         outputs = run_in(self._rig.device, program.plan, self._loaded.memory, poison=True)
-        return "; ".join(str(d) for d in self._reference.compare(outputs) if d.is_wrong) or None
+        return "; ".join(faults_of(self._name, self._reference.compare(outputs))) or None
 
     def reinstate(self, position: int, kernel: Kernel, speedup: float) -> None:
         """A stored winner stays until it is beaten, so that a noisy day cannot lose it."""

@@ -1,4 +1,4 @@
-"""NumPy's file formats, for `run`. Pickles are never read."""
+"""NumPy's file formats, for `run` and `check`. Pickles are never read."""
 
 import io
 import lzma

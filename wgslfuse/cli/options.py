@@ -40,6 +40,13 @@ cache_dir_option = click.option(
 adapter_option = click.option(
     "--adapter", help=f"Part of an adapter's name or back end. Or set {ADAPTER_VARIABLE}."
 )
+input_option = click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="NAME=FILE",
+    help="A .npy file for an input, or a .npz file alone for all that it holds. Repeatable.",
+)
 unfused_option = click.option("--unfused", is_flag=True, help="One kernel for each op.")
 
 

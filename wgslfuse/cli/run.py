@@ -9,6 +9,7 @@ from wgslfuse.cli.options import (
     PATH,
     Decorator,
     Machine,
+    input_option,
     json_option,
     machine_options,
     print_json,
@@ -40,13 +41,7 @@ def _assignments(flag: str, read: Callable[[str], float], kind: str, purpose: st
 
 @click.command()
 @click.argument("spec_path", metavar="SPEC", type=click.Path(dir_okay=False, path_type=Path))
-@click.option(
-    "--input",
-    "inputs",
-    multiple=True,
-    metavar="NAME=FILE",
-    help="A .npy file for an input, or a .npz file alone for all that it holds. Repeatable.",
-)
+@input_option
 @click.option("--out", type=PATH, required=True, help="The .npz file to write the outputs to.")
 @click.option("--dtype", metavar="f32|f16", help="f32, unless the spec lacks it.")
 @_assignments("dim", int, "INTEGER", "A dim that the arrays do not settle.")

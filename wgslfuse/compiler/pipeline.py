@@ -7,6 +7,7 @@ from wgslfuse.compiler.passes.allocate import allocate_buffers
 from wgslfuse.compiler.passes.choose_storage import choose_storage
 from wgslfuse.compiler.passes.cut import cut
 from wgslfuse.compiler.passes.decompose import decompose
+from wgslfuse.compiler.passes.fence import place_fences
 from wgslfuse.compiler.passes.generate import generate, writers_for
 from wgslfuse.compiler.passes.group import group
 from wgslfuse.compiler.passes.schedule import schedule
@@ -36,6 +37,7 @@ def compile_graph(graph: Graph, case: Case, target: Target, *, fused: bool = Tru
             run_pass(region, fusion)
     # Values that are not stored may be larger: positions in them cancel on the way to a load.
     _check_sizes(fusion.stored)
+    place_fences(fusion)
     buffers, placed = allocate_buffers(graph, fusion.groups)
     writers = writers_for(fusion, case, placed)
     return Program(case, fusion, buffers, tuple(writers), tuple(generate(writers)))

@@ -1,7 +1,7 @@
 """Fits a user's arrays to a spec: which case they are, and what to upload."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from numpy.typing import ArrayLike
 
@@ -34,10 +34,7 @@ def bind_arguments(
     dims: Mapping[str, int],
     params: Mapping[str, float] | None = None,
 ) -> Call:
-    names = [item.name.text for item in spec.inputs]
-    for name in inputs:
-        if name not in names:
-            raise InputError(f"{spec.name} has no input '{name}'", hint=suggest(str(name), names))
+    names = _input_names(spec, inputs)
     known = [param.name.text for param in spec.params]
     for name in params or {}:
         if name not in known:
@@ -53,6 +50,35 @@ def bind_arguments(
     values = {f.name: f.value for f in with_values(graph.uniforms, {**dynamic, **(params or {})})}
     uploads = {i.name: stored(f"input '{i.name}'", arrays[i.name], i.dtype) for i in graph.inputs}
     return Call(case, graph, uploads, values)
+
+
+def cases_fitting(spec: Spec, cases: Sequence[Case], arrays: Mapping[str, Array]) -> list[Case]:
+    """`cases` at one size: the first that the arrays fit, or else the arrays' own.
+
+    The arrays may be only some of the inputs.
+    """
+    _input_names(spec, arrays)
+    shapes = {name: array.shape for name, array in arrays.items()}
+
+    def dims_at(size: str) -> dict[str, int]:
+        found = infer_dims(spec, shapes, {}, size)
+        return {name: found[identifier(name)] for name in spec.sizes[size]}
+
+    if size := next((case.size for case in cases if dims_at(case.size) == case.dims), None):
+        return [case for case in cases if case.size == size]
+    size = cases[0].size
+    dims = dims_at(size)
+    largest = spec.graph(replace(cases[0], dims=dims | {**spec.dynamic}))
+    with_values(largest.uniforms, {name: dims[name] for name in spec.dynamic})  # Checks the range.
+    return [replace(case, size="input", dims=dims) for case in cases if case.size == size]
+
+
+def _input_names(spec: Spec, given: Iterable[str]) -> list[str]:
+    names = [item.name.text for item in spec.inputs]
+    for name in given:
+        if name not in names:
+            raise InputError(f"{spec.name} has no input '{name}'", hint=suggest(str(name), names))
+    return names
 
 
 def _choose_dtype(spec: Spec, name: str | None) -> DType:

@@ -2,10 +2,10 @@
 
 import ast
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from wgslfuse.frontend.yaml.scope import Scope, identifier
-from wgslfuse.frontend.yaml.spec import Spec
+from wgslfuse.frontend.yaml.spec import InputDeclaration, Spec
 from wgslfuse.frontend.yaml.syntax import Expression
 from wgslfuse.support.errors import InputError, suggest
 from wgslfuse.symbolic.shapes import StaticShape, show_shape
@@ -14,10 +14,11 @@ _SEARCHED = range(1, 1 << 31)
 
 
 def infer_dims(
-    spec: Spec, shapes: Mapping[str, StaticShape], given: Mapping[str, int]
+    spec: Spec, shapes: Mapping[str, StaticShape], given: Mapping[str, int], size: str | None = None
 ) -> dict[str, int]:
-    """Dims from the arrays, then from `given`, then from the spec's first size."""
-    dims = {identifier(name): value for name, value in next(iter(spec.sizes.values())).items()}
+    """Dims from the arrays, then from `given`, then from `size` or else the spec's first."""
+    defaults = spec.sizes[size or next(iter(spec.sizes))]
+    dims = {identifier(name): value for name, value in defaults.items()}
     given = {identifier(name): value for name, value in given.items()}
     for name, value in given.items():
         if name not in dims:
@@ -26,7 +27,8 @@ def infer_dims(
             raise InputError(f"the dim '{name}' must be at least 1")
     dims |= given
 
-    equations = _equations(spec, shapes)
+    inputs = [item for item in spec.inputs if item.name.text in shapes]
+    equations = _equations(inputs, shapes)
     settled = set(given)
     for expression, extent in equations:
         if isinstance(expression.tree, ast.Name) and expression.tree.id not in settled:
@@ -38,7 +40,7 @@ def infer_dims(
             settled.update(unknown)
 
     scope = Scope(dims)
-    for item in spec.inputs:
+    for item in inputs:
         expected, actual = item.shape_at(scope), shapes[item.name.text]
         if expected != actual:
             written = show_shape([ast.unparse(e.tree) for e in item.shape])
@@ -49,9 +51,11 @@ def infer_dims(
     return dims
 
 
-def _equations(spec: Spec, shapes: Mapping[str, StaticShape]) -> list[tuple[Expression, int]]:
+def _equations(
+    inputs: Sequence[InputDeclaration], shapes: Mapping[str, StaticShape]
+) -> list[tuple[Expression, int]]:
     equations: list[tuple[Expression, int]] = []
-    for item in spec.inputs:
+    for item in inputs:
         name, shape = item.name.text, shapes[item.name.text]
         if len(shape) != len(item.shape):
             raise InputError(

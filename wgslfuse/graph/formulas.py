@@ -19,6 +19,8 @@ class Formula:
     helper: str | None = None
     """A function of `math.wgsl` that it calls. Those take only vectors."""
     is_one_call: bool = False
+    only_picks: bool = False
+    """Whether it gives one of its operands, or the negative of one, and so rounds nothing."""
 
 
 def infix(text: str) -> Formula:
@@ -31,8 +33,17 @@ def builtin(text: str, cost: int = CHEAP) -> Formula:
     return Formula(text, cost)
 
 
+def picks(text: str) -> Formula:
+    return Formula(text, only_picks=True)
+
+
 def helper(name: str, arguments: str = "{x}") -> Formula:
     return Formula(f"{name}({arguments})", COSTLY, helper=name, is_one_call=True)
+
+
+def predicate(text: str, helper: str) -> Formula:
+    """1 where `text`, which calls `helper`, is true, and otherwise 0."""
+    return Formula(f"{{convert}}({text})", helper=helper, is_one_call=True)
 
 
 def gated_by(name: str) -> Formula:

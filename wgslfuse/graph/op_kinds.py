@@ -97,7 +97,8 @@ class Reuse:
 class Reduction(Op):
     """A primitive that folds axes away. The compiler may give it a hint, in the attr `reuse`."""
 
-    identity: float
+    identity: float | None
+    """What changes no result. None if that is an infinity, which no shader may rely on."""
 
     category: str = field(default="reduction", init=False)
 

@@ -5,10 +5,11 @@ tensor needs memory for its inputs and outputs only.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.random import Generator, default_rng
 
 from wgslfuse.graph.graph import Graph
 from wgslfuse.graph.nodes import Node, in_order
@@ -22,6 +23,10 @@ from wgslfuse.symbolic.shapes import nominal_shape
 
 Rounding = Mapping[Node, DType]
 """The values that a plan stores and reads back, and in what dtype."""
+
+_F32_NOISE = 8 * DType.F32.storage.epsilon
+"""What a sum of some hundred terms loses in f32, relative to each of them."""
+_LEAST_NORMAL_F32 = 2.0**-126
 
 
 @dataclass(frozen=True)
@@ -37,10 +42,17 @@ def evaluate(
     graph: Graph,
     inputs: Mapping[str, Array],
     rounding: Rounding | None = None,
+    *,
+    saturating: Container[Node] = (),
     nudge: Nudge | None = None,
+    noise_seed: int | None = None,
 ) -> dict[str, Array]:
-    """Each output by name, rounded to its dtype."""
-    evaluator = _Evaluator(rounding or {}, nudge)
+    """Each output by name, rounded to its dtype.
+
+    A value in `rounding` that is too large for its dtype stays as it is, unless it is `saturating`.
+    With a `noise_seed`, every value is disturbed at random, by about as much as rounding could.
+    """
+    evaluator = _Evaluator(rounding or {}, saturating, nudge, noise_seed)
     values = {item.node: inputs[item.name] for item in graph.inputs}
     nodes = graph.nodes()
     values |= {node: _number(node) for node in nodes if node.is_number and not node.op}
@@ -60,19 +72,22 @@ def evaluate(
 @dataclass(frozen=True)
 class _Evaluator:
     rounding: Rounding
+    saturating: Container[Node]
     nudge: Nudge | None
+    noise_seed: int | None
 
     def whole(self, root: Node, known: Mapping[Node, Array]) -> Array:
         steps = [node for node in in_order([root], known) if node not in known]
-        uses = [use for node in steps for use in zip(node.operands, _sliced(node), strict=True)]
-        shared = {o: self._read(o, known[o]) for o, sliced in uses if not sliced}
+        uses = [(n, *use) for n in steps for use in zip(n.operands, _sliced(n), strict=True)]
+        noise = self._noise(len(known))
+        shared = {o: self._read(o, known[o], n, noise) for n, o, sliced in uses if not sliced}
         result = np.empty(nominal_shape(root.shape))
 
         def fill(rows: slice) -> None:
             result[rows if any(_sliced(root)) else ...] = self._slice(steps, known, shared, rows)
 
         count = len(result) if any(_sliced(root)) else 1
-        widest = max(result.size, *(nominal(o.size) if sliced else 0 for o, sliced in uses))
+        widest = max(result.size, *(nominal(o.size) if sliced else 0 for _, o, sliced in uses))
         map_blocks(fill, count, max(1, BLOCK * count // widest))
         return result
 
@@ -86,6 +101,7 @@ class _Evaluator:
         """`shared` holds the operands that every slice needs whole, read once for them all."""
         uses = Counter(operand for node in steps for operand in node.operands)
         live: dict[Node, Array] = {}
+        noise = self._noise(len(known), 1 + rows.start)
         for node in steps:
             operands = []
             for operand, sliced in zip(node.operands, _sliced(node), strict=True):
@@ -97,15 +113,25 @@ class _Evaluator:
                 else:
                     uses[operand] -= 1
                     value = live[operand] if uses[operand] else live.pop(operand)
-                operands.append(self._read(operand, value))
+                operands.append(self._read(operand, value, node, noise))
             live[node] = self._apply(node, operands)
         return live[steps[-1]]
 
-    def _read(self, node: Node, value: Array) -> Array:
-        if node in self.rounding:
-            value = to_storage(value, self.rounding[node])
+    def _noise(self, *place: int) -> Generator | None:
+        """One for each place, so that the result does not depend on the order of threads."""
+        return None if self.noise_seed is None else default_rng((self.noise_seed, *place))
+
+    def _read(self, node: Node, value: Array, reader: Node, noise: Generator | None) -> Array:
+        # An input has no error of its own. But in a sum, noise on the terms stands for the sum's.
+        is_exact = node.is_number or (node.op is None and isinstance(reader.op, Elementwise))
         with np.errstate(all="ignore"):
-            return np.asarray(value, np.float64)
+            value, dtype = np.asarray(value, np.float64), self.rounding.get(node)
+            if noise and not is_exact:
+                # WGSL lets a store round to either neighbour, and flush subnormals.
+                reach = max(_F32_NOISE, dtype.storage.epsilon / 2 if dtype else 0)
+                value = value * noise.uniform(1 - reach, 1 + reach, value.shape)
+                value = np.where(np.abs(value) < _LEAST_NORMAL_F32, 0, value)
+            return _rounded(value, dtype, node in self.saturating) if dtype else value
 
     def _apply(self, node: Node, operands: list[Array]) -> Array:
         assert node.op is not None
@@ -115,6 +141,15 @@ class _Evaluator:
             reach = self.nudge.slack * (np.abs(x) + _typical(x) + _typical(edge))
             operands[0] = np.where(np.abs(x - edge) <= reach, edge + self.nudge.side * reach, x)
         return np.asarray(node.op.reference(*operands, **node.attrs))
+
+
+def _rounded(values: Array, dtype: DType, saturates: bool) -> Array:
+    rounded, largest = to_storage(values, dtype).astype(np.float64), dtype.storage.largest
+    if not dtype.storage.saturates:
+        return rounded
+    if saturates:
+        return np.asarray(np.fmin(rounded, largest))  # As in a kernel, NaN and +inf too.
+    return np.where(np.abs(values) > largest, values, rounded)
 
 
 def _number(node: Node) -> Array:

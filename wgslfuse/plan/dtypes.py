@@ -30,7 +30,7 @@ class Storage:
     epsilon: float
     """The step between neighbouring values, relative to them."""
     smallest_step: float
-    """Between subnormals, if results that small are to be expected."""
+    """Results that differ by no more are equally right: subnormals are coarse, or flushed."""
     tolerance: float
     """The default bound on `max_error`."""
     aliases: tuple[str, ...] = ()
@@ -50,7 +50,7 @@ class DType(StrEnum):
             largest=F32_MAX,
             saturates=False,
             epsilon=2.0**-23,
-            smallest_step=0.0,
+            smallest_step=2.0**-120,
             tolerance=1e-4,
             aliases=("fp32", "float32", "float"),
         ),

@@ -1,5 +1,7 @@
 """The tables of `bench` and `check`."""
 
+import warnings
+
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -20,6 +22,7 @@ from wgslfuse.report.style import (
 )
 
 _BENCH_COLUMNS = ["fused", "unfused", "speedup", "dispatches", "GB/s", "of copy"]
+_CHECK_COLUMNS = ["fused error", "unfused error", "rounding error", "dispatches"]
 _SHADER_COLUMNS = ["time", "over fused", "over unfused", "GB/s", "of copy"]
 _CLOCKS = {"timestamp": "GPU timestamps", "wall": "the wall clock"}
 
@@ -42,6 +45,7 @@ def print_bench(console: Console, results: Results) -> None:
             console.print()
             console.print(extra)
     print_reasons(console, results.cases)
+    _warn(results.cases)
 
 
 def bench_sheets(results: Results) -> list[Sheet]:
@@ -58,10 +62,12 @@ def bench_sheets(results: Results) -> list[Sheet]:
 def print_check(console: Console, results: Results) -> None:
     print_heading(console, results)
     console.print()
-    table = make_table(["case", "status"], ["fused error", "unfused error", "dispatches"])
+    table = make_table(["case", "status"], _CHECK_COLUMNS)
     for result in results.cases:
-        errors = [f"{plan.max_error:.1e}" for plan in result.plans.values()]
-        figures = [*errors, _dispatches(result)] if len(errors) == 2 else []
+        plans = result.plans.values()
+        errors = [f"{plan.max_error:.1e}" for plan in plans]
+        rounding = " vs ".join(f"{plan.rounding_error:.1e}" for plan in plans)
+        figures = [*errors, rounding, _dispatches(result)] if len(plans) == 2 else []
         table.add_row(str(result.case), status_text(result), *figures)
     console.print(table)
     table = make_table(["hand-written shader", "status"], ["error"])
@@ -72,6 +78,7 @@ def print_check(console: Console, results: Results) -> None:
         console.print()
         console.print(table)
     print_reasons(console, results.cases)
+    _warn(results.cases)
 
 
 def print_heading(console: Console, results: Results) -> None:
@@ -79,6 +86,12 @@ def print_heading(console: Console, results: Results) -> None:
     if tuned := sum(plan.tuned_kernels for case in results.cases for plan in case.plans.values()):
         details += f", {counted(tuned, 'kernel')} tuned"
     console.print(Text.assemble((str(results.adapter), "bold"), details), soft_wrap=True)
+
+
+def _warn(cases: list[CaseResult]) -> None:
+    for result in cases:
+        for warning in result.warnings:
+            warnings.warn(f"{result.name}: {warning}", stacklevel=2)
 
 
 def _bench_cells(result: CaseResult, copy_gbps: float) -> list[str | Text]:

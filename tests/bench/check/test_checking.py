@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from tests.helpers.harness import graph_of, program_of, spec_for, spec_of
-from wgslfuse.bench.check.accuracy import Reference, max_error
+from wgslfuse.bench.check.accuracy import Reference
 from wgslfuse.bench.check.checking import check_program
 from wgslfuse.bench.check.data import generate_inputs
+from wgslfuse.bench.check.error import max_error
 from wgslfuse.plan.dtypes import DType
 
 

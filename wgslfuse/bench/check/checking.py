@@ -1,6 +1,6 @@
 """Runs a case's plans once, and holds them to the reference."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -40,11 +40,18 @@ class Trial:
 
     @cached_property
     def unrounded_reference(self) -> Reference:
-        """For a single kernel, which stores nothing but its outputs."""
+        """With no rounding between kernels."""
         return Reference(self.graph, self.inputs, {}, self.case.dtype, self.tolerance)
 
 
-def prepare(device: Device, target: Target, spec: Spec, case: Case) -> Trial:
+def prepare(
+    device: Device,
+    target: Target,
+    spec: Spec,
+    case: Case,
+    given: Mapping[str, Array] | None = None,
+) -> Trial:
+    """The inputs that are not `given` are seeded."""
     device.gpu.check_alive()
     graph = spec.graph(case)
     programs = {
@@ -56,9 +63,11 @@ def prepare(device: Device, target: Target, spec: Spec, case: Case) -> Trial:
     buffers = max(sum(b.bytes for b in program.plan.buffers) for program in programs.values())
     # The buffers are freed before the reference is computed.
     work = max(buffers if device.adapter.uses_host_memory else 0, reference_bytes(graph))
-    check_host_memory(stored_bytes([*graph.inputs, *graph.outputs]) + work, "checking it")
+    held = stored_bytes(graph.inputs) + 2 * stored_bytes(graph.outputs)
+    check_host_memory(held + work, "checking it")
     shaders = [shader.at(graph, case.dims) for shader in spec.shaders]
-    return Trial(case, graph, target, programs, generate_inputs(graph), spec.tolerance, shaders)
+    inputs = generate_inputs(graph, given=given)
+    return Trial(case, graph, target, programs, inputs, spec.tolerance, shaders)
 
 
 def blank_result(spec: Spec, case: Case) -> CaseResult:
@@ -69,27 +78,73 @@ def blank_result(spec: Spec, case: Case) -> CaseResult:
     return CaseResult(case, description=spec.description, shaders=untried)
 
 
-def check_case(device: Device, target: Target, spec: Spec, case: Case) -> CaseResult:
+def check_case(
+    device: Device,
+    target: Target,
+    spec: Spec,
+    case: Case,
+    given: Mapping[str, Array] | None = None,
+) -> CaseResult:
     result = blank_result(spec, case)
     with result.catching():
-        check_trial(device, prepare(device, target, spec, case), result)
+        check_trial(device, prepare(device, target, spec, case, given), result)
     return result
 
 
 def check_trial(device: Device, trial: Trial, result: CaseResult) -> None:
     result.plan, faults = trial.programs["fused"].plan, []
     for name, program in trial.programs.items():
-        deviations = check_program(device, program, trial.inputs, trial.tolerance)
-        worst = max(deviation.error for deviation in deviations)
-        plan = program.plan
+        deviations, drift = _check_plan(device, trial, program)
         result.plans[name] = PlanResult(
-            len(plan.dispatches), plan.bytes_moved, worst, program.tuned_kernels, program.tile_flops
+            dispatches=len(program.plan.dispatches),
+            bytes=program.plan.bytes_moved,
+            max_error=_worst(deviations),
+            rounding_error=_worst(drift),
+            tuned_kernels=program.tuned_kernels,
+            tile_flops=program.tile_flops,
         )
-        faults += [f"{name}: {deviation}" for deviation in deviations if deviation.is_wrong]
+        if wrong := faults_of(name, deviations):
+            faults += wrong
+        elif warning := _warning(name, deviations, drift):
+            result.warnings.append(warning)
     if faults:
         result.status, result.reason = "wrong", "; ".join(faults)
     else:
         result.shaders = {s.name: _check_shader(device, trial, s) for s in trial.shaders}
+
+
+def faults_of(plan: str, deviations: Sequence[Deviation]) -> list[str]:
+    """The unfused plan is there to be compared with, so only its code can be at fault."""
+    wrong = [d for d in deviations if d.is_wrong and not (d.saturation and plan == "unfused")]
+    return [f"{plan}: {deviation}" for deviation in wrong]
+
+
+def _check_plan(
+    device: Device, trial: Trial, program: Program
+) -> tuple[list[Deviation], list[Deviation]]:
+    """Against a reference that rounds where the plan stores, and against one that does not."""
+    outputs = run_plan(device, program.plan, trial.inputs, poison=True)
+    if not program.fusion.rounding:
+        deviations = trial.unrounded_reference.compare(outputs)
+        return deviations, deviations
+    deviations = reference_for(program, trial.inputs, trial.tolerance).compare(outputs)
+    return deviations, trial.unrounded_reference.measure(outputs)
+
+
+def _warning(plan: str, deviations: Sequence[Deviation], drift: Sequence[Deviation]) -> str | None:
+    """For a plan whose code is right."""
+    if saturated := next((deviation for deviation in deviations if deviation.is_wrong), None):
+        return f"{plan}: {saturated}"
+    if moved := next((deviation for deviation in drift if deviation.is_wrong), None):
+        return (
+            f"{plan}: '{moved.output}' has rounding_error {moved.error:.2g}, above "
+            f"{moved.tolerance:g}: `temporaries` can keep values in f32 between kernels"
+        )
+    return None
+
+
+def _worst(deviations: Sequence[Deviation]) -> float:
+    return max(deviation.error for deviation in deviations)
 
 
 def _check_shader(device: Device, trial: Trial, shader: HandwrittenShader) -> ShaderResult:
@@ -101,10 +156,9 @@ def _check_shader(device: Device, trial: Trial, shader: HandwrittenShader) -> Sh
             device.pipelines.get(program.dispatch)
         outputs = run_plan(device, program.plan, trial.inputs, poison=True)
         deviations = trial.unrounded_reference.compare(outputs)
-        worst = max(deviation.error for deviation in deviations)
-        flops = trial.programs["fused"].tile_flops
+        worst, flops = _worst(deviations), trial.programs["fused"].tile_flops
         result.plan = program.plan
-        result.figures = PlanResult(1, program.plan.bytes_moved, worst, 0, flops)
+        result.figures = PlanResult(1, program.plan.bytes_moved, worst, worst, 0, flops)
         if faults := [str(deviation) for deviation in deviations if deviation.is_wrong]:
             result.status, result.reason = "wrong", "; ".join(faults)
     return result

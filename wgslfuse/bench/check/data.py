@@ -1,10 +1,11 @@
 """Seeded input data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from wgslfuse.bench.check.footprint import stored_bytes
+from wgslfuse.frontend.host_arrays import stored
 from wgslfuse.graph.graph import Graph, Input
 from wgslfuse.plan.arrays import to_storage
 from wgslfuse.support.arrays import Array, map_blocks
@@ -13,8 +14,15 @@ from wgslfuse.symbolic.dynamic import nominal
 from wgslfuse.symbolic.shapes import nominal_shape
 
 
-def generate_inputs(graph: Graph, seed: int = 0) -> dict[str, Array]:
-    return generate(graph.inputs, seed)
+def generate_inputs(
+    graph: Graph, seed: int = 0, given: Mapping[str, Array] | None = None
+) -> dict[str, Array]:
+    """A user's own arrays, `given`, stand in place of seeded ones."""
+    inputs = generate(graph.inputs, seed)
+    for item in graph.inputs:
+        if given and item.name in given:
+            inputs[item.name] = stored(f"input '{item.name}'", given[item.name], item.dtype)
+    return inputs
 
 
 def generate(inputs: Sequence[Input], seed: int = 0) -> dict[str, Array]:

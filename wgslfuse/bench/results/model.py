@@ -18,6 +18,10 @@ _Reason = Annotated[str | None, about("Why the status is not ok.")]
 _MaxError = Annotated[
     Amount | UnsetType | None, about("Against the reference; null if it is not finite.")
 ]
+_RoundingError = Annotated[
+    Amount | UnsetType | None,
+    about("Against a reference with no rounding between kernels; null if it is not finite."),
+]
 _NEEDS_A_REASON = requires("status", ["skipped", "wrong", "error"], "reason")
 
 
@@ -47,6 +51,7 @@ class Figures(Times, frozen=True, kw_only=True):
         Count | None, about("The multiplications and additions of tiled matmuls and convolutions.")
     ] = None
     max_error: _MaxError
+    rounding_error: _RoundingError = UNSET
     kernels: Annotated[
         tuple[KernelTimes, ...], about("With --kernels, one for each dispatch, in order.")
     ] = ()
@@ -74,6 +79,9 @@ class CaseEntry(Record, frozen=True):
     failed_shaders: Annotated[
         tuple[str, ...],
         about("The shaders that gave the case its status, where its generated plans were right."),
+    ] = ()
+    warnings: Annotated[
+        tuple[str, ...], about("Where a plan's code is right, and its storage costs accuracy.")
     ] = ()
     description: Annotated[str | None, about("The spec's.")] = None
     speedup: Annotated[Amount | None, about("The unfused time over the fused.")] = None

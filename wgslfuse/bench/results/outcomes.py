@@ -17,6 +17,7 @@ class PlanResult:
     dispatches: int
     bytes: int
     max_error: float
+    rounding_error: float
     tuned_kernels: int
     tile_flops: int
     measured: Measurement | None = None
@@ -40,6 +41,7 @@ class CaseResult(Outcome):
     plan: Plan | None = None
     """The fused one."""
     shaders: dict[str, ShaderResult] = field(default_factory=dict, kw_only=True)
+    warnings: list[str] = field(default_factory=list, kw_only=True)
 
     @property
     def gated(self) -> "list[CaseResult | ShaderResult]":

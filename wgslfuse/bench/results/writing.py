@@ -60,6 +60,7 @@ def _case(result: CaseResult, plans: dict[str, SavedPlan]) -> CaseEntry:
         result.case.dtype,
         *result.overall,
         failed_shaders=result.failed_shaders,
+        warnings=tuple(result.warnings),
         description=result.description,
         speedup=result.speedup,
         fused=figures.get("fused"),
@@ -82,9 +83,14 @@ def _figures(result: PlanResult) -> Figures:
         dispatches=result.dispatches,
         tuned_kernels=result.tuned_kernels,
         tile_flops=result.tile_flops,
-        max_error=result.max_error if math.isfinite(result.max_error) else None,
+        max_error=_if_finite(result.max_error),
+        rounding_error=_if_finite(result.rounding_error),
         kernels=tuple(KernelTimes(file, **asdict(_times(alone))) for file, alone in result.kernels),
     )
+
+
+def _if_finite(error: float) -> float | None:
+    return error if math.isfinite(error) else None
 
 
 def _times(measured: Measurement) -> Times:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
+from wgslfuse.compiler.ir.pins import storage_pins
 from wgslfuse.compiler.ir.reasons import Reason
 from wgslfuse.graph.graph import Graph, Output
 from wgslfuse.graph.nodes import Node
@@ -53,6 +54,7 @@ class Fusion:
         self.graph = graph
         self.dtype = dtype
         self.target = target
+        self.pins = storage_pins(graph)
         self.primitive_of: dict[Node, Node] = {}
         """Each written value, and the primitive that computes it."""
         self.written_as: dict[Node, Node] = {}

@@ -17,6 +17,7 @@ class Signature:
     """Released tuning files hold hashes of this, so its spelling must stay as it is."""
     load_count: int
     stored_numbers: str
+    fenced: frozenset[int]
 
     @classmethod
     def of(cls, group: Group) -> "Signature":
@@ -27,7 +28,8 @@ class Signature:
             for n in group.nodes
         ]
         numbers = [_number(tensor.node) for tensor in group.stores]
-        return cls(repr((tensors, steps)), len(group.loads), repr(numbers))
+        fenced = frozenset(ids[node] for node in group.fenced)
+        return cls(repr((tensors, steps)), len(group.loads), repr(numbers), fenced)
 
     @property
     def tuning_key(self) -> str:

@@ -1,11 +1,12 @@
 """Gives each value that is cut at a tensor to live in, and so a storage type."""
 
 from collections import defaultdict
+from collections.abc import Container, Iterable
 
 from wgslfuse.compiler.ir.domain import domain_of
 from wgslfuse.compiler.ir.fusion import Fusion, Region
 from wgslfuse.compiler.ir.groups import Tensor
-from wgslfuse.compiler.ir.reasons import UNFUSED
+from wgslfuse.compiler.ir.reasons import UNFUSED, Reason
 from wgslfuse.graph.nodes import Node
 from wgslfuse.plan.dtypes import DType
 
@@ -15,26 +16,40 @@ def choose_storage(region: Region, fusion: Fusion) -> None:
     for output in region.outputs:
         node = fusion.primitive_of[output.node]
         stores[node].append(Tensor(node, output.dtype, "output", output.name))
-    precise = _worth_f32(region, fusion)
+    dtypes = _dtypes_at_cuts(region, fusion)
     for node in region.nodes:
-        if reason := region.cuts.get(node):
-            dtype = DType.F32 if node in precise and reason is not UNFUSED else fusion.dtype
+        if dtype := dtypes.get(node):
             fusion.stored[node] = tensor = _tensor_among(stores[node], node, dtype)
             fusion.binding_order[tensor] = len(fusion.binding_order)
         region.stores += stores.get(node, ())
     fusion.cuts |= region.cuts
 
 
-def _worth_f32(region: Region, fusion: Fusion) -> set[Node]:
-    """Reductions and numbers, what follows from them alone, and the inside of written ops."""
-    found: set[Node] = set()
-    for node in region.nodes:
-        tensors = [operand for operand in node.operands if not operand.is_number]
-        is_derived = tensors and found.issuperset(tensors)
-        domain = domain_of(node)
-        if (domain and domain.keeps_f32) or is_derived or node.is_number:
+def _dtypes_at_cuts(region: Region, fusion: Fusion) -> dict[Node, DType]:
+    pins = {fusion.primitive_of[op]: fusion.pins[op] for op in region.ops if op in fusion.pins}
+    tensors = {node: pins[node] for node in region.cuts if node in pins}
+    tensors |= {node: fusion.stored[node].dtype for node in region.nodes if node in fusion.stored}
+    f32_tensors = {node for node, dtype in tensors.items() if dtype is DType.F32}
+    reductions = {n for n in region.nodes if (domain := domain_of(n)) and domain.keeps_f32}
+    from_f32 = _computed_from(f32_tensors, region.nodes, tensors)
+    from_reductions = _computed_from(f32_tensors | reductions, region.nodes, tensors)
+
+    def dtype_of(node: Node, reason: Reason) -> DType:
+        if node not in fusion.written_as:  # The inside of an op.
+            return DType.F32
+        precise = from_f32 if reason is UNFUSED else from_reductions
+        return pins.get(node, DType.F32 if node in precise else fusion.dtype)
+
+    return {node: dtype_of(node, reason) for node, reason in region.cuts.items()}
+
+
+def _computed_from(sources: set[Node], nodes: Iterable[Node], leaves: Container[Node]) -> set[Node]:
+    """`sources`, numbers, and what follows from them alone."""
+    found = set(sources)
+    for node in nodes:
+        if node not in leaves and found.issuperset(node.operands):
             found.add(node)
-    return found | {node for node in region.nodes if node not in fusion.written_as}
+    return found
 
 
 def _tensor_among(tensors: list[Tensor], node: Node, dtype: DType) -> Tensor:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.wgsl.code import Code
-from wgslfuse.compiler.wgsl.expr import UNIFORMS, Expr, Piece, filled, named, wgsl
+from wgslfuse.compiler.wgsl.expr import UNIFORMS, Expr, Piece, call, filled, named, wgsl
 from wgslfuse.compiler.wgsl.lanes import Lanes, less_than
 from wgslfuse.compiler.wgsl.memory import Memory
 from wgslfuse.compiler.wgsl.values import Value, literal
@@ -61,6 +61,7 @@ class Emitter:
         operands: Mapping[str, Value],
         type: ElementType = ElementType.F32,
         comment: str | None = None,
+        is_fenced: bool = False,
     ) -> Value:
         """Binds `formula` on operands of any width. `type` is that of its result."""
         is_vector = any(operand.is_vector for operand in operands.values())
@@ -80,13 +81,13 @@ class Emitter:
             result = Value.scalar(type, wgsl("{}.x" if formula.is_one_call else "({}).x", at(0)))
         else:
             result = Value.scalar(type, at(0))
-        return self.code.let(result, comment=comment)
+        return self.code.let(_fenced(result) if is_fenced else result, comment=comment)
 
-    def masked(self, value: Value, live: Value | None, blank: float = 0.0) -> Value:
-        """`value`, with `blank` in the lanes that are not `live`."""
+    def masked(self, value: Value, live: Value | None, blank: Value | None = None) -> Value:
+        """`value`, with `blank`, or else 0, in the lanes that are not `live`."""
         if live is None:
             return value
-        return self.code.let(live.select(literal(blank, value.type), value, self.lanes.quads))
+        return self.code.let(live.select(blank or literal(0, value.type), value, self.lanes.quads))
 
     def bounded(self, name: str | None, index: Index, extent: Extent) -> tuple[Index, Value | None]:
         """A position that is the same in all lanes, and whether it lies within `extent`."""
@@ -127,7 +128,8 @@ class Emitter:
             case Elementwise() as op:
                 names = [param.name for param in op.params if param.kind is Kind.TENSOR]
                 by_name = dict(zip(names, operands, strict=True))
-                return self.apply(op.formula(node), by_name, node.element, label)
+                is_fenced = node in self._group.fenced
+                return self.apply(op.formula(node), by_name, node.element, label, is_fenced)
             case View() as op:
                 [value] = operands
                 for coordinate, extent in op.bounds(node, index):
@@ -163,3 +165,9 @@ class Emitter:
             with self.block(opening):
                 self.code.assign(result, self.value(*element))
         return result
+
+
+def _fenced(value: Value) -> Value:
+    if value.is_vector:
+        return Value.vector(value.type, (call("fence", quad) for quad in value.parts))
+    return Value.scalar(value.type, wgsl("{}.x", call("fence", value.quad(0))))

@@ -8,6 +8,37 @@ fn infinity() -> f32 {
     return bitcast<f32>(bits);
 }
 
+#helper fence
+// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
+fn fence(x: vec4f) -> vec4f {
+    let zero = (arrayLength(&out0) - 1u) >> 31u;
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
+}
+
+#helper magnitude_bits
+// Compilers assume that no float is NaN or infinite, so those are found by their bits.
+fn magnitude_bits(x: vec4f) -> vec4u {
+    return bitcast<vec4u>(x) & vec4u(0x7fffffffu);
+}
+
+#helper is_infinite
+#uses magnitude_bits
+fn is_infinite(x: vec4f) -> vec4<bool> {
+    return magnitude_bits(x) == vec4u(0x7f800000u);
+}
+
+#helper is_nan
+#uses magnitude_bits
+fn is_nan(x: vec4f) -> vec4<bool> {
+    return magnitude_bits(x) > vec4u(0x7f800000u);
+}
+
+#helper unordered
+#uses is_nan
+fn unordered(x: vec4f, y: vec4f) -> vec4<bool> {
+    return is_nan(x) | is_nan(y);
+}
+
 #helper sigmoid
 fn sigmoid(x: vec4f) -> vec4f {
     let decay = exp(-abs(x));
@@ -49,12 +80,48 @@ fn precise_log(x: vec4f) -> vec4f {
     return select(log(x), log1p_series(x - 1.0), abs(x - 1.0) < vec4f(0.25));
 }
 
+#helper exact_sqrt
+// Exact wherever the root is an f32. Such a root has at most 12 significant bits.
+fn exact_sqrt(x: vec4f) -> vec4f {
+    let root = sqrt(x);
+    let short = bitcast<vec4f>((bitcast<vec4u>(root) + 0x800u) & vec4u(0xfffff000u));
+    return select(root, short, short * short == x);
+}
+
+#helper whole_power
+// x to the n, for n < 128.
+fn whole_power(x: vec4f, n: vec4u) -> vec4f {
+    var square = x;
+    var total = select(vec4f(1.0), x, (n & vec4u(1u)) != vec4u());
+#for bit in exponent_bits
+    square *= square;
+    total *= select(vec4f(1.0), square, (n & vec4u({{bit}}u)) != vec4u());
+#endfor
+    return total;
+}
+
+#helper power_of_magnitude
+#uses exact_sqrt precise_log whole_power
+// Squaring is exact wherever the result is an f32, and otherwise less accurate than a logarithm.
+// Past the 15th power, only those of a power of two are f32s.
+fn power_of_magnitude(x: vec4f, y: vec4f) -> vec4f {
+    let is_half = fract(y) == vec4f(0.5);
+    let base = select(x, exact_sqrt(x), is_half);
+    let count = abs(select(y, 2.0 * y, is_half));
+    let is_power_of_two = (bitcast<vec4u>(base) & vec4u(0x7fffffu)) == vec4u();
+    let limit = select(vec4f(15.0), vec4f(126.0), is_power_of_two);
+    let squared = whole_power(base, vec4u(min(count, limit)));
+    let by_squaring = select(squared, 1.0 / squared, y < vec4f(0.0));
+    // Bounding y keeps pow(1, y) at 1.
+    let by_logarithm = exp(clamp(y, vec4f(-1e30), vec4f(1e30)) * precise_log(x));
+    return select(by_logarithm, by_squaring, count == min(floor(count), limit));
+}
+
 #helper power
-#uses precise_log
-// Bounding y keeps pow(1, y) at 1, and bounding the size keeps an overflow from passing for -inf.
+#uses power_of_magnitude
+// Bounding the size keeps an overflow from passing for -inf.
 fn power(x: vec4f, y: vec4f) -> vec4f {
-    let exponent = clamp(y, vec4f(-1e30), vec4f(1e30)) * precise_log(abs(x));
-    let size = select(min(exp(exponent), vec4f(0x1.fffffep+127f)), vec4f(1.0), y == vec4f(0.0));
+    let size = min(power_of_magnitude(abs(x), y), vec4f(0x1.fffffep+127f));
     let odd = fract(0.5 * y) == vec4f(0.5);
     return select(size, -size, odd & (x < vec4f(0.0)));
 }

@@ -16,6 +16,7 @@ from wgslfuse.support.errors import printable
 from wgslfuse.symbolic.shapes import show_shape
 
 _HERE = Path(__file__).parent
+_EXPONENT_BITS = (2, 4, 8, 16, 32, 64)
 _BINDING = "@group(0) @binding({}) var<storage, {}> {}: array<{}>; // {}"
 
 
@@ -49,7 +50,7 @@ def link(
         dims = [field.member for field in uniforms if field.is_dim]
         tables += (helpers_in(_HERE / "dim.wgsl", dim=dim, several=len(dims) > 1) for dim in dims)
     tables += (loader.shared_helpers(target) for loader in loaders.values())
-    helpers = merged([*tables, helpers_in(_HERE / "math.wgsl")])
+    helpers = merged([*tables, helpers_in(_HERE / "math.wgsl", exponent_bits=_EXPONENT_BITS)])
 
     features = entry.features.union(*(loader.features(target) for loader in loaders.values()))
     enables = [ENABLE_F16] * (SHADER_F16 in features)

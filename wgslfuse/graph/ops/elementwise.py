@@ -5,7 +5,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wgslfuse.graph.formulas import COSTLY, Formula, builtin, gated_by, helper, infix
+from wgslfuse.graph.formulas import (
+    COSTLY,
+    Formula,
+    builtin,
+    gated_by,
+    helper,
+    infix,
+    picks,
+    predicate,
+)
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Elementwise
 from wgslfuse.graph.params import Kind, Param
@@ -46,7 +55,7 @@ _PLAIN_POWERS: dict[float | None, Formula] = {
     -1: infix("1.0 / {x}"),
     -0.5: builtin("inverseSqrt({x})"),
     0.5: builtin("sqrt({x})"),
-    1: infix("{x}"),
+    1: picks("{x}"),
     2: infix("{x} * {x}"),
     3: infix("{x} * {x} * {x}"),
     4: infix("({x} * {x}) * ({x} * {x})"),
@@ -61,21 +70,26 @@ def _clamp_wgsl(node: Node) -> Formula:
     # Not WGSL's clamp, which is an error when constant bounds cross.
     _, low, high = node.operands
     if high.constant == math.inf:
-        return infix("{x}") if low.constant == -math.inf else builtin("max({x}, {min})")
-    return builtin(
-        "min({x}, {max})" if low.constant == -math.inf else "min(max({x}, {min}), {max})"
-    )
+        return picks("{x}" if low.constant == -math.inf else "max({x}, {min})")
+    return picks("min({x}, {max})" if low.constant == -math.inf else "min(max({x}, {min}), {max})")
 
 
 def _comparison(name: str, symbol: str, compare: Callable[..., Array]) -> Elementwise:
+    on_nan = "| unordered({x}, {y})" if symbol == "!=" else "& !unordered({x}, {y})"
     return Elementwise(
         name,
         XY,
         f"1 where x {symbol} y, else 0",
         lambda x, y: compare(x, y).astype(np.float64),
-        builtin(f"{{convert}}({{x}} {symbol} {{y}})"),
+        predicate(f"({{x}} {symbol} {{y}}) {on_nan}", "unordered"),
         edge=lambda x, y: y,
     )
+
+
+def _class_test(name: str, what: str, test: Callable[..., Array], helper: str) -> Elementwise:
+    formula = predicate(f"{helper}({{x}})", helper)
+    summary = f"1 where x is {what}, else 0"
+    return Elementwise(name, X, summary, lambda x: test(x).astype(np.float64), formula)
 
 
 OPS = (
@@ -84,11 +98,11 @@ OPS = (
     Elementwise("mul", XY, "x * y", np.multiply, infix("{x} * {y}")),
     Elementwise("div", XY, "x / y", np.divide, infix("{x} / {y}")),
     Elementwise("pow", XY, "x ** y, also for a negative or zero x", np.power, _pow_wgsl),
-    Elementwise("minimum", XY, "the lesser of x and y", np.minimum, builtin("min({x}, {y})")),
-    Elementwise("maximum", XY, "the greater of x and y", np.maximum, builtin("max({x}, {y})")),
+    Elementwise("minimum", XY, "the lesser of x and y", np.minimum, picks("min({x}, {y})")),
+    Elementwise("maximum", XY, "the greater of x and y", np.maximum, picks("max({x}, {y})")),
     Elementwise("scale", (*X, Param("factor")), "x * factor", np.multiply, infix("{x} * {factor}")),
-    Elementwise("neg", X, "-x", np.negative, infix("-{x}")),
-    Elementwise("abs", X, "the magnitude of x", np.abs, builtin("abs({x})")),
+    Elementwise("neg", X, "-x", np.negative, picks("-{x}")),
+    Elementwise("abs", X, "the magnitude of x", np.abs, picks("abs({x})")),
     Elementwise("sign", X, "-1, 0 or 1", np.sign, builtin("sign({x})"), edge=np.zeros_like),
     Elementwise("floor", X, "x rounded down", np.floor, builtin("floor({x})"), edge=np.round),
     Elementwise("ceil", X, "x rounded up", np.ceil, builtin("ceil({x})"), edge=np.round),
@@ -112,9 +126,7 @@ OPS = (
     Elementwise("erf", X, "the error function", erf, helper("erf")),
     Elementwise("tanh", X, "the hyperbolic tangent", np.tanh, helper("precise_tanh")),
     Elementwise("sigmoid", X, "1 / (1 + exp(-x))", _sigmoid, helper("sigmoid")),
-    Elementwise(
-        "relu", X, "maximum(x, 0)", lambda x: np.maximum(x, 0), builtin("max({x}, {zero})")
-    ),
+    Elementwise("relu", X, "maximum(x, 0)", lambda x: np.maximum(x, 0), picks("max({x}, {zero})")),
     Elementwise("silu", X, "x * sigmoid(x)", lambda x: x * _sigmoid(x), gated_by("sigmoid")),
     Elementwise("softplus", X, "log(1 + exp(x))", _softplus, helper("softplus")),
     Elementwise(
@@ -161,7 +173,7 @@ OPS = (
         (Param("cond"), Param("a"), Param("b")),
         "a where cond is not 0, else b",
         _where,
-        builtin("select({b}, {a}, {cond} != {zero})"),
+        picks("select({b}, {a}, {cond} != {zero})"),
     ),
     _comparison("lt", "<", np.less),
     _comparison("le", "<=", np.less_equal),
@@ -169,4 +181,6 @@ OPS = (
     _comparison("ge", ">=", np.greater_equal),
     _comparison("eq", "==", np.equal),
     _comparison("ne", "!=", np.not_equal),
+    _class_test("isnan", "NaN", np.isnan, "is_nan"),
+    _class_test("isinf", "inf or -inf", np.isinf, "is_infinite"),
 )

@@ -142,8 +142,8 @@ def _rms_norm(x: Array, weight: Array, eps: Array, axis: Axes) -> Array:
 
 OPS = (
     Reduction("sum", REDUCES, "the sum", np.add.reduce, 0.0),
-    Reduction("max", REDUCES, "the greatest value", np.maximum.reduce, -math.inf),
-    Reduction("min", REDUCES, "the least value", np.minimum.reduce, math.inf),
+    Reduction("max", REDUCES, "the greatest value", np.maximum.reduce, None),
+    Reduction("min", REDUCES, "the least value", np.minimum.reduce, None),
     Composite("mean", REDUCES, "the mean", np.mean, "reduction", reduced_shape, _lower_mean),
     Composite(
         "var",

@@ -1,33 +1,41 @@
 """The running state of one reduction, as a thread goes over its share of a row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from wgslfuse.compiler.kernels.reduce.long_rows import EXP_SUM
 from wgslfuse.compiler.kernels.reduce.teams import Masks, Team, folded
-from wgslfuse.compiler.wgsl.values import Value
+from wgslfuse.compiler.wgsl.values import Value, literal
 from wgslfuse.graph.formulas import builtin
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Reduction
 from wgslfuse.plan.dtypes import F32_MAX
 from wgslfuse.plan.elements import ElementType
+from wgslfuse.symbolic.index import Index
+
+_ZERO, _LOWEST = (literal(number, ElementType.F32) for number in (0, -F32_MAX))
 
 
 class Accumulator:
-    def __init__(self, op: Reduction, type: ElementType, team: Team) -> None:
+    def __init__(self, op: Reduction, neutral: Callable[[], Value], team: Team) -> None:
+        """`neutral` gives a value that leaves the result as it is. That may take a load."""
         self._op = op
+        self._neutral = neutral
         self._team = team
         self._held: Value | None = None
         if not team.schedule.is_resident:
-            self._held = team.variable("running", op.identity, type)
+            self._held = team.variable("running", neutral())
 
     def add(self, values: Sequence[Value], masks: Masks) -> None:
         team, name = self._team, self._op.name
-        partial = team.fold_in_thread(name, team.masked(values, masks, self._op.identity))
+        if any(masks):
+            values = team.masked(values, masks, self._neutral())
+        mine = team.fold_in_thread(name, values)
         if self._held is None:
-            self._held = partial
+            self._held = mine
             return
-        pairs = zip(self._held.parts, partial.parts, strict=True)
-        updated = Value(partial.type, tuple(folded(name, p) for p in pairs), partial.is_vector)
+        pairs = zip(self._held.parts, mine.parts, strict=True)
+        updated = Value(mine.type, tuple(folded(name, p) for p in pairs), mine.is_vector)
         team.emitter.code.assign(self._held, updated)
 
     def total(self) -> Value:
@@ -42,15 +50,15 @@ class ExpSumAccumulator:
 
     def __init__(self, team: Team) -> None:
         self._team = team
-        self._peak = team.variable("peak", -F32_MAX, ElementType.F32)
-        self._total = team.variable("running", 0.0, ElementType.F32)
+        self._peak = team.variable("peak", _LOWEST)
+        self._total = team.variable("running", _ZERO)
 
     def add(self, values: Sequence[Value], masks: Masks) -> None:
         team = self._team
-        values = team.masked(values, masks, EXP_SUM.identity)
-        new_peak = self._apply("max({a}, {b})", a=self._peak, b=team.fold_in_thread("max", values))
+        greatest = team.fold_in_thread("max", team.masked(values, masks, _LOWEST))
+        new_peak = self._apply("max({a}, {b})", a=self._peak, b=greatest)
         terms = [self._apply("exp({x} - {peak})", x=value, peak=new_peak) for value in values]
-        more = team.fold_in_thread("sum", terms)
+        more = team.fold_in_thread("sum", team.masked(terms, masks, _ZERO))
         state = {"total": self._total, "peak": self._peak}
         total = self._apply(self._RESCALED + " + {more}", **state, new_peak=new_peak, more=more)
         team.emitter.code.assign(self._total, total)
@@ -65,8 +73,12 @@ class ExpSumAccumulator:
         return self._team.emitter.apply(builtin(formula), operands)
 
 
-def accumulator_for(node: Node, team: Team) -> Accumulator | ExpSumAccumulator:
-    assert isinstance(node.op, Reduction)
-    if node.op is EXP_SUM:
+def accumulator_for(node: Node, first: Index, team: Team) -> Accumulator | ExpSumAccumulator:
+    """`first` is where the team's row starts. Counting that element twice changes no maximum."""
+    op = node.op
+    assert isinstance(op, Reduction)
+    if op is EXP_SUM:
         return ExpSumAccumulator(team)
-    return Accumulator(node.op, node.element, team)
+    if op.identity is None:
+        return Accumulator(op, partial(team.emitter.value, node.operands[0], first), team)
+    return Accumulator(op, partial(literal, op.identity, node.element), team)

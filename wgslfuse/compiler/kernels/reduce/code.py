@@ -109,6 +109,7 @@ class _Writer:
 
         per_part = schedule.workgroups_per_part
         self._part, _ = emitter.bounded("part", workgroup // per_part, rows.parts)
+        self._start = self._part * (rows.chunk or 0)
         first = workgroup % per_part * schedule.stacks_per_workgroup
         team = Var("team", schedule.teams).index
         if rows.along:
@@ -125,7 +126,7 @@ class _Writer:
         """`derived` have one element for each row, and are computed once, outside any loop."""
         self._code.paragraph()
         accumulators = {
-            (row, node): accumulator_for(node, self._team)
+            (row, node): accumulator_for(node, self._rows.element(row, self._start), self._team)
             for row in self._own_rows
             for node in reductions
         }
@@ -173,8 +174,7 @@ class _Writer:
         self.emitter.memory.store(tensor, index, value, live, self._schedule.whole_words)
 
     def _over_the_row(self, visit: Callable[[Sequence[_Slot]], None]) -> None:
-        schedule, rows = self._schedule, self._rows
-        start = self._part * (rows.chunk or 0)
+        schedule, rows, start = self._schedule, self._rows, self._start
         steps: Extent
         steps, rest = divmod(upper_bound(rows.span), schedule.step_columns)
         if is_dynamic(rows.span) and not schedule.is_resident:

@@ -19,7 +19,7 @@ EXP_SUM = Reduction(
     REDUCES,
     "sum(exp(x - max(x))), in the same pass as the maximum: rescaled whenever that grows",
     lambda x, axis, keepdims: np.exp(x - x.max(axis, keepdims=True)).sum(axis, keepdims=keepdims),
-    -np.inf,
+    None,
 )
 
 

@@ -9,8 +9,7 @@ from wgslfuse.compiler.kernels.reduce.schedules import Schedule
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.expr import Expr, call, joined, wgsl
 from wgslfuse.compiler.wgsl.templates import Helpers, helpers_in
-from wgslfuse.compiler.wgsl.values import Value, literal
-from wgslfuse.plan.elements import ElementType
+from wgslfuse.compiler.wgsl.values import Value
 
 _TEMPLATE = Path(__file__).with_name("team.wgsl")
 _OPS = "sum", "max", "min"
@@ -29,9 +28,9 @@ class Team:
         self._code = emitter.code
         self._quads = range(emitter.lanes.quads)
 
-    def masked(self, values: Sequence[Value], masks: Masks, identity: float) -> list[Value]:
+    def masked(self, values: Sequence[Value], masks: Masks, blank: Value) -> list[Value]:
         pairs = zip(values, masks, strict=True)
-        return [self.emitter.masked(value, live, identity) for value, live in pairs]
+        return [self.emitter.masked(value, live, blank) for value, live in pairs]
 
     def fold_in_thread(self, op: str, values: Sequence[Value]) -> Value:
         type, by_quad = values[0].type, [[v.quad(quad) for v in values] for quad in self._quads]
@@ -47,10 +46,9 @@ class Team:
         calls = tuple(call(f"team_{op}", part, seat) for part in value.parts)
         return self._code.let(Value(value.type, calls, value.is_vector), op)
 
-    def variable(self, prefix: str, start: float, type: ElementType) -> Value:
-        initial = literal(start, type)
+    def variable(self, prefix: str, initial: Value) -> Value:
         if not self.schedule.rows.along:
-            initial = Value.vector(type, map(initial.quad, self._quads))
+            initial = Value.vector(initial.type, map(initial.quad, self._quads))
         return self._code.var(initial, prefix)
 
 

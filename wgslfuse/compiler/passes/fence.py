@@ -1,0 +1,45 @@
+"""Keeps drivers from rearranging arithmetic across the ops that a user wrote.
+
+WGSL lets a compiler reassociate, so that `1 - x + 1e-9` becomes `1 - x`, and contract, so that
+`x * x - y * y` is not 0 where x is y. One op at a time, neither can happen. So where one written op
+computes with the rounded result of another in the same kernel, that result goes through a fence.
+Within an op, and among the terms of a sum, the driver stays free.
+"""
+
+from collections.abc import Container
+
+from wgslfuse.compiler.ir.domain import Anchor
+from wgslfuse.compiler.ir.fusion import Fusion
+from wgslfuse.compiler.ir.groups import Group
+from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.op_kinds import Elementwise
+
+_ADDITIONS = ("add", "sub")
+
+
+def place_fences(fusion: Fusion) -> None:
+    for group in fusion.groups:
+        group.fenced = _fenced_in(group, fusion.written_as)
+
+
+def _fenced_in(group: Group, written: Container[Node]) -> frozenset[Node]:
+    """Views and ops such as `relu` pass a value on as it is, so they are looked through."""
+    computed_with: set[Node] = set()
+    by_another_op: set[Node] = set()
+    for node in reversed(group.nodes):
+        if node in computed_with and node in written:
+            by_another_op.add(node)
+        if isinstance(node, Anchor):
+            # The terms of a sum may be added in any order, but an addition must not join them.
+            terms = node.operands if node.domain.streams_operands else ()
+            computed_with.update(term for term in terms if term.op_name in _ADDITIONS)
+        elif _rounds(node):
+            computed_with.update(node.operands)
+        else:
+            for reached in (computed_with, by_another_op):
+                reached.update(node.operands if node in reached else ())
+    return frozenset(filter(_rounds, by_another_op & group.nodes.keys()))
+
+
+def _rounds(node: Node) -> bool:
+    return isinstance(node.op, Elementwise) and not node.op.formula(node).only_picks
