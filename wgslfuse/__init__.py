@@ -23,7 +23,7 @@ if TYPE_CHECKING:
         to_device,
         warm,
     )
-    from wgslfuse.support.errors import InputError, SpecError, WgslfuseError
+    from wgslfuse.support.errors import InputError, SpecError, SpecWarning, WgslfuseError
 
 __all__ = [
     "CacheStats",
@@ -31,6 +31,7 @@ __all__ = [
     "InputError",
     "Spec",
     "SpecError",
+    "SpecWarning",
     "Tensor",
     "TraceError",
     "Traced",

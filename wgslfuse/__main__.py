@@ -6,10 +6,11 @@ def main() -> None:
         import gc
 
         from wgslfuse.support.interrupts import ending_on_interrupt
+        from wgslfuse.support.streams import guarding_streams
 
         # A model's graph is many small objects that all live to the end, so looking is wasted.
         gc.set_threshold(50_000)
-        with ending_on_interrupt():
+        with guarding_streams(), ending_on_interrupt():
             from wgslfuse import cli
 
             cli.main(prog_name="wgslfuse")

@@ -207,3 +207,29 @@ def test_build_fills_the_disk_cache_and_clear_empties_only_that(cli, tmp_path, b
     command("cache", "clear")
     assert cached_bytes() == 0
     assert (theirs / "keep").exists()
+
+
+@pytest.mark.no_device
+def test_check_warns_of_folders_that_no_spec_builds(cli):
+    def write(name, keys):
+        Path(f"specs/{name}.yaml").write_text(f"inputs: {{x: [n]}}\nops: [neg]\n{keys}")
+
+    def check(*options):
+        return cli("build", "--target", "web", "--check", *options).stderr.partition("\n")[0]
+
+    Path("specs").mkdir()
+    write("kept", "sizes: {a-1: {n: 4}, b: {n: 8}}")
+    write("gone", "sizes: {n: 4}")
+    cli("build", "--target", "web", "--no-compile")
+    Path("kernels/web/notes/old-f32").mkdir(parents=True)
+    assert check() == check("--size", "b") == ""
+
+    Path("specs/gone.yaml").unlink()
+    write("kept", "sizes: {a-1: {n: 4}}\ndtypes: [f32]")
+    before = files_under("kernels")
+    assert check() == (
+        "warning: none of these specs builds kernels/web/gone, "
+        "kernels/web/kept/a-1-f16, kernels/web/kept/b-f16, kernels/web/kept/b-f32"
+    )
+    assert check("-k", "kept/a-1/f32") == ""
+    assert files_under("kernels") == before

@@ -1,12 +1,14 @@
 """Builds one case: generate, compile, write."""
 
+from collections.abc import Iterable
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from wgslfuse.builder.folder import (
     case_folder,
+    files_at_stake,
     leftover_shaders,
     owning,
     remove_plan,
@@ -24,6 +26,8 @@ from wgslfuse.plan.outcome import Outcome
 from wgslfuse.plan.plan import Case, Dispatch, Plan
 from wgslfuse.plan.target import WEB, Target
 from wgslfuse.runtime.pipelines import PipelineCache
+from wgslfuse.support.errors import InputError
+from wgslfuse.support.files import real_path
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,17 @@ class Builder:
     pipelines: PipelineCache | None = None
     fused: bool = True
     check_only: bool = False
+    spared: frozenset[Path] = frozenset()
+    """Real paths. It is an error to come to one of them."""
+
+    def check_spares(self, files: Iterable[Path], cases: Iterable[tuple[Spec, Case]]) -> None:
+        """Refuses, with nothing written, if building `cases` would change one of `files`."""
+        spared = frozenset(map(real_path, files))
+        homes = {folder for file in spared for folder in file.parents}
+        rehearsal = replace(self, pipelines=None, check_only=True, spared=spared)
+        for spec, case in cases:
+            if real_path(case_folder(self.out, self.target.name, case)) in homes:
+                rehearsal.build(spec, case)
 
     def build(self, spec: Spec, case: Case) -> BuiltCase:
         built = BuiltCase(case)
@@ -64,7 +79,7 @@ class Builder:
             if self.target.name != WEB.name:  # A web build is the same on every machine.
                 check_plan(plan, self.target)
             built.kernels = [self._compile(dispatch) for dispatch in plan.shaders.values()]
-            folder = case_folder(self.out, plan)
+            folder = case_folder(self.out, self.target.name, case)
             with nullcontext() if self.check_only else owning(folder):
                 self._write(built, folder, plan)
                 for shader in (declared.at(graph, case.dims) for declared in spec.shaders):
@@ -85,6 +100,7 @@ class Builder:
 
     def _write(self, built: BuiltCase, folder: Path, plan: Plan) -> None:
         built.folder = folder
+        self._spare(folder, plan)
         if not self.check_only:
             write_plan(folder, plan)
         elif stale := stale_files(folder, plan):
@@ -95,10 +111,19 @@ class Builder:
         """A shader that failed keeps its last good build, as a case does."""
         kept = [name for name, shader in built.shaders.items() if shader.status != "skipped"]
         for leftover in leftover_shaders(folder, kept):
+            self._spare(leftover, None)
             if not self.check_only:
                 remove_plan(leftover)
             elif built.status == "ok":
                 built.status, built.reason = "error", f"left from an earlier build: {leftover}"
+
+    def _spare(self, folder: Path, plan: Plan | None) -> None:
+        for file in files_at_stake(real_path(folder), plan) if self.spared else ():
+            if file in self.spared:
+                raise InputError(
+                    f"the build would replace or remove {folder / file.name}, which it also reads",
+                    hint="move that file out of --out",
+                )
 
     def _compile(self, dispatch: Dispatch) -> BuiltKernel:
         size = len(dispatch.source.encode())

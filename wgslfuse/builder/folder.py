@@ -11,8 +11,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
+from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.manifest import MANIFEST_FILE, plan_files
-from wgslfuse.plan.plan import Plan
+from wgslfuse.plan.plan import Case, Plan
 from wgslfuse.support.files import locked, writing
 
 SHADERS_FOLDER = "shaders"
@@ -21,8 +22,18 @@ _STAGE = ".wgslfuse-stage"
 _OLD_MANIFEST = "old-manifest.json"
 
 
-def case_folder(out: Path, plan: Plan) -> Path:
-    return out / plan.target / plan.case.spec / f"{plan.case.size}-{plan.case.dtype}"
+def case_folder(out: Path, target: str, case: Case) -> Path:
+    return out / target / case.spec / f"{case.size}-{case.dtype}"
+
+
+def built_cases(out: Path, target: str) -> list[Case]:
+    """Those that have a folder with a manifest."""
+    return [
+        Case(folder.parent.name, folder.name.removesuffix(f"-{dtype}"), dtype)
+        for dtype in DType
+        for folder in (out / target).glob(f"*/*-{dtype}")
+        if (folder / MANIFEST_FILE).is_file()
+    ]
 
 
 def shader_folder(folder: Path, name: str) -> Path:
@@ -49,6 +60,14 @@ def leftover_shaders(folder: Path, kept: Iterable[str]) -> list[Path]:
 
 def stale_files(folder: Path, plan: Plan) -> list[str]:
     return differing_files(folder, plan_files(plan))
+
+
+def files_at_stake(folder: Path, plan: Plan | None) -> list[Path]:
+    """Those that writing `plan` would replace or remove. With no plan, that removing one would."""
+    files = plan_files(plan) if plan else {}
+    changed = differing_files(folder, files) if plan else [MANIFEST_FILE]
+    unused = _listed_shaders(folder) - files.keys() if changed else ()
+    return [folder / name for name in (*changed, *unused)]
 
 
 def differing_files(folder: Path, files: Mapping[str, str]) -> list[str]:

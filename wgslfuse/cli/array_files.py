@@ -46,10 +46,17 @@ def write_outputs(path: Path, outputs: Mapping[str, Array]) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def _read_argument(argument: str) -> dict[str, Array]:
+def input_files(arguments: Sequence[str]) -> list[Path]:
+    return [user_path(file) for _, file in map(_name_and_file, arguments)]
+
+
+def _name_and_file(argument: str) -> tuple[str, str]:
     name, equals, file = argument.partition("=")
-    if not (equals and name.isidentifier()):
-        name, file = "", argument
+    return (name, file) if equals and name.isidentifier() else ("", argument)
+
+
+def _read_argument(argument: str) -> dict[str, Array]:
+    name, file = _name_and_file(argument)
     path = user_path(file)
     with _reading(path), path.open("rb") as stream:
         signature = stream.peek(4)[:4]

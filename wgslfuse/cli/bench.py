@@ -14,7 +14,9 @@ from wgslfuse.cli.options import (
     print_json,
     selection_options,
 )
+from wgslfuse.cli.overwriting import FileKind, check_destination
 from wgslfuse.plan.outcome import succeeded
+from wgslfuse.support.files import user_path
 
 CASE_SECONDS = 1.0
 
@@ -56,6 +58,9 @@ def bench(
     from wgslfuse.report.style import make_console, with_progress
 
     shard = Shard.parse(shard_text)
+    if save:
+        inputs = [*selection.files, machine.tuning_path]
+        check_destination("--save", user_path(save), FileKind.RESULTS, inputs)
     gate = gating.gate(selection, shard, budget, save)
     cases = [pair for pair in cases_to_run(selection, machine) if shard.holds(pair[1])]
     suite = Suite(machine.device(), machine.target(), shard, save)

@@ -19,11 +19,15 @@ from wgslfuse.cli.options import (
     selection_options,
     unfused_option,
 )
+from wgslfuse.cli.overwriting import FileKind, check_destination
 from wgslfuse.plan.outcome import Outcome, succeeded
 from wgslfuse.plan.target import WEB, Target
+from wgslfuse.support.errors import annotated, printable
 
 if TYPE_CHECKING:
     from wgslfuse.runtime.pipelines import PipelineCache
+
+_MAX_FOLDERS_LISTED = 10
 
 
 @click.command()
@@ -45,7 +49,7 @@ def build(
 ) -> None:
     """Write WGSL and manifests, compile them, and warm the cache."""
     from wgslfuse.builder.building import Builder
-    from wgslfuse.builder.web_module import stale_module_files, write_module
+    from wgslfuse.builder.web_module import MODULE_FILES, stale_module_files, write_module
     from wgslfuse.report.builds import print_build
     from wgslfuse.report.style import counted, make_console, with_progress
     from wgslfuse.runtime.cache_stats import CacheStats
@@ -53,10 +57,18 @@ def build(
     cases, target = selection.cases(), machine.target()
     pipelines = None if check or no_compile else _pipelines_for(target, machine)
     builder = Builder(target, out, pipelines, fused=not unfused, check_only=check)
+    folder = out / target.name
+    if check:
+        _warn_of_removed_cases(selection, out, target)
+    else:
+        inputs = [*selection.files, machine.tuning_path]
+        builder.check_spares(inputs, cases)
+        for name in MODULE_FILES if target.name == WEB.name else ():
+            check_destination("--out", folder / name, FileKind.MODULE, inputs)
     built = [builder.build(*pair) for pair in with_progress(cases, (case for _, case in cases))]
     cache = pipelines.stats() if pipelines else CacheStats()
 
-    folder, stale = out / target.name, []
+    stale = []
     if target.name == WEB.name and check:
         stale = stale_module_files(folder)
     elif target.name == WEB.name:
@@ -74,6 +86,25 @@ def build(
         print_json({**document, **({"stale": stale} if stale else {})})
     if stale or not succeeded(built):
         raise SystemExit(1)
+
+
+def _warn_of_removed_cases(selection: Selection, out: Path, target: Target) -> None:
+    """Only a warning, since several builds may share one `out`."""
+    from wgslfuse.builder.folder import built_cases, case_folder
+
+    names = {spec.name for spec in selection.specs}
+    removed = set()
+    for case in built_cases(out, target.name):
+        if selection.admits(case) and not selection.defines(case):
+            folder = case_folder(out, target.name, case)
+            removed.add(str(folder if case.spec in names else folder.parent))
+    if removed:
+        listed = ", ".join(sorted(removed)[:_MAX_FOLDERS_LISTED])
+        if len(removed) > _MAX_FOLDERS_LISTED:
+            listed += f" and {len(removed) - _MAX_FOLDERS_LISTED:,} more"
+        message = f"none of these specs builds {printable(listed)}"
+        hint = "if its spec, size or dtype was removed, delete the folder"
+        warnings.warn(annotated(message, hint=hint), stacklevel=2)
 
 
 def _pipelines_for(target: Target, machine: Machine) -> PipelineCache | None:

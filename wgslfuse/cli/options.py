@@ -16,7 +16,8 @@ from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.target import FEATURES, WEB, Target
 from wgslfuse.plan.tuning import find_tuning
 from wgslfuse.support.errors import InputError, suggest
-from wgslfuse.support.settings import ADAPTER_VARIABLE, CACHE_DIR_VARIABLE
+from wgslfuse.support.files import user_path
+from wgslfuse.support.settings import ADAPTER_VARIABLE, CACHE_DIR_VARIABLE, tuning_file
 from wgslfuse.support.stored_json import as_json_text
 
 if TYPE_CHECKING:
@@ -92,6 +93,10 @@ class Machine:
                 "--feature needs --target web", hint="native code uses all that the adapter has"
             )
 
+    @property
+    def tuning_path(self) -> Path:
+        return user_path(self.tuning) if self.tuning else tuning_file(self.cache_dir)
+
     def device(self) -> Device:
         from wgslfuse.runtime.device import open_device
 
@@ -126,6 +131,10 @@ class Selection:
 
         return load_specs(self.paths)
 
+    @property
+    def files(self) -> list[Path]:
+        return [file for spec in self.specs for file in files_of(spec)]
+
     def admits(self, case: Case) -> bool:
         has_size = not self.sizes or bool({case.size, ALL_SIZES} & set(self.sizes))
         has_dtype = not self.dtypes or case.dtype in map(DType.parse, self.dtypes)
@@ -154,6 +163,11 @@ class Selection:
             if cases
             else "check --dtype and --size",
         )
+
+
+def files_of(spec: Spec) -> list[Path]:
+    """Its own, and its hand-written shaders'."""
+    return [Path(spec.origin.file), *(shader.file for shader in spec.shaders)]
 
 
 def cases_to_run(selection: Selection, machine: Machine) -> list[tuple[Spec, Case]]:

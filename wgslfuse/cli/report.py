@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from wgslfuse.cli.options import PATH
+from wgslfuse.cli.overwriting import FileKind, check_destination
 from wgslfuse.support.errors import InputError
 from wgslfuse.support.files import user_path, write_text
 
@@ -35,9 +36,9 @@ def report(paths: tuple[Path, ...], form: str, html: Path | None) -> None:
     from wgslfuse.report.style import make_console
 
     files = {file.resolve(): file for path in paths for file in _files(user_path(path))}
+    if html:
+        check_destination("--html", user_path(html), FileKind.PAGE, files)
     history = into_series(map(read_run, files.values()))
-    if html and user_path(html).resolve() in files:
-        raise InputError(f"--html would overwrite the results in {html}")
     if html:
         write_text(user_path(html), as_html(history))
     if form != _TABLE:

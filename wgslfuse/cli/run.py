@@ -9,12 +9,14 @@ from wgslfuse.cli.options import (
     PATH,
     Decorator,
     Machine,
+    files_of,
     input_option,
     json_option,
     machine_options,
     print_json,
     unfused_option,
 )
+from wgslfuse.cli.overwriting import FileKind, check_destination
 from wgslfuse.symbolic.shapes import show_shape
 
 
@@ -61,13 +63,16 @@ def run(
     as_json: bool,
 ) -> None:
     """Run a spec on your own data."""
-    from wgslfuse.cli.array_files import read_inputs, write_outputs
+    from wgslfuse.cli.array_files import input_files, read_inputs, write_outputs
     from wgslfuse.compiler.pipeline import compile_graph
     from wgslfuse.frontend.arguments import bind_arguments
     from wgslfuse.frontend.yaml.reader import load_spec
     from wgslfuse.runtime.executor import run_plan
 
-    call = bind_arguments(load_spec(spec_path), read_inputs(inputs), dtype, dims, params)
+    spec = load_spec(spec_path)
+    files = [*files_of(spec), *input_files(inputs), machine.tuning_path]
+    check_destination("--out", out, FileKind.ARCHIVE, files)
+    call = bind_arguments(spec, read_inputs(inputs), dtype, dims, params)
     program = compile_graph(call.graph, call.case, machine.target(), fused=not unfused)
     plan = program.plan.at(call.values)
     write_outputs(out, run_plan(machine.device(), plan, call.inputs))

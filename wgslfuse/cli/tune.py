@@ -17,8 +17,6 @@ from wgslfuse.cli.options import (
 from wgslfuse.plan.outcome import succeeded
 from wgslfuse.plan.target import WEB
 from wgslfuse.support.errors import InputError
-from wgslfuse.support.files import user_path
-from wgslfuse.support.settings import tuning_file
 
 _RACE_SECONDS = 0.25
 
@@ -41,7 +39,7 @@ def tune(selection: Selection, machine: Machine, budget: float, as_json: bool) -
     if machine.no_tuning:
         raise InputError("tune cannot take --no-tuning", hint="--tuning FILE keeps winners apart")
     cases = cases_to_run(selection, machine)
-    path = user_path(machine.tuning) if machine.tuning else tuning_file(machine.cache_dir)
+    path = machine.tuning_path
     device = machine.device()
     adapter = device.adapter
     try:

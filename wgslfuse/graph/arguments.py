@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from wgslfuse.graph.foreign import ARGUMENT_HINTS
 from wgslfuse.graph.nodes import Node, Op, number
 from wgslfuse.graph.params import ALL_AXES, REQUIRED, Kind, Param
 from wgslfuse.support.errors import SpecError, suggest
@@ -18,7 +19,7 @@ def apply_op(op: Op, arguments: Mapping[str, object]) -> Node:
     for param in op.params:
         if param.name not in arguments and param.default is REQUIRED:
             raise SpecError(f"missing argument '{param.name}' of {op.signature}")
-        value = read_argument(param, arguments.get(param.name))
+        value = read_argument(op, param, arguments.get(param.name))
         if isinstance(value, Node):
             operands.append(value)
         elif isinstance(value, list):
@@ -28,7 +29,7 @@ def apply_op(op: Op, arguments: Mapping[str, object]) -> Node:
     return op.node(operands, attrs)
 
 
-def read_argument(param: Param, value: object) -> object:
+def read_argument(op: Op, param: Param, value: object) -> object:
     """`None` stands for the default."""
     if value is None and param.default is not REQUIRED:
         value = param.default
@@ -38,7 +39,7 @@ def read_argument(param: Param, value: object) -> object:
         varies = any(isinstance(v, Node) and v.is_number and v.constant is None for v in items)
         raise SpecError(
             f"'{param.name}' must be {' or '.join([*kinds, *param.choices])}",
-            hint=FIXED_AT_BUILD if varies else None,
+            hint=FIXED_AT_BUILD if varies else ARGUMENT_HINTS.get((op.name, param.name)),
         )
     return result
 

@@ -50,10 +50,7 @@ class WgslfuseError(Exception):
         self.hint = hint
 
     def __str__(self) -> str:
-        text = self.message
-        if self.location:
-            text = f"{self.location}: {text}\n{self.location.excerpt()}"
-        return f"{text}\n  {self.hint}" if self.hint else text
+        return annotated(self.message, self.location, self.hint)
 
 
 class InputError(WgslfuseError):
@@ -76,6 +73,15 @@ class CompileError(WgslfuseError):
 
 class LimitError(WgslfuseError):
     """A case that needs more than the adapter has."""
+
+
+class SpecWarning(UserWarning):
+    """A spec or a traced call that is valid, but is unlikely to mean what was typed."""
+
+
+def annotated(message: str, location: Location | None = None, hint: str | None = None) -> str:
+    text = f"{location}: {message}\n{location.excerpt()}" if location else message
+    return f"{text}\n  {hint}" if hint else text
 
 
 def suggest(word: str, choices: Iterable[str]) -> str | None:

@@ -15,6 +15,11 @@ def user_path(text: str | Path) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
+def real_path(path: Path) -> Path:
+    """With its links followed. Unlike `Path.resolve`, it takes a loop of them too."""
+    return Path(os.path.realpath(path))
+
+
 def is_stream(path: Path) -> bool:
     """A pipe or a device, which can be written but must not be replaced."""
     return path.exists() and not (path.is_file() or path.is_dir())
@@ -59,7 +64,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as file:
                 yield file
             return
-        final = Path(os.path.realpath(path))
+        final = real_path(path)
         final.parent.mkdir(parents=True, exist_ok=True)
         draft = _beside(final, "tmp")
         with locked(final):

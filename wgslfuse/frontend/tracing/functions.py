@@ -1,12 +1,18 @@
 """A Python function for each op in the table."""
 
+import warnings
 from collections.abc import Callable
 from inspect import Parameter, Signature
+from typing import Any
 
+import numpy as np
+
+from wgslfuse.frontend.call_slips import Given, WrittenCall, can_slip, find_slip
 from wgslfuse.frontend.tracing.traced import Traced, apply
+from wgslfuse.frontend.tracing.trees import is_array
 from wgslfuse.graph.nodes import Op
 from wgslfuse.graph.params import ALL_AXES, REQUIRED, Kind, Param
-from wgslfuse.support.errors import SpecError
+from wgslfuse.support.errors import SpecError, SpecWarning, annotated
 
 _TYPES = {
     Kind.TENSOR: "Operand",
@@ -33,13 +39,26 @@ def op_function(op: Op) -> Callable[..., Traced]:
             if (name := op.param(key).name) in arguments:
                 raise SpecError(f"'{name}' is given twice")
             arguments[name] = value
-        return apply(op, arguments)
+        result = apply(op, arguments)
+        if can_slip(op):
+            named = {op.param(key).name: _given(value) for key, value in keywords.items()}
+            if slip := find_slip(call := WrittenCall(op, list(map(_given, positional)), named)):
+                message = annotated(slip.message(call), hint=slip.hint)
+                warnings.warn(message, SpecWarning, stacklevel=2)
+        return result
 
     function.__name__ = function.__qualname__ = op.name
     function.__module__ = "wgslfuse.ops"
     function.__doc__ = docstring(op)
     function.__signature__ = signature(op)  # type: ignore[attr-defined]
     return function
+
+
+def _given(value: Any) -> Given:
+    if is_array(value):
+        return Given("<tensor>", tuple(getattr(value, "shape", ())))
+    value = value.item() if isinstance(value, np.generic) else value
+    return Given(repr(value), number=value if isinstance(value, int | float) else None)
 
 
 def signature(op: Op) -> Signature:

@@ -10,6 +10,7 @@ import numpy as np
 
 from wgslfuse.frontend.tracing.recorder import Recorder, TraceError, constant_of, current_recorder
 from wgslfuse.frontend.tracing.trees import is_array
+from wgslfuse.graph.foreign import other_op_hint
 from wgslfuse.graph.nodes import Node, Op
 from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.ops.views import Subscript
@@ -158,8 +159,9 @@ class Traced:
         )
 
         def __getattr__(self, name):
-            hint = f"; write ops.{name}(x, ...)" if name in OPS else ""
-            raise AttributeError(f"a traced value has no attribute '{name}'{hint}")
+            hint = f"write ops.{name}(x, ...)" if name in OPS else _from_ops(name)
+            fault = f"a traced value has no attribute '{name}'"
+            raise AttributeError(f"{fault}; {hint}" if hint else fault)
 
     def __deepcopy__(self, _: object) -> Traced:
         return self
@@ -235,5 +237,9 @@ def _whole(value: Any) -> int:
 
 
 def _not_numpy(name: str) -> TraceError:
-    hint = f"write ops.{name}" if name in OPS else "use wgslfuse.ops"
+    hint = f"write ops.{name}" if name in OPS else _from_ops(name) or "use wgslfuse.ops"
     return TraceError(f"NumPy's {name} cannot take a traced value", hint=hint)
+
+
+def _from_ops(name: str) -> str | None:
+    return (hint := other_op_hint(name)) and f"use wgslfuse.ops: {hint}"

@@ -19,8 +19,9 @@ from wgslfuse.frontend.yaml.document import (
     is_blank,
 )
 from wgslfuse.frontend.yaml.fields import folded, folder_name, known_fields
-from wgslfuse.frontend.yaml.scope import RESERVED_NAMES, Scope, identifier
+from wgslfuse.frontend.yaml.scope import RESERVED_NAMES, Applied, Scope, identifier
 from wgslfuse.frontend.yaml.shaders import read_shaders
+from wgslfuse.frontend.yaml.slips import warn_of_slips
 from wgslfuse.frontend.yaml.spec import InputDeclaration, OutputDeclaration, ParamDeclaration, Spec
 from wgslfuse.frontend.yaml.syntax import (
     Argument,
@@ -84,15 +85,17 @@ def _read(root: Entry, stem: str, folder: Path) -> Spec:
     )
     if len(spec.dynamic) + len(spec.params) > MAX_FIELDS:
         raise root.span.error(f"a spec may have at most {MAX_FIELDS:,} params and dynamic dims")
+    calls: list[Applied] = []
     for position, size in enumerate(spec.sizes):
         try:
-            graph = spec.graph(spec.case(size, spec.dtypes[0]))
+            graph = spec.graph(spec.case(size, spec.dtypes[0]), None if position else calls)
             for shader in spec.shaders:
                 shader.at(graph, spec.sizes[size])
         except SpecError as error:
             if position:
                 error.message += f" (at size '{size}')"
             raise
+    warn_of_slips(spec, fields, calls)
     return spec
 
 

@@ -5,15 +5,16 @@ import math
 import operator
 import unicodedata
 from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from wgslfuse.frontend.yaml.document import Blame
 from wgslfuse.frontend.yaml.syntax import Argument, ChainStep, Expression, ListArgument
 from wgslfuse.graph.arguments import FIXED_AT_BUILD, apply_op, read_argument
+from wgslfuse.graph.foreign import other_op_hint
 from wgslfuse.graph.nodes import Node, Op, constant, number
-from wgslfuse.graph.ops import OPS, call, find_op, is_op
+from wgslfuse.graph.ops import call, find_op, is_op, suggest_op
 from wgslfuse.graph.ops.views import Subscript, subscript
-from wgslfuse.graph.params import Param
 from wgslfuse.plan.uniforms import Field
 from wgslfuse.support.errors import SpecError, suggest
 from wgslfuse.symbolic.dynamic import (
@@ -62,10 +63,23 @@ def check_element_count(shape: Shape) -> None:
         raise SpecError("a value may have at most 2**64 elements")
 
 
+@dataclass(frozen=True)
+class Applied:
+    """An op that was called by name, and its arguments."""
+
+    op: Op
+    positional: Sequence[Argument | None]
+    """None is the running value, which a chain step does not write."""
+    keywords: Sequence[Argument]
+    values: Mapping[str, object]
+    """Of them all, in that order, by parameter name."""
+
+
 class Scope:
     """The dims, params and values that an expression can name."""
 
     def __init__(self, dims: Mapping[str, Extent], params: Iterable[Field] = ()) -> None:
+        self.calls: list[Applied] = []
         self._dims = {identifier(name): number(value) for name, value in dims.items()}
         self._params = {identifier(param.name): number(param) for param in params}
         self._values: dict[str, Node] = {}
@@ -130,10 +144,12 @@ class Scope:
         arguments: dict[str, object] = {op.params[0].name: self.lookup(RUNNING_VALUE)}
         for position, argument in enumerate(step.positional, start=1):
             with Blame(argument):
-                self._pass(arguments, op.param(position), argument)
+                self._pass(arguments, op, position, argument)
         for key, argument in step.keywords:
             with Blame(key):
-                self._pass(arguments, op.param(key.text), argument)
+                self._pass(arguments, op, key.text, argument)
+        keywords = [argument for _, argument in step.keywords]
+        self.calls.append(Applied(op, [None, *step.positional], keywords, arguments))
         with Blame(step):
             return _bounded(apply_op(op, arguments))
 
@@ -142,11 +158,13 @@ class Scope:
         assert isinstance(expression.tree, ast.Name)
         word = expression.tree.id
         if word not in self._values:
-            hint = suggest(word, [*OPS, *self._values]) or "`wgslfuse ops` lists them"
-            raise expression.span.error(f"unknown op '{word}'", hint)
+            raise expression.span.error(f"unknown op '{word}'", suggest_op(word, self._values))
         return self._values[word]
 
-    def _pass(self, arguments: dict[str, object], param: Param, argument: Argument) -> None:
+    def _pass(
+        self, arguments: dict[str, object], op: Op, key: int | str, argument: Argument
+    ) -> None:
+        param = op.param(key)
         if param.name in arguments:
             raise SpecError(f"'{param.name}' is given twice")
         word = _as_word(argument)
@@ -154,7 +172,7 @@ class Scope:
         value = word if is_choice else self._evaluate(argument)
         arguments[param.name] = value
         with Blame(argument):
-            read_argument(param, value)
+            read_argument(op, param, value)
 
     def _evaluate(self, argument: Argument) -> object:
         if isinstance(argument, ListArgument):
@@ -201,6 +219,8 @@ class Scope:
                 raise SpecError("`if` is not supported", hint="write where(cond, a, b)")
             case ast.Attribute(_, name) | ast.Call(ast.Attribute(_, name)) if is_op(name):
                 raise SpecError("'.' is not supported", hint=f"write {name}(...)")
+            case ast.Attribute(_, name) | ast.Call(ast.Attribute(_, name)) if other_op_hint(name):
+                raise SpecError("'.' is not supported", hint=other_op_hint(name))
         raise SpecError(
             "this is not supported in an expression",
             hint="expressions hold names, numbers, operators, indexing and calls of ops",
@@ -231,12 +251,15 @@ class Scope:
 
     def _call(self, op: Op, tree: ast.Call, expression: Expression) -> Node:
         arguments: dict[str, object] = {}
-        for position, argument in enumerate(map(expression.at, tree.args)):
+        positional = list(map(expression.at, tree.args))
+        keywords = [expression.at(keyword.value) for keyword in tree.keywords]
+        for position, argument in enumerate(positional):
             with Blame(argument):
-                self._pass(arguments, op.param(position), argument)
-        for keyword in tree.keywords:
+                self._pass(arguments, op, position, argument)
+        for keyword, argument in zip(tree.keywords, keywords, strict=True):
             with Blame(expression.at(keyword)):
-                self._pass(arguments, op.param(keyword.arg or "**"), expression.at(keyword.value))
+                self._pass(arguments, op, keyword.arg or "**", argument)
+        self.calls.append(Applied(op, positional, keywords, arguments))
         return _bounded(apply_op(op, arguments))
 
 

@@ -8,6 +8,7 @@ from wgslfuse.frontend.yaml.document import Blame, Scalar, Span
 from wgslfuse.frontend.yaml.scope import (
     RESERVED_NAMES,
     RUNNING_VALUE,
+    Applied,
     Scope,
     check_element_count,
     identifier,
@@ -83,7 +84,8 @@ class Spec:
     def case(self, size: str, dtype: DType) -> Case:
         return Case(self.name, size, dtype, self.sizes[size])
 
-    def graph(self, case: Case) -> Graph:
+    def graph(self, case: Case, calls: list[Applied] | None = None) -> Graph:
+        """Adds to `calls` each op that the steps call by name."""
         dynamic = [
             Field(name, slot, case.dims[name], largest)
             for slot, (name, largest) in enumerate(self.dynamic.items())
@@ -109,6 +111,8 @@ class Spec:
             results.append((value, name))
             if name:
                 labels.setdefault(value, name)
+        if calls is not None:
+            calls += scope.calls
 
         outputs = []
         for output in self.outputs:

@@ -38,10 +38,17 @@ class Expression:
 
     @property
     def span(self) -> Span:
+        return self.scalar.part(*self._bounds())
+
+    @property
+    def text(self) -> str:
+        start, end = self._bounds()
+        return "None" if is_blank(self.scalar) else _python_text(self.scalar)[start:end]
+
+    def _bounds(self) -> list[int]:
         encoded = _python_text(self.scalar).encode()  # The parser counts in UTF-8 bytes.
         offsets = self.tree.col_offset, self.tree.end_col_offset
-        start, end = (len(encoded[:at].decode()) for at in offsets)
-        return self.scalar.part(start, end)
+        return [len(encoded[:at].decode()) for at in offsets]
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,10 @@ class ListArgument:
 
     items: tuple[Argument, ...]
     span: Span
+
+    @property
+    def text(self) -> str:
+        return f"[{', '.join(item.text for item in self.items)}]"
 
 
 Argument = Expression | ListArgument

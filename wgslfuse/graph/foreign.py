@@ -1,0 +1,83 @@
+"""What PyTorch and NumPy users write that is not read here, and what to write in its place."""
+
+_OTHER_NAMES = {
+    "abs": "absolute fabs",
+    "clamp": "clip",
+    "concat": "cat concatenate hstack vstack",
+    "conv2d": "conv convolution",
+    "div": "divide true_divide",
+    "eq": "equal",
+    "ge": "greater_equal",
+    "gt": "greater",
+    "le": "less_equal",
+    "linear": "dense",
+    "log": "ln",
+    "lt": "less",
+    "matmul": "mm bmm dot gemm",
+    "matvec": "mv gemv",
+    "max": "amax",
+    "maximum": "fmax",
+    "mean": "average avg",
+    "min": "amin",
+    "minimum": "fmin",
+    "mul": "multiply",
+    "ne": "not_equal",
+    "neg": "negative",
+    "permute": "permute_dims movedim moveaxis",
+    "pow": "power float_power",
+    "reshape": "view flatten ravel unflatten squeeze unsqueeze expand_dims",
+    "round": "rint around",
+    "sigmoid": "expit logistic",
+    "sign": "sgn",
+    "silu": "swish",
+    "sub": "subtract",
+    "transpose": "t swapaxes swapdims matrix_transpose",
+    "var": "variance",
+}
+_RECIPES = {
+    "addmm": "bias + a @ b",
+    "clamp_max": "clamp(x, max=high)",
+    "clamp_min": "clamp(x, min=low)",
+    "exp2": "2 ** x",
+    "expm1": "exp(x) - 1",
+    "hardtanh": "clamp(x, -1, 1)",
+    "log10": "log(x) / log(10)",
+    "log2": "log(x) / log(2)",
+    "log_sigmoid": "-softplus(-x)",
+    "masked_fill": "where(mask, value, x)",
+    "norm": "sqrt(sum(square(x)))",
+    "outer": "a[:, None] * b",
+    "prelu": "leaky_relu(x, weight)",
+    "relu6": "clamp(x, 0, 6)",
+    "softmin": "softmax(-x)",
+    "std": "sqrt(var(x))",
+    "tan": "sin(x) / cos(x)",
+}
+NO_NORMALIZED_SHAPE = "it has no normalized_shape, and always takes the last axis"
+
+ARGUMENT_HINTS = {
+    ("layer_norm", "weight"): NO_NORMALIZED_SHAPE,
+    ("rms_norm", "weight"): NO_NORMALIZED_SHAPE,
+    ("max", "axis"): "for the greater of two values, write maximum(a, b)",
+    ("min", "axis"): "for the lesser of two values, write minimum(a, b)",
+}
+"""By op and parameter, for an argument that the parameter refuses."""
+
+
+def plain(name: str) -> str:
+    """Ops are found in any letter case, and with or without underscores."""
+    return name.lower().replace("_", "")
+
+
+OTHER_OP_HINTS = {
+    **{
+        plain(other): f"did you mean '{name}'?"
+        for name, others in _OTHER_NAMES.items()
+        for other in others.split()
+    },
+    **{plain(other): f"write {recipe}" for other, recipe in _RECIPES.items()},
+}
+
+
+def other_op_hint(name: str) -> str | None:
+    return OTHER_OP_HINTS.get(plain(name))
