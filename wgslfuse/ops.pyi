@@ -27,6 +27,8 @@ __all__ = [
     "gt",
     "hardsigmoid",
     "hardswish",
+    "isinf",
+    "isnan",
     "layer_norm",
     "le",
     "leaky_relu",
@@ -201,6 +203,12 @@ def eq(x: Operand, y: Operand) -> Traced:
 
 def ne(x: Operand, y: Operand) -> Traced:
     """Gives 1 where x != y, else 0."""
+
+def isnan(x: Operand) -> Traced:
+    """Gives 1 where x is NaN, else 0."""
+
+def isinf(x: Operand) -> Traced:
+    """Gives 1 where x is inf or -inf, else 0."""
 
 def sum(x: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Traced:
     """Gives the sum. With no `axis`, it takes them all."""

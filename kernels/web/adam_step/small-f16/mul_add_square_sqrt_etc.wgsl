@@ -17,31 +17,31 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         return;
     }
     let v0 = unpack(in2[word]); // m
-    let v1_lo = 0.9 * v0.lo;
-    let v1_hi = 0.9 * v0.hi;
+    let v1_lo = fence(0.9 * v0.lo);
+    let v1_hi = fence(0.9 * v0.hi);
     let v2 = unpack(in1[word]); // g
-    let v3_lo = 0.1 * v2.lo;
-    let v3_hi = 0.1 * v2.hi;
-    let v4_lo = v1_lo + v3_lo; // m1
-    let v4_hi = v1_hi + v3_hi;
+    let v3_lo = fence(0.1 * v2.lo);
+    let v3_hi = fence(0.1 * v2.hi);
+    let v4_lo = fence(v1_lo + v3_lo); // m1
+    let v4_hi = fence(v1_hi + v3_hi);
     let v5 = unpack(in3[word]); // v
-    let v6_lo = 0.999 * v5.lo;
-    let v6_hi = 0.999 * v5.hi;
-    let v7_lo = v2.lo * v2.lo;
-    let v7_hi = v2.hi * v2.hi;
-    let v8_lo = 0.001 * v7_lo;
-    let v8_hi = 0.001 * v7_hi;
-    let v9_lo = v6_lo + v8_lo; // v1
-    let v9_hi = v6_hi + v8_hi;
+    let v6_lo = fence(0.999 * v5.lo);
+    let v6_hi = fence(0.999 * v5.hi);
+    let v7_lo = fence(v2.lo * v2.lo);
+    let v7_hi = fence(v2.hi * v2.hi);
+    let v8_lo = fence(0.001 * v7_lo);
+    let v8_hi = fence(0.001 * v7_hi);
+    let v9_lo = fence(v6_lo + v8_lo); // v1
+    let v9_hi = fence(v6_hi + v8_hi);
     let v10 = unpack(in0[word]); // p
-    let v11_lo = 0.001 * v4_lo;
-    let v11_hi = 0.001 * v4_hi;
-    let v12_lo = sqrt(v9_lo);
-    let v12_hi = sqrt(v9_hi);
-    let v13_lo = v12_lo + 1e-08;
-    let v13_hi = v12_hi + 1e-08;
-    let v14_lo = v11_lo / v13_lo;
-    let v14_hi = v11_hi / v13_hi;
+    let v11_lo = fence(0.001 * v4_lo);
+    let v11_hi = fence(0.001 * v4_hi);
+    let v12_lo = fence(sqrt(v9_lo));
+    let v12_hi = fence(sqrt(v9_hi));
+    let v13_lo = fence(v12_lo + 1e-08);
+    let v13_hi = fence(v12_hi + 1e-08);
+    let v14_lo = fence(v11_lo / v13_lo);
+    let v14_hi = fence(v11_hi / v13_hi);
     let v15_lo = v10.lo - v14_lo; // p1
     let v15_hi = v10.hi - v14_hi;
     out0[word] = pack(v4_lo, v4_hi);
@@ -73,4 +73,10 @@ fn saturated(x: vec4f) -> vec4f {
 
 fn narrow(x: vec4f) -> vec2u {
     return vec2u(pack2x16float(x.xy), pack2x16float(x.zw));
+}
+
+// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
+fn fence(x: vec4f) -> vec4f {
+    let zero = (arrayLength(&out0) - 1u) >> 31u;
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }

@@ -17,22 +17,28 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         return;
     }
     let v0 = in2[word]; // m
-    let v1 = 0.9 * v0;
+    let v1 = fence(0.9 * v0);
     let v2 = in1[word]; // g
-    let v3 = 0.1 * v2;
-    let v4 = v1 + v3; // m1
+    let v3 = fence(0.1 * v2);
+    let v4 = fence(v1 + v3); // m1
     let v5 = in3[word]; // v
-    let v6 = 0.999 * v5;
-    let v7 = v2 * v2;
-    let v8 = 0.001 * v7;
-    let v9 = v6 + v8; // v1
+    let v6 = fence(0.999 * v5);
+    let v7 = fence(v2 * v2);
+    let v8 = fence(0.001 * v7);
+    let v9 = fence(v6 + v8); // v1
     let v10 = in0[word]; // p
-    let v11 = 0.001 * v4;
-    let v12 = sqrt(v9);
-    let v13 = v12 + 1e-08;
-    let v14 = v11 / v13;
+    let v11 = fence(0.001 * v4);
+    let v12 = fence(sqrt(v9));
+    let v13 = fence(v12 + 1e-08);
+    let v14 = fence(v11 / v13);
     let v15 = v10 - v14; // p1
     out0[word] = v4;
     out1[word] = v9;
     out2[word] = v15;
+}
+
+// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
+fn fence(x: vec4f) -> vec4f {
+    let zero = (arrayLength(&out0) - 1u) >> 31u;
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }

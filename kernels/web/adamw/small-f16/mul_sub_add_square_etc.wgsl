@@ -29,50 +29,50 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     let v0 = uniforms.param1; // beta1
     let v1 = unpack(in2[word]); // m
-    let v2_lo = v0 * v1.lo;
-    let v2_hi = v0 * v1.hi;
-    let v3 = 1.0 - v0;
+    let v2_lo = fence(v0 * v1.lo);
+    let v2_hi = fence(v0 * v1.hi);
+    let v3 = fence(vec4f(1.0 - v0)).x;
     let v4 = unpack(in1[word]); // g
-    let v5_lo = v3 * v4.lo;
-    let v5_hi = v3 * v4.hi;
-    let v6_lo = v2_lo + v5_lo; // m1
-    let v6_hi = v2_hi + v5_hi;
+    let v5_lo = fence(v3 * v4.lo);
+    let v5_hi = fence(v3 * v4.hi);
+    let v6_lo = fence(v2_lo + v5_lo); // m1
+    let v6_hi = fence(v2_hi + v5_hi);
     let v7 = uniforms.param2; // beta2
     let v8 = unpack(in3[word]); // v
-    let v9_lo = v7 * v8.lo;
-    let v9_hi = v7 * v8.hi;
-    let v10 = 1.0 - v7;
-    let v11_lo = v4.lo * v4.lo;
-    let v11_hi = v4.hi * v4.hi;
-    let v12_lo = v10 * v11_lo;
-    let v12_hi = v10 * v11_hi;
-    let v13_lo = v9_lo + v12_lo; // v1
-    let v13_hi = v9_hi + v12_hi;
+    let v9_lo = fence(v7 * v8.lo);
+    let v9_hi = fence(v7 * v8.hi);
+    let v10 = fence(vec4f(1.0 - v7)).x;
+    let v11_lo = fence(v4.lo * v4.lo);
+    let v11_hi = fence(v4.hi * v4.hi);
+    let v12_lo = fence(v10 * v11_lo);
+    let v12_hi = fence(v10 * v11_hi);
+    let v13_lo = fence(v9_lo + v12_lo); // v1
+    let v13_hi = fence(v9_hi + v12_hi);
     let v14 = unpack(in0[word]); // p
     let v15 = uniforms.param0; // lr
     let v16 = uniforms.param4; // weight_decay
-    let v17 = v15 * v16;
-    let v18 = 1.0 - v17;
-    let v19_lo = v14.lo * v18;
-    let v19_hi = v14.hi * v18;
+    let v17 = fence(vec4f(v15 * v16)).x;
+    let v18 = fence(vec4f(1.0 - v17)).x;
+    let v19_lo = fence(v14.lo * v18);
+    let v19_hi = fence(v14.hi * v18);
     let v20 = uniforms.param5; // step
-    let v21 = power(vec4f(v0), vec4f(v20)).x;
-    let v22 = 1.0 - v21;
-    let v23_lo = v6_lo / v22; // m_hat
-    let v23_hi = v6_hi / v22;
-    let v24_lo = v15 * v23_lo;
-    let v24_hi = v15 * v23_hi;
-    let v25 = power(vec4f(v7), vec4f(v20)).x;
-    let v26 = 1.0 - v25;
-    let v27_lo = v13_lo / v26; // v_hat
-    let v27_hi = v13_hi / v26;
-    let v28_lo = sqrt(v27_lo);
-    let v28_hi = sqrt(v27_hi);
+    let v21 = fence(vec4f(power(vec4f(v0), vec4f(v20)).x)).x;
+    let v22 = fence(vec4f(1.0 - v21)).x;
+    let v23_lo = fence(v6_lo / v22); // m_hat
+    let v23_hi = fence(v6_hi / v22);
+    let v24_lo = fence(v15 * v23_lo);
+    let v24_hi = fence(v15 * v23_hi);
+    let v25 = fence(vec4f(power(vec4f(v7), vec4f(v20)).x)).x;
+    let v26 = fence(vec4f(1.0 - v25)).x;
+    let v27_lo = fence(v13_lo / v26); // v_hat
+    let v27_hi = fence(v13_hi / v26);
+    let v28_lo = fence(sqrt(v27_lo));
+    let v28_hi = fence(sqrt(v27_hi));
     let v29 = uniforms.param3; // eps
-    let v30_lo = v28_lo + v29;
-    let v30_hi = v28_hi + v29;
-    let v31_lo = v24_lo / v30_lo;
-    let v31_hi = v24_hi / v30_hi;
+    let v30_lo = fence(v28_lo + v29);
+    let v30_hi = fence(v28_hi + v29);
+    let v31_lo = fence(v24_lo / v30_lo);
+    let v31_hi = fence(v24_hi / v30_hi);
     let v32_lo = v19_lo - v31_lo; // p1
     let v32_hi = v19_hi - v31_hi;
     out0[word] = pack(v6_lo, v6_hi);
@@ -106,6 +106,12 @@ fn narrow(x: vec4f) -> vec2u {
     return vec2u(pack2x16float(x.xy), pack2x16float(x.zw));
 }
 
+// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
+fn fence(x: vec4f) -> vec4f {
+    let zero = (arrayLength(&out0) - 1u) >> 31u;
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
+}
+
 // log(1 + x) for |x| <= 0.25, as 2 atanh(x / (2 + x)).
 fn log1p_series(x: vec4f) -> vec4f {
     let s = x / (2.0 + x);
@@ -117,10 +123,50 @@ fn precise_log(x: vec4f) -> vec4f {
     return select(log(x), log1p_series(x - 1.0), abs(x - 1.0) < vec4f(0.25));
 }
 
-// Bounding y keeps pow(1, y) at 1, and bounding the size keeps an overflow from passing for -inf.
+// Exact wherever the root is an f32. Such a root has at most 12 significant bits.
+fn exact_sqrt(x: vec4f) -> vec4f {
+    let root = sqrt(x);
+    let short = bitcast<vec4f>((bitcast<vec4u>(root) + 0x800u) & vec4u(0xfffff000u));
+    return select(root, short, short * short == x);
+}
+
+// x to the n, for n < 128.
+fn whole_power(x: vec4f, n: vec4u) -> vec4f {
+    var square = x;
+    var total = select(vec4f(1.0), x, (n & vec4u(1u)) != vec4u());
+    square *= square;
+    total *= select(vec4f(1.0), square, (n & vec4u(2u)) != vec4u());
+    square *= square;
+    total *= select(vec4f(1.0), square, (n & vec4u(4u)) != vec4u());
+    square *= square;
+    total *= select(vec4f(1.0), square, (n & vec4u(8u)) != vec4u());
+    square *= square;
+    total *= select(vec4f(1.0), square, (n & vec4u(16u)) != vec4u());
+    square *= square;
+    total *= select(vec4f(1.0), square, (n & vec4u(32u)) != vec4u());
+    square *= square;
+    total *= select(vec4f(1.0), square, (n & vec4u(64u)) != vec4u());
+    return total;
+}
+
+// Squaring is exact wherever the result is an f32, and otherwise less accurate than a logarithm.
+// Past the 15th power, only those of a power of two are f32s.
+fn power_of_magnitude(x: vec4f, y: vec4f) -> vec4f {
+    let is_half = fract(y) == vec4f(0.5);
+    let base = select(x, exact_sqrt(x), is_half);
+    let count = abs(select(y, 2.0 * y, is_half));
+    let is_power_of_two = (bitcast<vec4u>(base) & vec4u(0x7fffffu)) == vec4u();
+    let limit = select(vec4f(15.0), vec4f(126.0), is_power_of_two);
+    let squared = whole_power(base, vec4u(min(count, limit)));
+    let by_squaring = select(squared, 1.0 / squared, y < vec4f(0.0));
+    // Bounding y keeps pow(1, y) at 1.
+    let by_logarithm = exp(clamp(y, vec4f(-1e30), vec4f(1e30)) * precise_log(x));
+    return select(by_logarithm, by_squaring, count == min(floor(count), limit));
+}
+
+// Bounding the size keeps an overflow from passing for -inf.
 fn power(x: vec4f, y: vec4f) -> vec4f {
-    let exponent = clamp(y, vec4f(-1e30), vec4f(1e30)) * precise_log(abs(x));
-    let size = select(min(exp(exponent), vec4f(0x1.fffffep+127f)), vec4f(1.0), y == vec4f(0.0));
+    let size = min(power_of_magnitude(abs(x), y), vec4f(0x1.fffffep+127f));
     let odd = fract(0.5 * y) == vec4f(0.5);
     return select(size, -size, odd & (x < vec4f(0.0)));
 }

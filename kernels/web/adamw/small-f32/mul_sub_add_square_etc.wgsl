@@ -29,40 +29,46 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     let v0 = uniforms.param1; // beta1
     let v1 = in2[word]; // m
-    let v2 = v0 * v1;
-    let v3 = 1.0 - v0;
+    let v2 = fence(v0 * v1);
+    let v3 = fence(vec4f(1.0 - v0)).x;
     let v4 = in1[word]; // g
-    let v5 = v3 * v4;
-    let v6 = v2 + v5; // m1
+    let v5 = fence(v3 * v4);
+    let v6 = fence(v2 + v5); // m1
     let v7 = uniforms.param2; // beta2
     let v8 = in3[word]; // v
-    let v9 = v7 * v8;
-    let v10 = 1.0 - v7;
-    let v11 = v4 * v4;
-    let v12 = v10 * v11;
-    let v13 = v9 + v12; // v1
+    let v9 = fence(v7 * v8);
+    let v10 = fence(vec4f(1.0 - v7)).x;
+    let v11 = fence(v4 * v4);
+    let v12 = fence(v10 * v11);
+    let v13 = fence(v9 + v12); // v1
     let v14 = in0[word]; // p
     let v15 = uniforms.param0; // lr
     let v16 = uniforms.param4; // weight_decay
-    let v17 = v15 * v16;
-    let v18 = 1.0 - v17;
-    let v19 = v14 * v18;
+    let v17 = fence(vec4f(v15 * v16)).x;
+    let v18 = fence(vec4f(1.0 - v17)).x;
+    let v19 = fence(v14 * v18);
     let v20 = uniforms.param5; // step
-    let v21 = power(vec4f(v0), vec4f(v20)).x;
-    let v22 = 1.0 - v21;
-    let v23 = v6 / v22; // m_hat
-    let v24 = v15 * v23;
-    let v25 = power(vec4f(v7), vec4f(v20)).x;
-    let v26 = 1.0 - v25;
-    let v27 = v13 / v26; // v_hat
-    let v28 = sqrt(v27);
+    let v21 = fence(vec4f(power(vec4f(v0), vec4f(v20)).x)).x;
+    let v22 = fence(vec4f(1.0 - v21)).x;
+    let v23 = fence(v6 / v22); // m_hat
+    let v24 = fence(v15 * v23);
+    let v25 = fence(vec4f(power(vec4f(v7), vec4f(v20)).x)).x;
+    let v26 = fence(vec4f(1.0 - v25)).x;
+    let v27 = fence(v13 / v26); // v_hat
+    let v28 = fence(sqrt(v27));
     let v29 = uniforms.param3; // eps
-    let v30 = v28 + v29;
-    let v31 = v24 / v30;
+    let v30 = fence(v28 + v29);
+    let v31 = fence(v24 / v30);
     let v32 = v19 - v31; // p1
     out0[word] = v6;
     out1[word] = v13;
     out2[word] = v32;
+}
+
+// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
+fn fence(x: vec4f) -> vec4f {
+    let zero = (arrayLength(&out0) - 1u) >> 31u;
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }
 
 // log(1 + x) for |x| <= 0.25, as 2 atanh(x / (2 + x)).
@@ -76,10 +82,50 @@ fn precise_log(x: vec4f) -> vec4f {
     return select(log(x), log1p_series(x - 1.0), abs(x - 1.0) < vec4f(0.25));
 }
 
-// Bounding y keeps pow(1, y) at 1, and bounding the size keeps an overflow from passing for -inf.
+// Exact wherever the root is an f32. Such a root has at most 12 significant bits.
+fn exact_sqrt(x: vec4f) -> vec4f {
+    let root = sqrt(x);
+    let short = bitcast<vec4f>((bitcast<vec4u>(root) + 0x800u) & vec4u(0xfffff000u));
+    return select(root, short, short * short == x);
+}
+
+// x to the n, for n < 128.
+fn whole_power(x: vec4f, n: vec4u) -> vec4f {
+    var square = x;
+    var total = select(vec4f(1.0), x, (n & vec4u(1u)) != vec4u());
+    square *= square;
+    total *= select(vec4f(1.0), square, (n & vec4u(2u)) != vec4u());
+    square *= square;
+    total *= select(vec4f(1.0), square, (n & vec4u(4u)) != vec4u());
+    square *= square;
+    total *= select(vec4f(1.0), square, (n & vec4u(8u)) != vec4u());
+    square *= square;
+    total *= select(vec4f(1.0), square, (n & vec4u(16u)) != vec4u());
+    square *= square;
+    total *= select(vec4f(1.0), square, (n & vec4u(32u)) != vec4u());
+    square *= square;
+    total *= select(vec4f(1.0), square, (n & vec4u(64u)) != vec4u());
+    return total;
+}
+
+// Squaring is exact wherever the result is an f32, and otherwise less accurate than a logarithm.
+// Past the 15th power, only those of a power of two are f32s.
+fn power_of_magnitude(x: vec4f, y: vec4f) -> vec4f {
+    let is_half = fract(y) == vec4f(0.5);
+    let base = select(x, exact_sqrt(x), is_half);
+    let count = abs(select(y, 2.0 * y, is_half));
+    let is_power_of_two = (bitcast<vec4u>(base) & vec4u(0x7fffffu)) == vec4u();
+    let limit = select(vec4f(15.0), vec4f(126.0), is_power_of_two);
+    let squared = whole_power(base, vec4u(min(count, limit)));
+    let by_squaring = select(squared, 1.0 / squared, y < vec4f(0.0));
+    // Bounding y keeps pow(1, y) at 1.
+    let by_logarithm = exp(clamp(y, vec4f(-1e30), vec4f(1e30)) * precise_log(x));
+    return select(by_logarithm, by_squaring, count == min(floor(count), limit));
+}
+
+// Bounding the size keeps an overflow from passing for -inf.
 fn power(x: vec4f, y: vec4f) -> vec4f {
-    let exponent = clamp(y, vec4f(-1e30), vec4f(1e30)) * precise_log(abs(x));
-    let size = select(min(exp(exponent), vec4f(0x1.fffffep+127f)), vec4f(1.0), y == vec4f(0.0));
+    let size = min(power_of_magnitude(abs(x), y), vec4f(0x1.fffffep+127f));
     let odd = fract(0.5 * y) == vec4f(0.5);
     return select(size, -size, odd & (x < vec4f(0.0)));
 }

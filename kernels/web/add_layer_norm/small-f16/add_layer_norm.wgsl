@@ -20,12 +20,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
     let v0 = unpack(in0[row * 96u + member]); // x
     let v1 = unpack(in1[row * 96u + member]); // residual
-    let v2_lo = v0.lo + v1.lo;
-    let v2_hi = v0.hi + v1.hi;
+    let v2_lo = fence(v0.lo + v1.lo);
+    let v2_hi = fence(v0.hi + v1.hi);
     let v3 = unpack(in0[row * 96u + member + 64u]); // x
     let v4 = unpack(in1[row * 96u + member + 64u]); // residual
-    let v5_lo = v3.lo + v4.lo;
-    let v5_hi = v3.hi + v4.hi;
+    let v5_lo = fence(v3.lo + v4.lo);
+    let v5_hi = fence(v3.hi + v4.hi);
     let v6_lo = select(vec4f(0.0), v5_lo, member * 8u + 512u < 768u);
     let v6_hi = select(vec4f(0.0), v5_hi, member * 8u + 512u < 768u);
     let v7 = lanes_sum(v2_lo + v6_lo + v2_hi + v6_hi);
@@ -145,4 +145,10 @@ fn saturated(x: vec4f) -> vec4f {
 
 fn narrow(x: vec4f) -> vec2u {
     return vec2u(pack2x16float(x.xy), pack2x16float(x.zw));
+}
+
+// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
+fn fence(x: vec4f) -> vec4f {
+    let zero = (arrayLength(&out0) - 1u) >> 31u;
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }

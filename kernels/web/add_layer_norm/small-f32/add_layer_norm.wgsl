@@ -20,13 +20,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
     let v0 = in0[row * 192u + member]; // x
     let v1 = in1[row * 192u + member]; // residual
-    let v2 = v0 + v1;
+    let v2 = fence(v0 + v1);
     let v3 = in0[row * 192u + member + 64u]; // x
     let v4 = in1[row * 192u + member + 64u]; // residual
-    let v5 = v3 + v4;
+    let v5 = fence(v3 + v4);
     let v6 = in0[row * 192u + member + 128u]; // x
     let v7 = in1[row * 192u + member + 128u]; // residual
-    let v8 = v6 + v7;
+    let v8 = fence(v6 + v7);
     let v9 = lanes_sum(v2 + v5 + v8);
     let sum0 = team_sum(v9, team, member);
     let v10 = sum0 / 768.0;
@@ -109,4 +109,10 @@ fn team_sum(value: f32, team: u32, member: u32) -> f32 {
     total = add(total, partials[first + 7u]);
     workgroupBarrier();
     return total;
+}
+
+// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
+fn fence(x: vec4f) -> vec4f {
+    let zero = (arrayLength(&out0) - 1u) >> 31u;
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }

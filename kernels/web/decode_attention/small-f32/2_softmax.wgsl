@@ -21,7 +21,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let member = thread % 32u;
     let row = team;
 
-    var running0 = -infinity();
+    let v0 = in0_at(row * dim0()); // scores
+    var running0 = v0;
     var peak0 = -0x1.fffffep+127f;
     var running1 = 0.0;
     for (var step = 0u; step < (dim0() + 511u) / 512u; step++) {
@@ -34,36 +35,45 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let i3 = step * 512u + member + 384u + vec4u(0u, 32u, 64u, 96u);
         let live3 = i3 < vec4u(dim0());
         let i4 = row * dim0() + i0;
-        let v0 = in0_gather(i4); // scores
+        let v1 = in0_gather(i4); // scores
         let i5 = row * dim0() + i1;
-        let v1 = in0_gather(i5); // scores
+        let v2 = in0_gather(i5); // scores
         let i6 = row * dim0() + i2;
-        let v2 = in0_gather(i6); // scores
+        let v3 = in0_gather(i6); // scores
         let i7 = row * dim0() + i3;
-        let v3 = in0_gather(i7); // scores
-        let v4 = select(vec4f(-infinity()), v0, live0);
-        let v5 = select(vec4f(-infinity()), v1, live1);
-        let v6 = select(vec4f(-infinity()), v2, live2);
-        let v7 = select(vec4f(-infinity()), v3, live3);
-        let v8 = lanes_max(max(max(max(v4, v5), v6), v7));
-        running0 = max(running0, v8);
-        let v9 = max(peak0, v8);
-        let v10 = exp(v4 - vec4f(v9));
-        let v11 = exp(v5 - vec4f(v9));
-        let v12 = exp(v6 - vec4f(v9));
-        let v13 = exp(v7 - vec4f(v9));
-        let v14 = lanes_sum(v10 + v11 + v12 + v13);
-        let v15 = running1 * exp(peak0 - v9) + v14;
-        running1 = v15;
-        peak0 = v9;
+        let v4 = in0_gather(i7); // scores
+        let v5 = select(vec4f(v0), v1, live0);
+        let v6 = select(vec4f(v0), v2, live1);
+        let v7 = select(vec4f(v0), v3, live2);
+        let v8 = select(vec4f(v0), v4, live3);
+        let v9 = lanes_max(max(max(max(v5, v6), v7), v8));
+        running0 = max(running0, v9);
+        let v10 = select(vec4f(-0x1.fffffep+127f), v1, live0);
+        let v11 = select(vec4f(-0x1.fffffep+127f), v2, live1);
+        let v12 = select(vec4f(-0x1.fffffep+127f), v3, live2);
+        let v13 = select(vec4f(-0x1.fffffep+127f), v4, live3);
+        let v14 = lanes_max(max(max(max(v10, v11), v12), v13));
+        let v15 = max(peak0, v14);
+        let v16 = exp(v1 - vec4f(v15));
+        let v17 = exp(v2 - vec4f(v15));
+        let v18 = exp(v3 - vec4f(v15));
+        let v19 = exp(v4 - vec4f(v15));
+        let v20 = select(vec4f(0.0), v16, live0);
+        let v21 = select(vec4f(0.0), v17, live1);
+        let v22 = select(vec4f(0.0), v18, live2);
+        let v23 = select(vec4f(0.0), v19, live3);
+        let v24 = lanes_sum(v20 + v21 + v22 + v23);
+        let v25 = running1 * exp(peak0 - v15) + v24;
+        running1 = v25;
+        peak0 = v15;
     }
     let max0 = team_max(running0, team, member);
     let max1 = team_max(peak0, team, member);
-    let v16 = running1 * exp(peak0 - max1);
-    let sum0 = team_sum(v16, team, member);
-    let v17 = max(max0, -0x1.fffffep+127f);
-    let v18 = max(sum0, 1e-30);
-    let v19 = 1.0 / v18;
+    let v26 = running1 * exp(peak0 - max1);
+    let sum0 = team_sum(v26, team, member);
+    let v27 = max(max0, -0x1.fffffep+127f);
+    let v28 = max(sum0, 1e-30);
+    let v29 = 1.0 / v28;
 
     // Backwards, since what was read last is likeliest to be in cache.
     for (var left = (dim0() + 511u) / 512u; left > 0u; left--) {
@@ -77,29 +87,29 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let i11 = step * 512u + member + 384u + vec4u(0u, 32u, 64u, 96u);
         let live7 = i11 < vec4u(dim0());
         let i12 = row * dim0() + i8;
-        let v20 = in0_gather(i12); // scores
-        let v21 = v20 - v17;
-        let v22 = exp(v21);
-        let v23 = v22 * v19;
+        let v30 = in0_gather(i12); // scores
+        let v31 = v30 - v27;
+        let v32 = exp(v31);
+        let v33 = v32 * v29;
         let i13 = row * dim0() + i9;
-        let v24 = in0_gather(i13); // scores
-        let v25 = v24 - v17;
-        let v26 = exp(v25);
-        let v27 = v26 * v19;
+        let v34 = in0_gather(i13); // scores
+        let v35 = v34 - v27;
+        let v36 = exp(v35);
+        let v37 = v36 * v29;
         let i14 = row * dim0() + i10;
-        let v28 = in0_gather(i14); // scores
-        let v29 = v28 - v17;
-        let v30 = exp(v29);
-        let v31 = v30 * v19;
+        let v38 = in0_gather(i14); // scores
+        let v39 = v38 - v27;
+        let v40 = exp(v39);
+        let v41 = v40 * v29;
         let i15 = row * dim0() + i11;
-        let v32 = in0_gather(i15); // scores
-        let v33 = v32 - v17;
-        let v34 = exp(v33);
-        let v35 = v34 * v19;
-        out0_scatter(i12, v23, live4);
-        out0_scatter(i13, v27, live5);
-        out0_scatter(i14, v31, live6);
-        out0_scatter(i15, v35, live7);
+        let v42 = in0_gather(i15); // scores
+        let v43 = v42 - v27;
+        let v44 = exp(v43);
+        let v45 = v44 * v29;
+        out0_scatter(i12, v33, live4);
+        out0_scatter(i13, v37, live5);
+        out0_scatter(i14, v41, live6);
+        out0_scatter(i15, v45, live7);
     }
 }
 
@@ -190,10 +200,4 @@ fn out0_scatter(i: vec4u, values: vec4f, live: vec4<bool>) {
 
 fn dim0() -> u32 {
     return uniforms.dim0;
-}
-
-// A `var`, because infinity in a constant expression is a compile error.
-fn infinity() -> f32 {
-    var bits = 0x7f800000u;
-    return bitcast<f32>(bits);
 }

@@ -14,8 +14,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         return;
     }
     let v0 = unpack(in0[word]); // image
-    let v1_lo = v0.lo / 255.0;
-    let v1_hi = v0.hi / 255.0;
+    let v1_lo = fence(v0.lo / 255.0);
+    let v1_hi = fence(v0.hi / 255.0);
     let i0_lo = word * 8u + vec4u(0u, 1u, 2u, 3u);
     let i0_hi = word * 8u + vec4u(4u, 5u, 6u, 7u);
     let v2 = in1_at((i0_lo.x / 50625u) % 3u); // mu
@@ -25,8 +25,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let past0_hi = i0_hi >= vec4u(i1);
     let v4_lo = select(vec4f(v2), vec4f(v3), past0_lo);
     let v4_hi = select(vec4f(v2), vec4f(v3), past0_hi);
-    let v5_lo = v1_lo - v4_lo;
-    let v5_hi = v1_hi - v4_hi;
+    let v5_lo = fence(v1_lo - v4_lo);
+    let v5_hi = fence(v1_hi - v4_hi);
     let v6 = in2_at((i0_lo.x / 50625u) % 3u); // sigma
     let v7 = in2_at((i0_hi.w / 50625u) % 3u);
     let v8_lo = select(vec4f(v6), vec4f(v7), past0_lo);
@@ -68,4 +68,10 @@ fn saturated(x: vec4f) -> vec4f {
 
 fn narrow(x: vec4f) -> vec2u {
     return vec2u(pack2x16float(x.xy), pack2x16float(x.zw));
+}
+
+// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
+fn fence(x: vec4f) -> vec4f {
+    let zero = (arrayLength(&out0) - 1u) >> 31u;
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }

@@ -14,14 +14,14 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         return;
     }
     let v0 = in0[word]; // image
-    let v1 = v0 / 255.0;
+    let v1 = fence(v0 / 255.0);
     let i0 = word * 4u + vec4u(0u, 1u, 2u, 3u);
     let v2 = in1_at((i0.x / 50625u) % 3u); // mu
     let v3 = in1_at((i0.w / 50625u) % 3u);
     let i1 = i0.w / 50625u * 50625u;
     let past0 = i0 >= vec4u(i1);
     let v4 = select(vec4f(v2), vec4f(v3), past0);
-    let v5 = v1 - v4;
+    let v5 = fence(v1 - v4);
     let v6 = in2_at((i0.x / 50625u) % 3u); // sigma
     let v7 = in2_at((i0.w / 50625u) % 3u);
     let v8 = select(vec4f(v6), vec4f(v7), past0);
@@ -35,4 +35,10 @@ fn in1_at(i: u32) -> f32 {
 
 fn in2_at(i: u32) -> f32 {
     return in2[i];
+}
+
+// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
+fn fence(x: vec4f) -> vec4f {
+    let zero = (arrayLength(&out0) - 1u) >> 31u;
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }

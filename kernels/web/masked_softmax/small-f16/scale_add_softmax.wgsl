@@ -17,17 +17,17 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let row = group * 16u + team;
 
     let v0 = unpack(in0[row * 32u + member]); // scores
-    let v1_lo = v0.lo * 0.125;
-    let v1_hi = v0.hi * 0.125;
+    let v1_lo = fence(v0.lo * 0.125);
+    let v1_hi = fence(v0.hi * 0.125);
     let v2 = unpack(in1[(row % 256u) * 32u + member]); // mask
-    let v3_lo = v1_lo + v2.lo;
-    let v3_hi = v1_hi + v2.hi;
+    let v3_lo = fence(v1_lo + v2.lo);
+    let v3_hi = fence(v1_hi + v2.hi);
     let v4 = unpack(in0[row * 32u + member + 16u]); // scores
-    let v5_lo = v4.lo * 0.125;
-    let v5_hi = v4.hi * 0.125;
+    let v5_lo = fence(v4.lo * 0.125);
+    let v5_hi = fence(v4.hi * 0.125);
     let v6 = unpack(in1[(row % 256u) * 32u + member + 16u]); // mask
-    let v7_lo = v5_lo + v6.lo;
-    let v7_hi = v5_hi + v6.hi;
+    let v7_lo = fence(v5_lo + v6.lo);
+    let v7_hi = fence(v5_hi + v6.hi);
     let v8 = lanes_max(max(max(max(v3_lo, v7_lo), v3_hi), v7_hi));
     let max0 = team_max(v8, team, member);
     let v9 = max(max0, -0x1.fffffep+127f);
@@ -143,4 +143,10 @@ fn saturated(x: vec4f) -> vec4f {
 
 fn narrow(x: vec4f) -> vec2u {
     return vec2u(pack2x16float(x.xy), pack2x16float(x.zw));
+}
+
+// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
+fn fence(x: vec4f) -> vec4f {
+    let zero = (arrayLength(&out0) - 1u) >> 31u;
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }

@@ -21,15 +21,15 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let v2 = in1_at((word / 128u) * 32u + (word % 16u) * 2u); // cos
     let v3 = in1_at((word / 128u) * 32u + (word % 16u) * 2u + 1u); // cos
     let v4 = vec4f(v2, v2, v3, v3);
-    let v5 = v1 * v4;
+    let v5 = fence(v1 * v4);
     let v6 = vec4f(v0.y, v0.y, v0.w, v0.w);
     let v7 = in2_at((word / 128u) * 32u + (word % 16u) * 2u); // sin
     let v8 = in2_at((word / 128u) * 32u + (word % 16u) * 2u + 1u); // sin
     let v9 = vec4f(v7, v7, v8, v8);
-    let v10 = v6 * v9;
+    let v10 = fence(v6 * v9);
     let v11 = v5 - v10;
-    let v12 = v6 * v4;
-    let v13 = v1 * v9;
+    let v12 = fence(v6 * v4);
+    let v13 = fence(v1 * v9);
     let v14 = v12 + v13;
     let v15 = select(v14, v11, live0);
     out0[word] = v15;
@@ -41,4 +41,10 @@ fn in1_at(i: u32) -> f32 {
 
 fn in2_at(i: u32) -> f32 {
     return in2[i];
+}
+
+// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
+fn fence(x: vec4f) -> vec4f {
+    let zero = (arrayLength(&out0) - 1u) >> 31u;
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }

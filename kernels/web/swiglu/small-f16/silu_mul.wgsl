@@ -13,8 +13,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         return;
     }
     let v0 = unpack(in0[word]); // gate
-    let v1_lo = v0.lo * sigmoid(v0.lo);
-    let v1_hi = v0.hi * sigmoid(v0.hi);
+    let v1_lo = fence(v0.lo * sigmoid(v0.lo));
+    let v1_hi = fence(v0.hi * sigmoid(v0.hi));
     let v2 = unpack(in1[word]); // up
     let v3_lo = v1_lo * v2.lo; // y
     let v3_hi = v1_hi * v2.hi;
@@ -45,6 +45,12 @@ fn saturated(x: vec4f) -> vec4f {
 
 fn narrow(x: vec4f) -> vec2u {
     return vec2u(pack2x16float(x.xy), pack2x16float(x.zw));
+}
+
+// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
+fn fence(x: vec4f) -> vec4f {
+    let zero = (arrayLength(&out0) - 1u) >> 31u;
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }
 
 fn sigmoid(x: vec4f) -> vec4f {

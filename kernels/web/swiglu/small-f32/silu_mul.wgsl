@@ -13,10 +13,16 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         return;
     }
     let v0 = in0[word]; // gate
-    let v1 = v0 * sigmoid(v0);
+    let v1 = fence(v0 * sigmoid(v0));
     let v2 = in1[word]; // up
     let v3 = v1 * v2; // y
     out0[word] = v3;
+}
+
+// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
+fn fence(x: vec4f) -> vec4f {
+    let zero = (arrayLength(&out0) - 1u) >> 31u;
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }
 
 fn sigmoid(x: vec4f) -> vec4f {

@@ -102,19 +102,19 @@ fn add_products(sums: mat4x4f, a: vec4f, b: vec4f) -> mat4x4f {
 
 fn finish(row_quad: u32, col_quad: u32, sums: mat4x4f) {
     let row0 = row_tile * 16u + row_quad * 4u;
-    let v0 = sums[0] * sigmoid(sums[0]);
+    let v0 = fence(sums[0] * sigmoid(sums[0]));
     let v1 = in2[row0 * 88u + col_tile * 16u + col_quad];
     let v2 = v0 * v1; // h
     let row1 = row_tile * 16u + row_quad * 4u + 1u;
-    let v3 = sums[1] * sigmoid(sums[1]);
+    let v3 = fence(sums[1] * sigmoid(sums[1]));
     let v4 = in2[row1 * 88u + col_tile * 16u + col_quad];
     let v5 = v3 * v4; // h
     let row2 = row_tile * 16u + row_quad * 4u + 2u;
-    let v6 = sums[2] * sigmoid(sums[2]);
+    let v6 = fence(sums[2] * sigmoid(sums[2]));
     let v7 = in2[row2 * 88u + col_tile * 16u + col_quad];
     let v8 = v6 * v7; // h
     let row3 = row_tile * 16u + row_quad * 4u + 3u;
-    let v9 = sums[3] * sigmoid(sums[3]);
+    let v9 = fence(sums[3] * sigmoid(sums[3]));
     let v10 = in2[row3 * 88u + col_tile * 16u + col_quad];
     let v11 = v9 * v10; // h
     if (row0 < dim0()) {
@@ -216,6 +216,12 @@ fn in0_gather(i: vec4u) -> vec4f {
 
 fn dim0() -> u32 {
     return uniforms.dim0;
+}
+
+// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
+fn fence(x: vec4f) -> vec4f {
+    let zero = (arrayLength(&out0) - 1u) >> 31u;
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }
 
 fn sigmoid(x: vec4f) -> vec4f {

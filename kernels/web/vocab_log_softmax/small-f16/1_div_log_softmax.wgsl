@@ -17,7 +17,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let part = group / 4u;
     let row = group % 4u;
 
-    var running0 = -infinity();
+    let v0 = in0_at(row * 50257u + part * 16384u); // logits
+    let v1 = v0 / 0.7;
+    var running0 = v1;
     var peak0 = -0x1.fffffep+127f;
     var running1 = 0.0;
     for (var step = 0u; step < 4u; step++) {
@@ -30,37 +32,46 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let i3 = part * 16384u + step * 4096u + member + 3072u + vec4u(0u, 256u, 512u, 768u);
         let live3 = i3 < vec4u(50257u);
         let i4 = row * 50257u + i0;
-        let v0 = in0_gather(i4); // logits
-        let v1 = v0 / 0.7;
-        let i5 = row * 50257u + i1;
-        let v2 = in0_gather(i5); // logits
+        let v2 = in0_gather(i4); // logits
         let v3 = v2 / 0.7;
-        let i6 = row * 50257u + i2;
-        let v4 = in0_gather(i6); // logits
+        let i5 = row * 50257u + i1;
+        let v4 = in0_gather(i5); // logits
         let v5 = v4 / 0.7;
-        let i7 = row * 50257u + i3;
-        let v6 = in0_gather(i7); // logits
+        let i6 = row * 50257u + i2;
+        let v6 = in0_gather(i6); // logits
         let v7 = v6 / 0.7;
-        let v8 = select(vec4f(-infinity()), v1, live0);
-        let v9 = select(vec4f(-infinity()), v3, live1);
-        let v10 = select(vec4f(-infinity()), v5, live2);
-        let v11 = select(vec4f(-infinity()), v7, live3);
-        let v12 = lanes_max(max(max(max(v8, v9), v10), v11));
-        running0 = max(running0, v12);
-        let v13 = max(peak0, v12);
-        let v14 = exp(v8 - vec4f(v13));
-        let v15 = exp(v9 - vec4f(v13));
-        let v16 = exp(v10 - vec4f(v13));
-        let v17 = exp(v11 - vec4f(v13));
-        let v18 = lanes_sum(v14 + v15 + v16 + v17);
-        let v19 = running1 * exp(peak0 - v13) + v18;
-        running1 = v19;
-        peak0 = v13;
+        let i7 = row * 50257u + i3;
+        let v8 = in0_gather(i7); // logits
+        let v9 = v8 / 0.7;
+        let v10 = select(vec4f(v1), v3, live0);
+        let v11 = select(vec4f(v1), v5, live1);
+        let v12 = select(vec4f(v1), v7, live2);
+        let v13 = select(vec4f(v1), v9, live3);
+        let v14 = lanes_max(max(max(max(v10, v11), v12), v13));
+        running0 = max(running0, v14);
+        let v15 = select(vec4f(-0x1.fffffep+127f), v3, live0);
+        let v16 = select(vec4f(-0x1.fffffep+127f), v5, live1);
+        let v17 = select(vec4f(-0x1.fffffep+127f), v7, live2);
+        let v18 = select(vec4f(-0x1.fffffep+127f), v9, live3);
+        let v19 = lanes_max(max(max(max(v15, v16), v17), v18));
+        let v20 = max(peak0, v19);
+        let v21 = exp(v3 - vec4f(v20));
+        let v22 = exp(v5 - vec4f(v20));
+        let v23 = exp(v7 - vec4f(v20));
+        let v24 = exp(v9 - vec4f(v20));
+        let v25 = select(vec4f(0.0), v21, live0);
+        let v26 = select(vec4f(0.0), v22, live1);
+        let v27 = select(vec4f(0.0), v23, live2);
+        let v28 = select(vec4f(0.0), v24, live3);
+        let v29 = lanes_sum(v25 + v26 + v27 + v28);
+        let v30 = running1 * exp(peak0 - v20) + v29;
+        running1 = v30;
+        peak0 = v20;
     }
     let max0 = team_max(running0, team, member);
     let max1 = team_max(peak0, team, member);
-    let v20 = running1 * exp(peak0 - max1);
-    let sum0 = team_sum(v20, team, member);
+    let v31 = running1 * exp(peak0 - max1);
+    let sum0 = team_sum(v31, team, member);
 
     if (member == 0u) {
         out0_put(part * 4u + row, max0);
@@ -188,10 +199,4 @@ fn out0_put(i: u32, value: f32) {
 
 fn out1_put(i: u32, value: f32) {
     out1[i] = value;
-}
-
-// A `var`, because infinity in a constant expression is a compile error.
-fn infinity() -> f32 {
-    var bits = 0x7f800000u;
-    return bitcast<f32>(bits);
 }

@@ -14,8 +14,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         return;
     }
     let v0 = unpack(in0[word]); // logits
-    let v1_lo = v0.lo / 0.7;
-    let v1_hi = v0.hi / 0.7;
+    let v1_lo = fence(v0.lo / 0.7);
+    let v1_hi = fence(v0.hi / 0.7);
     let i0_lo = word * 8u + vec4u(0u, 1u, 2u, 3u);
     let i0_hi = word * 8u + vec4u(4u, 5u, 6u, 7u);
     let v2 = in1_at(i0_lo.x / 50257u);
@@ -70,4 +70,10 @@ fn saturated(x: vec4f) -> vec4f {
 
 fn narrow(x: vec4f) -> vec2u {
     return vec2u(pack2x16float(x.xy), pack2x16float(x.zw));
+}
+
+// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
+fn fence(x: vec4f) -> vec4f {
+    let zero = (arrayLength(&out0) - 1u) >> 31u;
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }

@@ -14,7 +14,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         return;
     }
     let v0 = in0[word]; // logits
-    let v1 = v0 / 0.7;
+    let v1 = fence(v0 / 0.7);
     let i0 = word * 4u + vec4u(0u, 1u, 2u, 3u);
     let v2 = in1_at(i0.x / 50257u);
     let v3 = in1_at(i0.w / 50257u);
@@ -36,4 +36,10 @@ fn in1_at(i: u32) -> f32 {
 
 fn in2_at(i: u32) -> f32 {
     return in2[i];
+}
+
+// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
+fn fence(x: vec4f) -> vec4f {
+    let zero = (arrayLength(&out0) - 1u) >> 31u;
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }
