@@ -4,6 +4,7 @@
   inputs: {x: [1, 1], t: [1, 0]}
   ops: [out = -(t * log(x + 1e-12) + (1 - t) * log(1 - x + 1e-12))]
   outputs: {out: f32}
+  unfused_in: f32  # One op at a time in f16, as in PyTorch, 1e-12 is stored as 0.
   expect: [0, 27.631]
 - name: two_sum
   dtype: f32
@@ -75,3 +76,15 @@
   temporaries: {g: f32}
   outputs: {out: f32}
   expect: 160000
+- name: activations_of_a_difference_that_cancels
+  dtype: f32
+  inputs: {x: [12582913, 12582911]}
+  ops: [d = x - 12582912, "tanh(d) + sigmoid(d) + silu(d) + softplus(d) + mish(d) + gelu(d, approximate=tanh)"]
+  expect: [5.243263, -0.910542]
+- name: equal_products_of_f16_cancel
+  dtype: f16
+  inputs: {x: [0.1, 1.7, 3.3], y: [0.1, 1.7, 3.3]}
+  ops: [sqrt(x * x - y * y)]
+  expect: 0
+  exact: true
+- {name: softmax_of_a_long_row_at_the_lowest_float, dtype: f32, inputs: {x: {shape: [2, 20001], fill: -3.4028234663852886e+38}}, ops: [softmax(x) * 20001], expect: 1}

@@ -1,7 +1,7 @@
 # Small cases of kinds that WebGPU and fusion code is prone to get wrong, each with its answer.
 # `inputs` holds the data: a literal, {shape, fill}, or {shape, from}, which counts up. It may pin a `dtype`.
 # `expect` is the whole output, or one number that every element equals: roughly, unless `exact`.
-# A case runs in both dtypes unless it names one.
+# A case runs in both dtypes unless it names one. `unfused_in` names one for the unfused plan alone.
 - {name: tanh_of_large, inputs: {x: [4, -10, 0]}, ops: [square, square, tanh], expect: [1, 1, 0]}
 - {name: gelu_far_out, inputs: {x: [-14, 20]}, ops: [{gelu: {approximate: tanh}}], expect: [0, 20]}
 - {name: pow_negative_base, inputs: {x: [-2, 0, 3]}, ops: [{pow: 3}], expect: [-8, 0, 27]}

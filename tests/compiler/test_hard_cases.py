@@ -11,13 +11,17 @@ F32_ON_OPENGL = pytest.param("f32", marks=ON_OPENGL, id="f32-opengl")
 
 
 def runs(file, forms):
+    """The quick tier leaves the unfused plan in f16 to the slow one."""
     for case in yaml.safe_load((Path(__file__).parent / file).read_text()):
         for form in forms:
             [storage] = form.values
             dtype = "f32" if storage == "f32" else "f16"
             if case.get("dtype", dtype) == dtype:
                 name = f"{case['name']}-{form.id or storage}"
-                yield pytest.param(case, storage, id=name, marks=form.marks)
+                yield pytest.param(case, storage, True, id=f"{name}-fused", marks=form.marks)
+                if case.get("unfused_in", dtype) == dtype:
+                    marks = [*form.marks, *[pytest.mark.slow] * (dtype == "f16")]
+                    yield pytest.param(case, storage, False, id=f"{name}-unfused", marks=marks)
 
 
 RUNS = [*runs("hard_cases.yaml", FORMS), *runs("fused_cases.yaml", [*FORMS, F32_ON_OPENGL])]
@@ -36,8 +40,7 @@ def declaration(entry):
     return {"shape": data(entry).shape, **pinned}
 
 
-@pytest.mark.parametrize("fused", [True, False], ids=["fused", "unfused"])
-@pytest.mark.parametrize(("case", "storage"), RUNS)
+@pytest.mark.parametrize(("case", "storage", "fused"), RUNS)
 def test_gives_the_known_answer(device, case, storage, fused):
     harness = Harness(device, storage)
     inputs = {name: declaration(entry) for name, entry in case["inputs"].items()}

@@ -142,7 +142,9 @@ def test_rounds_where_the_plan_stores_and_nowhere_else():
     graph = graph_of(spec_for(arrays, "h = x * 1.5 + 0.0001", "y = h - x * 1.5"), "f16")
     [h] = [node for node, label in graph.labels.items() if label == "h"]
     assert evaluate(graph, arrays)["y"].tolist() == [np.float16(0.0001)] * 2
-    assert evaluate(graph, arrays, {h: DType.F16})["y"].tolist() == [0, 65504 - 90000]
+    assert evaluate(graph, arrays, {h: DType.F16})["y"].tolist() == [0, np.float16(0.0001)]
+    saturated = evaluate(graph, arrays, {h: DType.F16}, saturating={h})
+    assert saturated["y"].tolist() == [0, 65504 - 90000]
 
 
 def test_slices_of_a_large_tensor_join_up():

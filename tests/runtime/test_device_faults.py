@@ -52,7 +52,7 @@ def test_a_case_past_the_free_memory_is_skipped_with_both_figures(cli, free):
     result = cli("bench", "s.yaml", "--budget", "0", "--size", "all", "--json")
     assert statuses(result.stdout) == ["ok", "skipped", "ok"]
     assert result.stderr.count("bytes of memory; 100,000,000 are free in a test") == 1
-    assert re.search(r"skipped: checking it needs 600,\d{3},\d{3} bytes", result.stderr)
+    assert re.search(r"skipped: checking it needs 720,\d{3},\d{3} bytes", result.stderr)
 
 
 def test_the_python_api_refuses_what_does_not_fit(free):

@@ -1,6 +1,6 @@
 """How an elementwise op is written in WGSL, with all that the compiler needs to know of that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 CHEAP = 1
 """The cost of an addition."""
@@ -21,6 +21,8 @@ class Formula:
     is_one_call: bool = False
     only_picks: bool = False
     """Whether it gives one of its operands, or the negative of one, and so rounds nothing."""
+    bounds_first: bool = False
+    """Whether `x` meets a constant only after `clamp`, `min` or `abs`, so that none can merge."""
 
 
 def infix(text: str) -> Formula:
@@ -39,6 +41,10 @@ def picks(text: str) -> Formula:
 
 def helper(name: str, arguments: str = "{x}") -> Formula:
     return Formula(f"{name}({arguments})", COSTLY, helper=name, is_one_call=True)
+
+
+def bounded(formula: Formula) -> Formula:
+    return replace(formula, bounds_first=True)
 
 
 def predicate(text: str, helper: str) -> Formula:

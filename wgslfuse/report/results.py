@@ -53,6 +53,7 @@ def bench_sheets(results: Results) -> list[Sheet]:
     assert copy_gbps
     rows = [[result.name, *map(str, _bench_cells(result, copy_gbps))] for result in cases]
     notes = [f"{r.name} {r.status}: {r.reason}" for r in with_shaders(cases) if r.reason]
+    notes += _warnings(cases)
     sheets = [Sheet(str(results.adapter), ["case"], _BENCH_COLUMNS, rows, notes)]
     if shader_rows := [list(map(str, row)) for row in _shader_rows(cases, copy_gbps)]:
         sheets.append(Sheet("Hand-written shaders", ["shader"], _SHADER_COLUMNS, shader_rows))
@@ -89,9 +90,12 @@ def print_heading(console: Console, results: Results) -> None:
 
 
 def _warn(cases: list[CaseResult]) -> None:
-    for result in cases:
-        for warning in result.warnings:
-            warnings.warn(f"{result.name}: {warning}", stacklevel=2)
+    for warning in _warnings(cases):
+        warnings.warn(warning, stacklevel=2)
+
+
+def _warnings(cases: list[CaseResult]) -> list[str]:
+    return [f"{result.name}: {warning}" for result in cases for warning in result.warnings]
 
 
 def _bench_cells(result: CaseResult, copy_gbps: float) -> list[str | Text]:

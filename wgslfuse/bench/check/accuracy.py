@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -33,8 +33,8 @@ class Deviation:
     tolerance: float
     is_ill_conditioned: bool = False
     """Rounding the reference's own steps to f32 moves it past the tolerance too."""
-    saturation: str | None = None
-    """If the code is right and a stored value saturates: which one, and the remedy."""
+    storage_fault: str | None = None
+    """If the code is right, and a value does not fit where it is stored: which, and the remedy."""
 
     @property
     def is_wrong(self) -> bool:
@@ -44,8 +44,8 @@ class Deviation:
         fault = f"max_error {self.error:.2g}, above {self.tolerance:g}"
         if math.isinf(self.error):
             fault = "elements that are unwritten, not finite, or wrongly not 0"
-        if self.saturation:
-            fault += f", since {self.saturation}"
+        if self.storage_fault:
+            fault += f", since {self.storage_fault}"
         elif self.is_ill_conditioned:
             fault += " (NumPy in f32 steps misses it too: set `range` or `tolerance`)"
         return f"'{self.output}' has {fault}"
@@ -73,8 +73,15 @@ class Reference:
         }
         check_host_memory(reference_bytes(graph), "the reference")
         self._expected = self._evaluate()
+        self._is_undone_by_rounding = bool(rounding) and not _all_defined(self._expected)
+        if self._is_undone_by_rounding:
+            exact = self._evaluate(rounding={})
+            self._expected = {
+                name: np.where(_is_defined(values), values, exact[name])
+                for name, values in self._expected.items()
+            }
         for name, values in self._expected.items():
-            if not (values < np.inf).all():
+            if not _is_defined(values).all():
                 raise NotFiniteError(
                     f"the reference for '{name}' is not finite on this data",
                     hint="set `range` on seeded inputs, as in `x: {shape: [n], range: [0.1, 2]}`",
@@ -82,7 +89,10 @@ class Reference:
 
     def measure(self, outputs: Outputs) -> list[Deviation]:
         """One Deviation for each output, less what rounding alone could have done."""
-        return self._beyond_rounding(outputs, self._expected, ())
+        try:
+            return self._beyond_rounding(outputs, self._expected, ())
+        except (LimitError, MemoryError):  # With no room to look for an excuse, there is none.
+            return self._deviations(outputs, self._expected)
 
     def compare(self, outputs: Outputs) -> list[Deviation]:
         """As `measure`, and with the cause of what is wrong, where one can be found."""
@@ -90,8 +100,8 @@ class Reference:
         if not _any_wrong(found):
             return found
         with suppress(LimitError, MemoryError):  # It is wrong all the same.
-            if cause := self._saturation(outputs):
-                return [replace(deviation, saturation=cause) for deviation in found]
+            if cause := self._storage_fault(outputs):
+                return [replace(deviation, storage_fault=cause) for deviation in found]
             steps = dict.fromkeys(self._graph.nodes(), DType.F32) | {**self._rounding}
             check_host_memory(reference_bytes(self._graph), "the reference")
             in_f32 = self._deviations(self._evaluate(rounding=steps), self._expected)
@@ -136,29 +146,45 @@ class Reference:
             for o in self._graph.outputs
         ]
 
-    def _saturation(self, outputs: Outputs) -> str | None:
-        """If `outputs` are what saturating stores would give: the first value that does harm."""
+    def _storage_fault(self, outputs: Outputs) -> str | None:
+        """If `outputs` are what the plan's stores would give: the first store that does harm."""
         rounding = self._rounding
         stored = [n for n in self._graph.nodes() if n in rounding and rounding[n].storage.saturates]
-
-        def harms(last: int) -> bool:
-            moved = self._evaluate(saturating=set(stored[: last + 1]))
-            return _any_wrong(self._deviations(moved, self._expected))
-
         if not stored:
             return None
         check_host_memory(reference_bytes(self._graph), "the reference")
-        saturated = self._evaluate(saturating=rounding)
-        if not _any_wrong(self._deviations(saturated, self._expected)):
+        as_stored = self._evaluate(saturating=rounding)
+        if not _any_wrong(self._deviations(as_stored, self._expected)):
             return None
-        # What saturation has made NaN or +inf has no right value.
-        defined = {name: values < np.inf for name, values in saturated.items()}
-        actual = {name: np.where(defined[name], outputs[name], 0) for name in defined}
-        expected = {name: np.where(defined[name], saturated[name], 0) for name in defined}
+        # What a store has made NaN or +inf has no right value.
+        rounded = self._evaluate() if self._is_undone_by_rounding else as_stored
+        defined = {
+            name: _is_defined(as_stored[name]) & _is_defined(rounded[name]) for name in rounded
+        }
+        actual, expected = (
+            {name: np.where(defined[name], values[name], 0) for name in defined}
+            for values in (outputs, as_stored)
+        )
         if _any_wrong(self._beyond_rounding(actual, expected, rounding)):
             return None
-        culprit = stored[bisect_left(range(len(stored) - 1), True, key=harms)]
-        return _describe_saturation(self._graph, culprit, rounding[culprit])
+
+        def first_that(harms: Callable[[Sequence[Node]], bool]) -> Node:
+            earlier = range(len(stored) - 1)
+            return stored[bisect_left(earlier, True, key=lambda last: harms(stored[: last + 1]))]
+
+        if self._is_undone_by_rounding:
+            culprit = first_that(self._rounding_undoes)
+            effect = "rounds to where a later step has no result"
+        else:
+            culprit = first_that(self._saturating_harms)
+            effect = f"saturates at ±{rounding[culprit].storage.largest:g}"
+        return _describe_store(self._graph, culprit, rounding[culprit], effect)
+
+    def _saturating_harms(self, nodes: Sequence[Node]) -> bool:
+        return _any_wrong(self._deviations(self._evaluate(saturating=set(nodes)), self._expected))
+
+    def _rounding_undoes(self, nodes: Sequence[Node]) -> bool:
+        return not _all_defined(self._evaluate(rounding={n: self._rounding[n] for n in nodes}))
 
 
 def default_tolerance(*dtypes: DType) -> float:
@@ -169,10 +195,17 @@ def _any_wrong(deviations: list[Deviation]) -> bool:
     return any(deviation.is_wrong for deviation in deviations)
 
 
-def _describe_saturation(graph: Graph, node: Node, dtype: DType) -> str:
+def _is_defined(values: Array) -> Array:
+    """-inf is a result like any other."""
+    return values < np.inf
+
+
+def _all_defined(outputs: Outputs) -> bool:
+    return all(_is_defined(values).all() for values in outputs.values())
+
+
+def _describe_store(graph: Graph, node: Node, dtype: DType, effect: str) -> str:
     name = graph.labels.get(node)
     pin = f"add `temporaries: {{{name or 'NAME'}: f32}}`"
-    return (
-        f"{graph.describe(node)} is stored as {dtype}, and saturates at "
-        f"±{dtype.storage.largest:g}: {pin if name else f'give it a name, and {pin}'}"
-    )
+    remedy = pin if name else f"give it a name, and {pin}"
+    return f"{graph.describe(node)} is stored as {dtype}, and {effect}: {remedy}"

@@ -115,7 +115,7 @@ def check_trial(device: Device, trial: Trial, result: CaseResult) -> None:
 
 def faults_of(plan: str, deviations: Sequence[Deviation]) -> list[str]:
     """The unfused plan is there to be compared with, so only its code can be at fault."""
-    wrong = [d for d in deviations if d.is_wrong and not (d.saturation and plan == "unfused")]
+    wrong = [d for d in deviations if d.is_wrong and not (d.storage_fault and plan == "unfused")]
     return [f"{plan}: {deviation}" for deviation in wrong]
 
 
@@ -133,8 +133,8 @@ def _check_plan(
 
 def _warning(plan: str, deviations: Sequence[Deviation], drift: Sequence[Deviation]) -> str | None:
     """For a plan whose code is right."""
-    if saturated := next((deviation for deviation in deviations if deviation.is_wrong), None):
-        return f"{plan}: {saturated}"
+    if excused := next((deviation for deviation in deviations if deviation.is_wrong), None):
+        return f"{plan}: {excused}"
     if moved := next((deviation for deviation in drift if deviation.is_wrong), None):
         return (
             f"{plan}: '{moved.output}' has rounding_error {moved.error:.2g}, above "

@@ -6,13 +6,14 @@ computes with the rounded result of another in the same kernel, that result goes
 Within an op, and among the terms of a sum, the driver stays free.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 from wgslfuse.compiler.ir.domain import Anchor
 from wgslfuse.compiler.ir.fusion import Fusion
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op_kinds import Elementwise
+from wgslfuse.graph.op_kinds import Elementwise, View
+from wgslfuse.plan.dtypes import DType
 
 _ADDITIONS = ("add", "sub")
 
@@ -34,7 +35,7 @@ def _fenced_in(group: Group, written: Container[Node]) -> frozenset[Node]:
             terms = node.operands if node.domain.streams_operands else ()
             computed_with.update(term for term in terms if term.op_name in _ADDITIONS)
         elif _rounds(node):
-            computed_with.update(node.operands)
+            computed_with.update(_open_to_rearranging(node, group))
         else:
             for reached in (computed_with, by_another_op):
                 reached.update(node.operands if node in reached else ())
@@ -43,3 +44,24 @@ def _fenced_in(group: Group, written: Container[Node]) -> frozenset[Node]:
 
 def _rounds(node: Node) -> bool:
     return isinstance(node.op, Elementwise) and not node.op.formula(node).only_picks
+
+
+def _open_to_rearranging(node: Node, group: Group) -> Iterable[Node]:
+    """Its operands, less those whose fence would cost time and change nothing."""
+    assert isinstance(node.op, Elementwise)
+    if node.op.formula(node).bounds_first:
+        return ()
+    if node.op_name in _ADDITIONS:
+        return [term for term in node.operands if not _is_exact_product(term, group)]
+    return node.operands
+
+
+def _is_exact_product(node: Node, group: Group) -> bool:
+    """Two f16 values multiply exactly in f32, so a fused multiply-add gives the same sum."""
+
+    def is_f16(factor: Node) -> bool:
+        while factor not in group.loads and isinstance(factor.op, View):
+            [factor] = factor.operands
+        return factor in group.loads and group.loads[factor].dtype is DType.F16
+
+    return node.op_name == "mul" and all(map(is_f16, node.operands))

@@ -113,6 +113,8 @@ def _given(argument: Argument | None, value: object, dims: Container[str]) -> Gi
         case _, Node() as node:
             number = node.constant if node.whole is None else node.whole
             return Given(text, node.shape, number, identifier(text) in dims)
+        case _, str(word) if word.lower() in ("true", "false"):
+            return Given(text, number=word.lower() == "true")
     return Given(text)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from wgslfuse.graph.formulas import (
     COSTLY,
     Formula,
+    bounded,
     builtin,
     gated_by,
     helper,
@@ -48,7 +49,7 @@ def _gelu(x: Array, approximate: str) -> Array:
 
 
 def _gelu_wgsl(node: Node) -> Formula:
-    return helper("gelu_tanh") if node.attrs["approximate"] == "tanh" else helper("gelu")
+    return bounded(helper("gelu_tanh")) if node.attrs["approximate"] == "tanh" else helper("gelu")
 
 
 _PLAIN_POWERS: dict[float | None, Formula] = {
@@ -124,13 +125,19 @@ OPS = (
     Elementwise("sin", X, "the sine, in radians", np.sin, helper("precise_sin")),
     Elementwise("cos", X, "the cosine, in radians", np.cos, helper("precise_cos")),
     Elementwise("erf", X, "the error function", erf, helper("erf")),
-    Elementwise("tanh", X, "the hyperbolic tangent", np.tanh, helper("precise_tanh")),
-    Elementwise("sigmoid", X, "1 / (1 + exp(-x))", _sigmoid, helper("sigmoid")),
+    Elementwise("tanh", X, "the hyperbolic tangent", np.tanh, bounded(helper("precise_tanh"))),
+    Elementwise("sigmoid", X, "1 / (1 + exp(-x))", _sigmoid, bounded(helper("sigmoid"))),
     Elementwise("relu", X, "maximum(x, 0)", lambda x: np.maximum(x, 0), picks("max({x}, {zero})")),
-    Elementwise("silu", X, "x * sigmoid(x)", lambda x: x * _sigmoid(x), gated_by("sigmoid")),
-    Elementwise("softplus", X, "log(1 + exp(x))", _softplus, helper("softplus")),
     Elementwise(
-        "mish", X, "x * tanh(softplus(x))", lambda x: x * np.tanh(_softplus(x)), helper("mish")
+        "silu", X, "x * sigmoid(x)", lambda x: x * _sigmoid(x), bounded(gated_by("sigmoid"))
+    ),
+    Elementwise("softplus", X, "log(1 + exp(x))", _softplus, bounded(helper("softplus"))),
+    Elementwise(
+        "mish",
+        X,
+        "x * tanh(softplus(x))",
+        lambda x: x * np.tanh(_softplus(x)),
+        bounded(helper("mish")),
     ),
     Elementwise("hardsigmoid", X, "clamp(x / 6 + 0.5, 0, 1)", _hardsigmoid, helper("hardsigmoid")),
     Elementwise(

@@ -14,8 +14,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     let v0 = unpack(in0[word]); // x
     let v1 = unpack(in1[word % 128u]); // bias
-    let v2_lo = fence(v0.lo + v1.lo);
-    let v2_hi = fence(v0.hi + v1.hi);
+    let v2_lo = v0.lo + v1.lo;
+    let v2_hi = v0.hi + v1.hi;
     let v3_lo = gelu_tanh(v2_lo);
     let v3_hi = gelu_tanh(v2_hi);
     out0[word] = pack(v3_lo, v3_hi);
@@ -45,12 +45,6 @@ fn saturated(x: vec4f) -> vec4f {
 
 fn narrow(x: vec4f) -> vec2u {
     return vec2u(pack2x16float(x.xy), pack2x16float(x.zw));
-}
-
-// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
-fn fence(x: vec4f) -> vec4f {
-    let zero = (arrayLength(&out0) - 1u) >> 31u;
-    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }
 
 // (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)). The clamp keeps that exponential under 2^126, and what

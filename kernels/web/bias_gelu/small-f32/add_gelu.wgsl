@@ -14,15 +14,9 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     let v0 = in0[word]; // x
     let v1 = in1[word % 256u]; // bias
-    let v2 = fence(v0 + v1);
+    let v2 = v0 + v1;
     let v3 = gelu_tanh(v2);
     out0[word] = v3;
-}
-
-// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
-fn fence(x: vec4f) -> vec4f {
-    let zero = (arrayLength(&out0) - 1u) >> 31u;
-    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }
 
 // (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)). The clamp keeps that exponential under 2^126, and what

@@ -48,32 +48,27 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let v8 = select(vec4f(v0), v4, live3);
         let v9 = lanes_max(max(max(max(v5, v6), v7), v8));
         running0 = max(running0, v9);
-        let v10 = select(vec4f(-0x1.fffffep+127f), v1, live0);
-        let v11 = select(vec4f(-0x1.fffffep+127f), v2, live1);
-        let v12 = select(vec4f(-0x1.fffffep+127f), v3, live2);
-        let v13 = select(vec4f(-0x1.fffffep+127f), v4, live3);
-        let v14 = lanes_max(max(max(max(v10, v11), v12), v13));
-        let v15 = max(peak0, v14);
-        let v16 = exp(v1 - vec4f(v15));
-        let v17 = exp(v2 - vec4f(v15));
-        let v18 = exp(v3 - vec4f(v15));
-        let v19 = exp(v4 - vec4f(v15));
-        let v20 = select(vec4f(0.0), v16, live0);
-        let v21 = select(vec4f(0.0), v17, live1);
-        let v22 = select(vec4f(0.0), v18, live2);
-        let v23 = select(vec4f(0.0), v19, live3);
-        let v24 = lanes_sum(v20 + v21 + v22 + v23);
-        let v25 = running1 * exp(peak0 - v15) + v24;
-        running1 = v25;
-        peak0 = v15;
+        let v10 = max(peak0, v9);
+        let v11 = exp(v5 - vec4f(v10));
+        let v12 = exp(v6 - vec4f(v10));
+        let v13 = exp(v7 - vec4f(v10));
+        let v14 = exp(v8 - vec4f(v10));
+        let v15 = select(vec4f(0.0), v11, live0);
+        let v16 = select(vec4f(0.0), v12, live1);
+        let v17 = select(vec4f(0.0), v13, live2);
+        let v18 = select(vec4f(0.0), v14, live3);
+        let v19 = lanes_sum(v15 + v16 + v17 + v18);
+        let v20 = running1 * exp(peak0 - v10) + v19;
+        running1 = v20;
+        peak0 = v10;
     }
     let max0 = team_max(running0, team, member);
     let max1 = team_max(peak0, team, member);
-    let v26 = running1 * exp(peak0 - max1);
-    let sum0 = team_sum(v26, team, member);
-    let v27 = max(max0, -0x1.fffffep+127f);
-    let v28 = max(sum0, 1e-30);
-    let v29 = 1.0 / v28;
+    let v21 = running1 * exp(peak0 - max1);
+    let sum0 = team_sum(v21, team, member);
+    let v22 = max(max0, -0x1.fffffep+127f);
+    let v23 = max(sum0, 1e-30);
+    let v24 = 1.0 / v23;
 
     // Backwards, since what was read last is likeliest to be in cache.
     for (var left = (dim0() + 511u) / 512u; left > 0u; left--) {
@@ -87,29 +82,29 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let i11 = step * 512u + member + 384u + vec4u(0u, 32u, 64u, 96u);
         let live7 = i11 < vec4u(dim0());
         let i12 = row * dim0() + i8;
-        let v30 = in0_gather(i12); // scores
-        let v31 = v30 - v27;
-        let v32 = exp(v31);
-        let v33 = v32 * v29;
+        let v25 = in0_gather(i12); // scores
+        let v26 = v25 - v22;
+        let v27 = exp(v26);
+        let v28 = v27 * v24;
         let i13 = row * dim0() + i9;
-        let v34 = in0_gather(i13); // scores
-        let v35 = v34 - v27;
-        let v36 = exp(v35);
-        let v37 = v36 * v29;
+        let v29 = in0_gather(i13); // scores
+        let v30 = v29 - v22;
+        let v31 = exp(v30);
+        let v32 = v31 * v24;
         let i14 = row * dim0() + i10;
-        let v38 = in0_gather(i14); // scores
-        let v39 = v38 - v27;
-        let v40 = exp(v39);
-        let v41 = v40 * v29;
+        let v33 = in0_gather(i14); // scores
+        let v34 = v33 - v22;
+        let v35 = exp(v34);
+        let v36 = v35 * v24;
         let i15 = row * dim0() + i11;
-        let v42 = in0_gather(i15); // scores
-        let v43 = v42 - v27;
-        let v44 = exp(v43);
-        let v45 = v44 * v29;
-        out0_scatter(i12, v33, live4);
-        out0_scatter(i13, v37, live5);
-        out0_scatter(i14, v41, live6);
-        out0_scatter(i15, v45, live7);
+        let v37 = in0_gather(i15); // scores
+        let v38 = v37 - v22;
+        let v39 = exp(v38);
+        let v40 = v39 * v24;
+        out0_scatter(i12, v28, live4);
+        out0_scatter(i13, v32, live5);
+        out0_scatter(i14, v36, live6);
+        out0_scatter(i15, v40, live7);
     }
 }
 

@@ -81,16 +81,16 @@ fn add_products(sums: mat4x4f, a: vec4f, b: vec4f) -> mat4x4f {
 fn finish(row_quad: u32, col_quad: u32, sums: mat4x4f) {
     let row0 = row_tile * 32u + row_quad * 4u;
     let v0 = in2[col_tile * 8u + col_quad]; // bias
-    let v1 = fence(sums[0] + v0);
+    let v1 = sums[0] + v0;
     let v2 = gelu_tanh(v1);
     let row1 = row_tile * 32u + row_quad * 4u + 1u;
-    let v3 = fence(sums[1] + v0);
+    let v3 = sums[1] + v0;
     let v4 = gelu_tanh(v3);
     let row2 = row_tile * 32u + row_quad * 4u + 2u;
-    let v5 = fence(sums[2] + v0);
+    let v5 = sums[2] + v0;
     let v6 = gelu_tanh(v5);
     let row3 = row_tile * 32u + row_quad * 4u + 3u;
-    let v7 = fence(sums[3] + v0);
+    let v7 = sums[3] + v0;
     let v8 = gelu_tanh(v7);
     out0[row0 * 64u + col_tile * 8u + col_quad] = v2;
     out0[row1 * 64u + col_tile * 8u + col_quad] = v4;
@@ -156,12 +156,6 @@ fn in0_at(i: u32) -> f32 {
 
 fn in0_gather(i: vec4u) -> vec4f {
     return vec4f(in0_at(i.x), in0_at(i.y), in0_at(i.z), in0_at(i.w));
-}
-
-// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
-fn fence(x: vec4f) -> vec4f {
-    let zero = (arrayLength(&out0) - 1u) >> 31u;
-    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }
 
 // (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)). The clamp keeps that exponential under 2^126, and what

@@ -28,7 +28,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let v6 = lanes_sum(v2_lo + v5_lo + v2_hi + v5_hi);
     let sum0 = team_sum(v6, team, member);
     let v7 = in1_at(row); // b2
-    let v8 = fence(vec4f(sum0 + v7)).x;
+    let v8 = sum0 + v7;
     let v9 = sigmoid(vec4f(v8)).x; // h2
 
     if (member == 0u) {
@@ -98,12 +98,6 @@ fn unpack(word: vec4u) -> Octet {
 // Held to f16's range. The lower bound follows x down to -inf, and otherwise rounds to -65504.
 fn saturated(x: vec4f) -> vec4f {
     return clamp(x, x * 0x1p-126f - 65504.0, vec4f(65504.0));
-}
-
-// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
-fn fence(x: vec4f) -> vec4f {
-    let zero = (arrayLength(&out0) - 1u) >> 31u;
-    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }
 
 fn sigmoid(x: vec4f) -> vec4f {

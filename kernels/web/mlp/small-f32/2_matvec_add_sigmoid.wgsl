@@ -32,7 +32,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let v12 = lanes_sum(v2 + v5 + v8 + v11);
     let sum0 = team_sum(v12, team, member);
     let v13 = in1_at(row); // b2
-    let v14 = fence(vec4f(sum0 + v13)).x;
+    let v14 = sum0 + v13;
     let v15 = sigmoid(vec4f(v14)).x; // h2
 
     if (member == 0u) {
@@ -81,12 +81,6 @@ fn in1_at(i: u32) -> f32 {
 
 fn out0_put(i: u32, value: f32) {
     out0[i] = value;
-}
-
-// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
-fn fence(x: vec4f) -> vec4f {
-    let zero = (arrayLength(&out0) - 1u) >> 31u;
-    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }
 
 fn sigmoid(x: vec4f) -> vec4f {

@@ -18,12 +18,12 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     if ((word / 4u) % 2u < 1u) {
         let v1 = unpack(in0[(word / 8u) * 8u + word % 4u]); // x
         let v2 = unpack(in1[(word / 64u) * 4u + word % 4u]); // cos
-        let v3_lo = fence(v1.lo * v2.lo);
-        let v3_hi = fence(v1.hi * v2.hi);
+        let v3_lo = v1.lo * v2.lo;
+        let v3_hi = v1.hi * v2.hi;
         let v4 = unpack(in0[(word / 8u) * 8u + word % 4u + 4u]); // x
         let v5 = unpack(in2[(word / 64u) * 4u + word % 4u]); // sin
-        let v6_lo = fence(v4.lo * v5.lo);
-        let v6_hi = fence(v4.hi * v5.hi);
+        let v6_lo = v4.lo * v5.lo;
+        let v6_hi = v4.hi * v5.hi;
         let v7_lo = v3_lo - v6_lo;
         let v7_hi = v3_hi - v6_hi;
         v0_lo = v7_lo;
@@ -31,12 +31,12 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     } else {
         let v8 = unpack(in0[(word / 8u) * 8u + word % 4u + 4u]); // x
         let v9 = unpack(in1[(word / 64u) * 4u + word % 4u]); // cos
-        let v10_lo = fence(v8.lo * v9.lo);
-        let v10_hi = fence(v8.hi * v9.hi);
+        let v10_lo = v8.lo * v9.lo;
+        let v10_hi = v8.hi * v9.hi;
         let v11 = unpack(in0[(word / 8u) * 8u + word % 4u]); // x
         let v12 = unpack(in2[(word / 64u) * 4u + word % 4u]); // sin
-        let v13_lo = fence(v11.lo * v12.lo);
-        let v13_hi = fence(v11.hi * v12.hi);
+        let v13_lo = v11.lo * v12.lo;
+        let v13_hi = v11.hi * v12.hi;
         let v14_lo = v10_lo + v13_lo;
         let v14_hi = v10_hi + v13_hi;
         v0_lo = v14_lo;
@@ -69,10 +69,4 @@ fn saturated(x: vec4f) -> vec4f {
 
 fn narrow(x: vec4f) -> vec2u {
     return vec2u(pack2x16float(x.xy), pack2x16float(x.zw));
-}
-
-// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
-fn fence(x: vec4f) -> vec4f {
-    let zero = (arrayLength(&out0) - 1u) >> 31u;
-    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }

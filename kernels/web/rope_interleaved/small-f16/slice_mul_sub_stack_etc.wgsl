@@ -28,8 +28,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let v5 = in1_at((word / 64u) * 32u + (word % 8u) * 4u + 3u); // cos
     let v6_lo = vec4f(v2, v2, v3, v3);
     let v6_hi = vec4f(v4, v4, v5, v5);
-    let v7_lo = fence(v1_lo * v6_lo);
-    let v7_hi = fence(v1_hi * v6_hi);
+    let v7_lo = v1_lo * v6_lo;
+    let v7_hi = v1_hi * v6_hi;
     let v8_lo = vec4f(v0.lo.y, v0.lo.y, v0.lo.w, v0.lo.w);
     let v8_hi = vec4f(v0.hi.y, v0.hi.y, v0.hi.w, v0.hi.w);
     let v9 = in2_at((word / 64u) * 32u + (word % 8u) * 4u); // sin
@@ -38,14 +38,14 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let v12 = in2_at((word / 64u) * 32u + (word % 8u) * 4u + 3u); // sin
     let v13_lo = vec4f(v9, v9, v10, v10);
     let v13_hi = vec4f(v11, v11, v12, v12);
-    let v14_lo = fence(v8_lo * v13_lo);
-    let v14_hi = fence(v8_hi * v13_hi);
+    let v14_lo = v8_lo * v13_lo;
+    let v14_hi = v8_hi * v13_hi;
     let v15_lo = v7_lo - v14_lo;
     let v15_hi = v7_hi - v14_hi;
-    let v16_lo = fence(v8_lo * v6_lo);
-    let v16_hi = fence(v8_hi * v6_hi);
-    let v17_lo = fence(v1_lo * v13_lo);
-    let v17_hi = fence(v1_hi * v13_hi);
+    let v16_lo = v8_lo * v6_lo;
+    let v16_hi = v8_hi * v6_hi;
+    let v17_lo = v1_lo * v13_lo;
+    let v17_hi = v1_hi * v13_hi;
     let v18_lo = v16_lo + v17_lo;
     let v18_hi = v16_hi + v17_hi;
     let v19_lo = select(v18_lo, v15_lo, live0_lo);
@@ -85,10 +85,4 @@ fn saturated(x: vec4f) -> vec4f {
 
 fn narrow(x: vec4f) -> vec2u {
     return vec2u(pack2x16float(x.xy), pack2x16float(x.zw));
-}
-
-// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
-fn fence(x: vec4f) -> vec4f {
-    let zero = (arrayLength(&out0) - 1u) >> 31u;
-    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }

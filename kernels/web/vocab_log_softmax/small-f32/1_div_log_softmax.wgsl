@@ -49,29 +49,24 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let v13 = select(vec4f(v1), v9, live3);
         let v14 = lanes_max(max(max(max(v10, v11), v12), v13));
         running0 = max(running0, v14);
-        let v15 = select(vec4f(-0x1.fffffep+127f), v3, live0);
-        let v16 = select(vec4f(-0x1.fffffep+127f), v5, live1);
-        let v17 = select(vec4f(-0x1.fffffep+127f), v7, live2);
-        let v18 = select(vec4f(-0x1.fffffep+127f), v9, live3);
-        let v19 = lanes_max(max(max(max(v15, v16), v17), v18));
-        let v20 = max(peak0, v19);
-        let v21 = exp(v3 - vec4f(v20));
-        let v22 = exp(v5 - vec4f(v20));
-        let v23 = exp(v7 - vec4f(v20));
-        let v24 = exp(v9 - vec4f(v20));
-        let v25 = select(vec4f(0.0), v21, live0);
-        let v26 = select(vec4f(0.0), v22, live1);
-        let v27 = select(vec4f(0.0), v23, live2);
-        let v28 = select(vec4f(0.0), v24, live3);
-        let v29 = lanes_sum(v25 + v26 + v27 + v28);
-        let v30 = running1 * exp(peak0 - v20) + v29;
-        running1 = v30;
-        peak0 = v20;
+        let v15 = max(peak0, v14);
+        let v16 = exp(v10 - vec4f(v15));
+        let v17 = exp(v11 - vec4f(v15));
+        let v18 = exp(v12 - vec4f(v15));
+        let v19 = exp(v13 - vec4f(v15));
+        let v20 = select(vec4f(0.0), v16, live0);
+        let v21 = select(vec4f(0.0), v17, live1);
+        let v22 = select(vec4f(0.0), v18, live2);
+        let v23 = select(vec4f(0.0), v19, live3);
+        let v24 = lanes_sum(v20 + v21 + v22 + v23);
+        let v25 = running1 * exp(peak0 - v15) + v24;
+        running1 = v25;
+        peak0 = v15;
     }
     let max0 = team_max(running0, team, member);
     let max1 = team_max(peak0, team, member);
-    let v31 = running1 * exp(peak0 - max1);
-    let sum0 = team_sum(v31, team, member);
+    let v26 = running1 * exp(peak0 - max1);
+    let sum0 = team_sum(v26, team, member);
 
     if (member == 0u) {
         out0_put(part * 4u + row, max0);

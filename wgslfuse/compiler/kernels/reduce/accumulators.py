@@ -48,15 +48,17 @@ class ExpSumAccumulator:
 
     _RESCALED = "{total} * exp({peak} - {new_peak})"
 
-    def __init__(self, team: Team) -> None:
+    def __init__(self, first: Callable[[], Value], team: Team) -> None:
+        self._first = first
         self._team = team
         self._peak = team.variable("peak", _LOWEST)
         self._total = team.variable("running", _ZERO)
 
     def add(self, values: Sequence[Value], masks: Masks) -> None:
         team = self._team
-        greatest = team.fold_in_thread("max", team.masked(values, masks, _LOWEST))
-        new_peak = self._apply("max({a}, {b})", a=self._peak, b=greatest)
+        if any(masks):
+            values = team.masked(values, masks, self._first())
+        new_peak = self._apply("max({a}, {b})", a=self._peak, b=team.fold_in_thread("max", values))
         terms = [self._apply("exp({x} - {peak})", x=value, peak=new_peak) for value in values]
         more = team.fold_in_thread("sum", team.masked(terms, masks, _ZERO))
         state = {"total": self._total, "peak": self._peak}
@@ -77,8 +79,9 @@ def accumulator_for(node: Node, first: Index, team: Team) -> Accumulator | ExpSu
     """`first` is where the team's row starts. Counting that element twice changes no maximum."""
     op = node.op
     assert isinstance(op, Reduction)
+    first_element = partial(team.emitter.value, node.operands[0], first)
     if op is EXP_SUM:
-        return ExpSumAccumulator(team)
+        return ExpSumAccumulator(first_element, team)
     if op.identity is None:
-        return Accumulator(op, partial(team.emitter.value, node.operands[0], first), team)
+        return Accumulator(op, first_element, team)
     return Accumulator(op, partial(literal, op.identity, node.element), team)
