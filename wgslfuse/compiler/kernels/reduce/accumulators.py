@@ -14,6 +14,7 @@ from wgslfuse.plan.elements import ElementType
 from wgslfuse.symbolic.index import Index
 
 _ZERO, _LOWEST = (literal(number, ElementType.F32) for number in (0, -F32_MAX))
+_TRUE, _FALSE = (Value.scalar(ElementType.BOOL, word) for word in ("true", "false"))
 
 
 class Accumulator:
@@ -23,8 +24,13 @@ class Accumulator:
         self._neutral = neutral
         self._team = team
         self._held: Value | None = None
-        if not team.schedule.is_resident:
-            self._held = team.variable("running", neutral())
+        self._is_empty: Value | None = None
+        if team.schedule.is_resident:
+            return
+        self._held = team.variable("running", _ZERO if op.identity is None else neutral())
+        if op.identity is None:
+            # A flag, since a load ahead of the loop can double a kernel's time on NVIDIA.
+            self._is_empty = team.emitter.code.var(_TRUE, "is_empty")
 
     def add(self, values: Sequence[Value], masks: Masks) -> None:
         team, name = self._team, self._op.name
@@ -36,7 +42,11 @@ class Accumulator:
             return
         pairs = zip(self._held.parts, mine.parts, strict=True)
         updated = Value(mine.type, tuple(folded(name, p) for p in pairs), mine.is_vector)
+        if self._is_empty:
+            updated = self._is_empty.select(updated, mine, team.emitter.lanes.quads)
         team.emitter.code.assign(self._held, updated)
+        if self._is_empty:
+            team.emitter.code.assign(self._is_empty, _FALSE)
 
     def total(self) -> Value:
         assert self._held is not None
