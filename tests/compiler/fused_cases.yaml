@@ -88,3 +88,10 @@
   expect: 0
   exact: true
 - {name: softmax_of_a_long_row_at_the_lowest_float, dtype: f32, inputs: {x: {shape: [2, 20001], fill: -3.4028234663852886e+38}}, ops: [softmax(x) * 20001], expect: 1}
+- {name: a_difference_is_not_multiplied_out, dtype: f32, inputs: {x: [12582913, 12582911], m: [12582912]}, ops: [(x - m) * 0.1 + (x - m) / 10 + (x - 12582912) * 0.3], expect: [0.5, -0.5]}
+- name: gates_on_a_difference_that_cancels
+  dtype: f32
+  inputs: {x: [12582913, 12582911], m: [12582912]}
+  ops: [d = x - m, hardswish(d) + hardsigmoid(d) + leaky_relu(d) + square(d)]
+  expect: [3.333333, 0.99]
+- {name: rounding_behind_a_halving, dtype: f32, inputs: {x: [2.5, 5.5]}, ops: [(x * 0.5 + 12582912) * 0.5 - 6291456], expect: [0.5, 1.5], exact: true}

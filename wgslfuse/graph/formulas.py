@@ -23,6 +23,8 @@ class Formula:
     """Whether it gives one of its operands, or the negative of one, and so rounds nothing."""
     bounds_first: bool = False
     """Whether `x` meets a constant only after `clamp`, `min` or `abs`, so that none can merge."""
+    multiplies_first: bool = False
+    """Whether its operands are multiplied or divided before anything is added to them."""
 
 
 def infix(text: str) -> Formula:
@@ -45,6 +47,10 @@ def helper(name: str, arguments: str = "{x}") -> Formula:
 
 def bounded(formula: Formula) -> Formula:
     return replace(formula, bounds_first=True)
+
+
+def scaling(formula: Formula) -> Formula:
+    return replace(formula, multiplies_first=True)
 
 
 def predicate(text: str, helper: str) -> Formula:

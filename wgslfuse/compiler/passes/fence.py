@@ -16,6 +16,9 @@ from wgslfuse.graph.op_kinds import Elementwise, View
 from wgslfuse.plan.dtypes import DType
 
 _ADDITIONS = ("add", "sub")
+_MULTIPLICATIONS = ("mul", "scale")
+_EXACT_FACTORS = {2.0**-shift for shift in range(9)}
+"""Small powers of two. A product with one rounds nothing, and cannot overflow."""
 
 
 def place_fences(fusion: Fusion) -> None:
@@ -24,9 +27,10 @@ def place_fences(fusion: Fusion) -> None:
 
 
 def _fenced_in(group: Group, written: Container[Node]) -> frozenset[Node]:
-    """Views and ops such as `relu` pass a value on as it is, so they are looked through."""
+    """Views and ops such as `relu` or halving round nothing, so they are looked through."""
     computed_with: set[Node] = set()
     by_another_op: set[Node] = set()
+    from_memory = _computed_from_loads(group)
     for node in reversed(group.nodes):
         if node in computed_with and node in written:
             by_another_op.add(node)
@@ -35,25 +39,43 @@ def _fenced_in(group: Group, written: Container[Node]) -> frozenset[Node]:
             terms = node.operands if node.domain.streams_operands else ()
             computed_with.update(term for term in terms if term.op_name in _ADDITIONS)
         elif _rounds(node):
-            computed_with.update(_open_to_rearranging(node, group))
+            computed_with.update(_open_to_rearranging(node, group, from_memory))
         else:
             for reached in (computed_with, by_another_op):
                 reached.update(node.operands if node in reached else ())
     return frozenset(filter(_rounds, by_another_op & group.nodes.keys()))
 
 
+def _computed_from_loads(group: Group) -> set[Node]:
+    found = set(group.loads)
+    for node in group.nodes:
+        if not found.isdisjoint(node.operands):
+            found.add(node)
+    return found
+
+
 def _rounds(node: Node) -> bool:
+    if node.op_name in _MULTIPLICATIONS and _EXACT_FACTORS & {o.constant for o in node.operands}:
+        return False
     return isinstance(node.op, Elementwise) and not node.op.formula(node).only_picks
 
 
-def _open_to_rearranging(node: Node, group: Group) -> Iterable[Node]:
+def _open_to_rearranging(node: Node, group: Group, from_memory: set[Node]) -> Iterable[Node]:
     """Its operands, less those whose fence would cost time and change nothing."""
     assert isinstance(node.op, Elementwise)
-    if node.op.formula(node).bounds_first:
+    formula = node.op.formula(node)
+    if formula.bounds_first:
         return ()
+    if formula.multiplies_first:
+        return [factor for factor in node.operands if not _is_sum_of(factor, from_memory)]
     if node.op_name in _ADDITIONS:
         return [term for term in node.operands if not _is_exact_product(term, group)]
     return node.operands
+
+
+def _is_sum_of(node: Node, terms: set[Node]) -> bool:
+    """A driver multiplies a sum out only where it knows a term, to merge that with the factor."""
+    return node.op_name in _ADDITIONS and terms.issuperset(node.operands)
 
 
 def _is_exact_product(node: Node, group: Group) -> bool:

@@ -15,6 +15,7 @@ from wgslfuse.graph.formulas import (
     infix,
     picks,
     predicate,
+    scaling,
 )
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Elementwise
@@ -96,12 +97,14 @@ def _class_test(name: str, what: str, test: Callable[..., Array], helper: str) -
 OPS = (
     Elementwise("add", XY, "x + y", np.add, infix("{x} + {y}")),
     Elementwise("sub", XY, "x - y", np.subtract, infix("{x} - {y}")),
-    Elementwise("mul", XY, "x * y", np.multiply, infix("{x} * {y}")),
-    Elementwise("div", XY, "x / y", np.divide, infix("{x} / {y}")),
+    Elementwise("mul", XY, "x * y", np.multiply, scaling(infix("{x} * {y}"))),
+    Elementwise("div", XY, "x / y", np.divide, scaling(infix("{x} / {y}"))),
     Elementwise("pow", XY, "x ** y, also for a negative or zero x", np.power, _pow_wgsl),
     Elementwise("minimum", XY, "the lesser of x and y", np.minimum, picks("min({x}, {y})")),
     Elementwise("maximum", XY, "the greater of x and y", np.maximum, picks("max({x}, {y})")),
-    Elementwise("scale", (*X, Param("factor")), "x * factor", np.multiply, infix("{x} * {factor}")),
+    Elementwise(
+        "scale", (*X, Param("factor")), "x * factor", np.multiply, scaling(infix("{x} * {factor}"))
+    ),
     Elementwise("neg", X, "-x", np.negative, picks("-{x}")),
     Elementwise("abs", X, "the magnitude of x", np.abs, picks("abs({x})")),
     Elementwise("sign", X, "-1, 0 or 1", np.sign, builtin("sign({x})"), edge=np.zeros_like),
@@ -115,7 +118,7 @@ OPS = (
         builtin("round({x})"),
         edge=lambda x: np.floor(x) + 0.5,
     ),
-    Elementwise("square", X, "x * x", np.square, infix("{x} * {x}")),
+    Elementwise("square", X, "x * x", np.square, scaling(infix("{x} * {x}"))),
     Elementwise("sqrt", X, "the square root", np.sqrt, builtin("sqrt({x})")),
     Elementwise("rsqrt", X, "1 / sqrt(x)", lambda x: 1 / np.sqrt(x), builtin("inverseSqrt({x})")),
     Elementwise("reciprocal", X, "1 / x", np.reciprocal, infix("1.0 / {x}")),
@@ -139,20 +142,22 @@ OPS = (
         lambda x: x * np.tanh(_softplus(x)),
         bounded(helper("mish")),
     ),
-    Elementwise("hardsigmoid", X, "clamp(x / 6 + 0.5, 0, 1)", _hardsigmoid, helper("hardsigmoid")),
+    Elementwise(
+        "hardsigmoid", X, "clamp(x / 6 + 0.5, 0, 1)", _hardsigmoid, scaling(helper("hardsigmoid"))
+    ),
     Elementwise(
         "hardswish",
         X,
         "x * hardsigmoid(x)",
         lambda x: x * _hardsigmoid(x),
-        gated_by("hardsigmoid"),
+        scaling(gated_by("hardsigmoid")),
     ),
     Elementwise(
         "leaky_relu",
         (*X, Param("alpha", default=0.01)),
         "x where x > 0, else alpha * x",
         lambda x, alpha: np.where(x > 0, x, alpha * x),
-        builtin("select({alpha} * {x}, {x}, {x} > {zero})"),
+        scaling(builtin("select({alpha} * {x}, {x}, {x} > {zero})")),
     ),
     Elementwise(
         "elu",

@@ -22,8 +22,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let v2 = unpack(in1[word]); // g
     let v3_lo = fence(0.1 * v2.lo);
     let v3_hi = fence(0.1 * v2.hi);
-    let v4_lo = fence(v1_lo + v3_lo); // m1
-    let v4_hi = fence(v1_hi + v3_hi);
+    let v4_lo = v1_lo + v3_lo; // m1
+    let v4_hi = v1_hi + v3_hi;
     let v5 = unpack(in3[word]); // v
     let v6_lo = fence(0.999 * v5.lo);
     let v6_hi = fence(0.999 * v5.hi);

@@ -20,7 +20,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let v1 = fence(0.9 * v0);
     let v2 = in1[word]; // g
     let v3 = fence(0.1 * v2);
-    let v4 = fence(v1 + v3); // m1
+    let v4 = v1 + v3; // m1
     let v5 = in3[word]; // v
     let v6 = fence(0.999 * v5);
     let v7 = fence(v2 * v2);

@@ -35,8 +35,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let v4 = unpack(in1[word]); // g
     let v5_lo = fence(v3 * v4.lo);
     let v5_hi = fence(v3 * v4.hi);
-    let v6_lo = fence(v2_lo + v5_lo); // m1
-    let v6_hi = fence(v2_hi + v5_hi);
+    let v6_lo = v2_lo + v5_lo; // m1
+    let v6_hi = v2_hi + v5_hi;
     let v7 = uniforms.param2; // beta2
     let v8 = unpack(in3[word]); // v
     let v9_lo = fence(v7 * v8.lo);
@@ -46,8 +46,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let v11_hi = fence(v4.hi * v4.hi);
     let v12_lo = fence(v10 * v11_lo);
     let v12_hi = fence(v10 * v11_hi);
-    let v13_lo = fence(v9_lo + v12_lo); // v1
-    let v13_hi = fence(v9_hi + v12_hi);
+    let v13_lo = v9_lo + v12_lo; // v1
+    let v13_hi = v9_hi + v12_hi;
     let v14 = unpack(in0[word]); // p
     let v15 = uniforms.param0; // lr
     let v16 = uniforms.param4; // weight_decay

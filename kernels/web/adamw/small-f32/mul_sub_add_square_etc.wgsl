@@ -33,14 +33,14 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let v3 = fence(vec4f(1.0 - v0)).x;
     let v4 = in1[word]; // g
     let v5 = fence(v3 * v4);
-    let v6 = fence(v2 + v5); // m1
+    let v6 = v2 + v5; // m1
     let v7 = uniforms.param2; // beta2
     let v8 = in3[word]; // v
     let v9 = fence(v7 * v8);
     let v10 = fence(vec4f(1.0 - v7)).x;
     let v11 = fence(v4 * v4);
     let v12 = fence(v10 * v11);
-    let v13 = fence(v9 + v12); // v1
+    let v13 = v9 + v12; // v1
     let v14 = in0[word]; // p
     let v15 = uniforms.param0; // lr
     let v16 = uniforms.param4; // weight_decay

@@ -20,14 +20,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
     let v0 = unpack(in0[row * 128u + member]); // x
     let v1 = unpack(in1[row * 128u + member]); // residual
-    let v2_lo = fence(v0.lo + v1.lo); // h
-    let v2_hi = fence(v0.hi + v1.hi);
+    let v2_lo = v0.lo + v1.lo; // h
+    let v2_hi = v0.hi + v1.hi;
     let v3_lo = v2_lo * v2_lo;
     let v3_hi = v2_hi * v2_hi;
     let v4 = unpack(in0[row * 128u + member + 64u]); // x
     let v5 = unpack(in1[row * 128u + member + 64u]); // residual
-    let v6_lo = fence(v4.lo + v5.lo); // h
-    let v6_hi = fence(v4.hi + v5.hi);
+    let v6_lo = v4.lo + v5.lo; // h
+    let v6_hi = v4.hi + v5.hi;
     let v7_lo = v6_lo * v6_lo;
     let v7_hi = v6_hi * v6_hi;
     let v8 = lanes_sum(v3_lo + v7_lo + v3_hi + v7_hi);
@@ -115,10 +115,4 @@ fn saturated(x: vec4f) -> vec4f {
 
 fn narrow(x: vec4f) -> vec2u {
     return vec2u(pack2x16float(x.xy), pack2x16float(x.zw));
-}
-
-// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
-fn fence(x: vec4f) -> vec4f {
-    let zero = (arrayLength(&out0) - 1u) >> 31u;
-    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }

@@ -20,19 +20,19 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
     let v0 = in0[row * 256u + member]; // x
     let v1 = in1[row * 256u + member]; // residual
-    let v2 = fence(v0 + v1); // h
+    let v2 = v0 + v1; // h
     let v3 = v2 * v2;
     let v4 = in0[row * 256u + member + 64u]; // x
     let v5 = in1[row * 256u + member + 64u]; // residual
-    let v6 = fence(v4 + v5); // h
+    let v6 = v4 + v5; // h
     let v7 = v6 * v6;
     let v8 = in0[row * 256u + member + 128u]; // x
     let v9 = in1[row * 256u + member + 128u]; // residual
-    let v10 = fence(v8 + v9); // h
+    let v10 = v8 + v9; // h
     let v11 = v10 * v10;
     let v12 = in0[row * 256u + member + 192u]; // x
     let v13 = in1[row * 256u + member + 192u]; // residual
-    let v14 = fence(v12 + v13); // h
+    let v14 = v12 + v13; // h
     let v15 = v14 * v14;
     let v16 = lanes_sum(v3 + v7 + v11 + v15);
     let sum0 = team_sum(v16, team, member);
@@ -99,10 +99,4 @@ fn team_sum(value: f32, team: u32, member: u32) -> f32 {
     total = add(total, partials[first + 7u]);
     workgroupBarrier();
     return total;
-}
-
-// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
-fn fence(x: vec4f) -> vec4f {
-    let zero = (arrayLength(&out0) - 1u) >> 31u;
-    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }

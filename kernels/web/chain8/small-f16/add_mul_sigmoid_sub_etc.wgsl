@@ -15,17 +15,17 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     let v0 = unpack(in0[word]); // x
     let v1 = unpack(in1[word]); // y
-    let v2_lo = fence(v0.lo + v1.lo);
-    let v2_hi = fence(v0.hi + v1.hi);
+    let v2_lo = v0.lo + v1.lo;
+    let v2_hi = v0.hi + v1.hi;
     let v3 = unpack(in2[word]); // z
     let v4_lo = v2_lo * v3.lo;
     let v4_hi = v2_hi * v3.hi;
     let v5_lo = fence(sigmoid(v4_lo));
     let v5_hi = fence(sigmoid(v4_hi));
-    let v6_lo = fence(v5_lo - v1.lo);
-    let v6_hi = fence(v5_hi - v1.hi);
-    let v7_lo = fence(select(vec4f(0.1) * v6_lo, v6_lo, v6_lo > vec4f(0.0)));
-    let v7_hi = fence(select(vec4f(0.1) * v6_hi, v6_hi, v6_hi > vec4f(0.0)));
+    let v6_lo = v5_lo - v1.lo;
+    let v6_hi = v5_hi - v1.hi;
+    let v7_lo = select(vec4f(0.1) * v6_lo, v6_lo, v6_lo > vec4f(0.0));
+    let v7_hi = select(vec4f(0.1) * v6_hi, v6_hi, v6_hi > vec4f(0.0));
     let v8_lo = v7_lo * 0.5;
     let v8_hi = v7_hi * 0.5;
     let v9_lo = precise_tanh(v8_lo);

@@ -15,12 +15,12 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     let v0 = in0[word]; // x
     let v1 = in1[word]; // y
-    let v2 = fence(v0 + v1);
+    let v2 = v0 + v1;
     let v3 = in2[word]; // z
     let v4 = v2 * v3;
     let v5 = fence(sigmoid(v4));
-    let v6 = fence(v5 - v1);
-    let v7 = fence(select(vec4f(0.1) * v6, v6, v6 > vec4f(0.0)));
+    let v6 = v5 - v1;
+    let v7 = select(vec4f(0.1) * v6, v6, v6 > vec4f(0.0));
     let v8 = v7 * 0.5;
     let v9 = precise_tanh(v8);
     let v10 = -v9;

@@ -187,20 +187,20 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let v96_lo = v77_lo + v78_lo + v79_lo + v80_lo + v81_lo + v82_lo + v88_lo + v90_lo + v95_lo;
     let v96_hi = v77_hi + v78_hi + v79_hi + v80_hi + v81_hi + v82_hi + v88_hi + v90_hi + v95_hi;
     let v97 = in2_at(word / 98u); // bias
-    let v98_lo = fence(v42_lo + v97);
-    let v98_hi = fence(v42_hi + v97);
+    let v98_lo = v42_lo + v97;
+    let v98_hi = v42_hi + v97;
     let v99_lo = v98_lo * hardsigmoid(v98_lo);
     let v99_hi = v98_hi * hardsigmoid(v98_hi);
-    let v100_lo = fence(v59_lo + v97);
-    let v100_hi = fence(v59_hi + v97);
+    let v100_lo = v59_lo + v97;
+    let v100_hi = v59_hi + v97;
     let v101_lo = v100_lo * hardsigmoid(v100_lo);
     let v101_hi = v100_hi * hardsigmoid(v100_hi);
-    let v102_lo = fence(v76_lo + v97);
-    let v102_hi = fence(v76_hi + v97);
+    let v102_lo = v76_lo + v97;
+    let v102_hi = v76_hi + v97;
     let v103_lo = v102_lo * hardsigmoid(v102_lo);
     let v103_hi = v102_hi * hardsigmoid(v102_hi);
-    let v104_lo = fence(v96_lo + v97);
-    let v104_hi = fence(v96_hi + v97);
+    let v104_lo = v96_lo + v97;
+    let v104_hi = v96_hi + v97;
     let v105_lo = v104_lo * hardsigmoid(v104_lo);
     let v105_hi = v104_hi * hardsigmoid(v104_hi);
 
@@ -250,12 +250,6 @@ fn saturated(x: vec4f) -> vec4f {
 
 fn narrow(x: vec4f) -> vec2u {
     return vec2u(pack2x16float(x.xy), pack2x16float(x.zw));
-}
-
-// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
-fn fence(x: vec4f) -> vec4f {
-    let zero = (arrayLength(&out0) - 1u) >> 31u;
-    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }
 
 fn hardsigmoid(x: vec4f) -> vec4f {

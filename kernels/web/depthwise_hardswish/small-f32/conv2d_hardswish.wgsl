@@ -115,13 +115,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let v95 = v37 * v94;
     let v96 = v77 + v78 + v79 + v80 + v81 + v82 + v88 + v90 + v95;
     let v97 = in2_at(word / 196u); // bias
-    let v98 = fence(v42 + v97);
+    let v98 = v42 + v97;
     let v99 = v98 * hardsigmoid(v98);
-    let v100 = fence(v59 + v97);
+    let v100 = v59 + v97;
     let v101 = v100 * hardsigmoid(v100);
-    let v102 = fence(v76 + v97);
+    let v102 = v76 + v97;
     let v103 = v102 * hardsigmoid(v102);
-    let v104 = fence(v96 + v97);
+    let v104 = v96 + v97;
     let v105 = v104 * hardsigmoid(v104);
 
     out0[(word / 14u) * 56u + word % 14u] = v99;
@@ -136,12 +136,6 @@ fn in1_at(i: u32) -> f32 {
 
 fn in2_at(i: u32) -> f32 {
     return in2[i];
-}
-
-// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
-fn fence(x: vec4f) -> vec4f {
-    let zero = (arrayLength(&out0) - 1u) >> 31u;
-    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }
 
 fn hardsigmoid(x: vec4f) -> vec4f {

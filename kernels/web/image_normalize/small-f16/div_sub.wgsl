@@ -25,8 +25,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let past0_hi = i0_hi >= vec4u(i1);
     let v4_lo = select(vec4f(v2), vec4f(v3), past0_lo);
     let v4_hi = select(vec4f(v2), vec4f(v3), past0_hi);
-    let v5_lo = fence(v1_lo - v4_lo);
-    let v5_hi = fence(v1_hi - v4_hi);
+    let v5_lo = v1_lo - v4_lo;
+    let v5_hi = v1_hi - v4_hi;
     let v6 = in2_at((i0_lo.x / 50625u) % 3u); // sigma
     let v7 = in2_at((i0_hi.w / 50625u) % 3u);
     let v8_lo = select(vec4f(v6), vec4f(v7), past0_lo);

@@ -21,7 +21,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let i1 = i0.w / 50625u * 50625u;
     let past0 = i0 >= vec4u(i1);
     let v4 = select(vec4f(v2), vec4f(v3), past0);
-    let v5 = fence(v1 - v4);
+    let v5 = v1 - v4;
     let v6 = in2_at((i0.x / 50625u) % 3u); // sigma
     let v7 = in2_at((i0.w / 50625u) % 3u);
     let v8 = select(vec4f(v6), vec4f(v7), past0);

@@ -17,14 +17,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let row = group * 16u + team;
 
     let v0 = unpack(in0[row * 32u + member]); // scores
-    let v1_lo = fence(v0.lo * 0.125);
-    let v1_hi = fence(v0.hi * 0.125);
+    let v1_lo = v0.lo * 0.125;
+    let v1_hi = v0.hi * 0.125;
     let v2 = unpack(in1[(row % 256u) * 32u + member]); // mask
     let v3_lo = fence(v1_lo + v2.lo);
     let v3_hi = fence(v1_hi + v2.hi);
     let v4 = unpack(in0[row * 32u + member + 16u]); // scores
-    let v5_lo = fence(v4.lo * 0.125);
-    let v5_hi = fence(v4.hi * 0.125);
+    let v5_lo = v4.lo * 0.125;
+    let v5_hi = v4.hi * 0.125;
     let v6 = unpack(in1[(row % 256u) * 32u + member + 16u]); // mask
     let v7_lo = fence(v5_lo + v6.lo);
     let v7_hi = fence(v5_hi + v6.hi);

@@ -17,19 +17,19 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let row = group * 16u + team;
 
     let v0 = in0[row * 64u + member]; // scores
-    let v1 = fence(v0 * 0.125);
+    let v1 = v0 * 0.125;
     let v2 = in1[(row % 256u) * 64u + member]; // mask
     let v3 = fence(v1 + v2);
     let v4 = in0[row * 64u + member + 16u]; // scores
-    let v5 = fence(v4 * 0.125);
+    let v5 = v4 * 0.125;
     let v6 = in1[(row % 256u) * 64u + member + 16u]; // mask
     let v7 = fence(v5 + v6);
     let v8 = in0[row * 64u + member + 32u]; // scores
-    let v9 = fence(v8 * 0.125);
+    let v9 = v8 * 0.125;
     let v10 = in1[(row % 256u) * 64u + member + 32u]; // mask
     let v11 = fence(v9 + v10);
     let v12 = in0[row * 64u + member + 48u]; // scores
-    let v13 = fence(v12 * 0.125);
+    let v13 = v12 * 0.125;
     let v14 = in1[(row % 256u) * 64u + member + 48u]; // mask
     let v15 = fence(v13 + v14);
     let v16 = lanes_max(max(max(max(v3, v7), v11), v15));

@@ -20,14 +20,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     for (var step = 0u; step < 4u; step++) {
         let v0 = unpack(in0[part * 2048u + step * 512u + member]); // prediction
         let v1 = unpack(in1[part * 2048u + step * 512u + member]); // target
-        let v2_lo = fence(v0.lo - v1.lo);
-        let v2_hi = fence(v0.hi - v1.hi);
+        let v2_lo = v0.lo - v1.lo;
+        let v2_hi = v0.hi - v1.hi;
         let v3_lo = v2_lo * v2_lo;
         let v3_hi = v2_hi * v2_hi;
         let v4 = unpack(in0[part * 2048u + step * 512u + member + 256u]); // prediction
         let v5 = unpack(in1[part * 2048u + step * 512u + member + 256u]); // target
-        let v6_lo = fence(v4.lo - v5.lo);
-        let v6_hi = fence(v4.hi - v5.hi);
+        let v6_lo = v4.lo - v5.lo;
+        let v6_hi = v4.hi - v5.hi;
         let v7_lo = v6_lo * v6_lo;
         let v7_hi = v6_hi * v6_hi;
         let v8 = lanes_sum(v3_lo + v7_lo + v3_hi + v7_hi);
@@ -110,10 +110,4 @@ fn unpack(word: vec4u) -> Octet {
         vec4f(unpack2x16float(word.x), unpack2x16float(word.y)),
         vec4f(unpack2x16float(word.z), unpack2x16float(word.w)),
     );
-}
-
-// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
-fn fence(x: vec4f) -> vec4f {
-    let zero = (arrayLength(&out0) - 1u) >> 31u;
-    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }

@@ -20,19 +20,19 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     for (var step = 0u; step < 4u; step++) {
         let v0 = in0[part * 4096u + step * 1024u + member]; // prediction
         let v1 = in1[part * 4096u + step * 1024u + member]; // target
-        let v2 = fence(v0 - v1);
+        let v2 = v0 - v1;
         let v3 = v2 * v2;
         let v4 = in0[part * 4096u + step * 1024u + member + 256u]; // prediction
         let v5 = in1[part * 4096u + step * 1024u + member + 256u]; // target
-        let v6 = fence(v4 - v5);
+        let v6 = v4 - v5;
         let v7 = v6 * v6;
         let v8 = in0[part * 4096u + step * 1024u + member + 512u]; // prediction
         let v9 = in1[part * 4096u + step * 1024u + member + 512u]; // target
-        let v10 = fence(v8 - v9);
+        let v10 = v8 - v9;
         let v11 = v10 * v10;
         let v12 = in0[part * 4096u + step * 1024u + member + 768u]; // prediction
         let v13 = in1[part * 4096u + step * 1024u + member + 768u]; // target
-        let v14 = fence(v12 - v13);
+        let v14 = v12 - v13;
         let v15 = v14 * v14;
         let v16 = lanes_sum(v3 + v7 + v11 + v15);
         running0 = running0 + v16;
@@ -101,10 +101,4 @@ fn team_sum(value: f32, team: u32, member: u32) -> f32 {
 
 fn out0_put(i: u32, value: f32) {
     out0[i] = value;
-}
-
-// x itself. But the compiler cannot know that no bit flips, so it keeps the rounding that gave x.
-fn fence(x: vec4f) -> vec4f {
-    let zero = (arrayLength(&out0) - 1u) >> 31u;
-    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }
