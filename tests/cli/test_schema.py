@@ -63,7 +63,9 @@ def edited(document, path, value):
 
 
 def test_every_real_spec_is_valid():
-    files = [p for name in ("specs", "examples", "benchmarks") for p in ROOT.glob(f"{name}/*.yaml")]
+    files = [
+        p for name in ("specs", "examples", "benchmarks") for p in ROOT.glob(f"{name}/**/*.yaml")
+    ]
     texts = [file.read_text("utf-8") for file in files]
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         blocks = re.findall("(?s)```ya?ml\n(.*?)```", page.read_text("utf-8"))

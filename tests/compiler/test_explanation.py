@@ -66,3 +66,26 @@ def test_wording(steps):
 def test_a_cut_is_named_after_its_value():
     first, _ = explain(program_of(spec_of({"x": [4]}, "h = exp(x)", "neg"), fused=False))
     assert first.cuts == ["h: the unfused plan stores the result of every op"]
+
+
+@pytest.mark.parametrize(
+    ("steps", "credited"),
+    [
+        ("linear(x, w); softmax; linear(_, w)", [["linear"], ["softmax"], ["linear"]]),
+        (
+            "linear(x, w); relu(_) @ w; softmax(_) + transpose(w)",
+            [["linear", "relu"], ["matmul"], ["softmax", "transpose", "add"]],
+        ),
+        (
+            "a = softmax(x + transpose(w)); linear(a, w)",
+            [["transpose", "add", "softmax"], ["linear"]],
+        ),
+        (
+            "linear(x[0], w); _ + x[:, :1]; softmax(_, 0)",
+            [["slice", "linear"], ["slice", "add", "softmax"]],
+        ),
+    ],
+)
+def test_a_primitive_that_kernels_share_is_credited_to_the_op_it_serves(steps, credited):
+    program = program_of(spec_of({"x": [64, 64], "w": [64, 64]}, *steps.split("; ")))
+    assert [kernel.ops for kernel in explain(program)] == credited

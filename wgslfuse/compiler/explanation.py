@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from wgslfuse.compiler.ir.credits import credited_ops
 from wgslfuse.compiler.ir.fusion import Fusion
 from wgslfuse.compiler.ir.groups import Group, Tensor
 from wgslfuse.compiler.passes.generate import Kernel
@@ -28,12 +29,13 @@ class KernelExplanation:
 
 
 def explain(program: Program) -> list[KernelExplanation]:
-    parts = zip(program.fusion.groups, program.kernels, program.plan.dispatches, strict=True)
-    return [_explain_kernel(program.fusion, *part) for part in parts]
+    fusion, dispatches = program.fusion, program.plan.dispatches
+    parts = zip(fusion.groups, credited_ops(fusion), program.kernels, dispatches, strict=True)
+    return [_explain_kernel(fusion, *part) for part in parts]
 
 
 def _explain_kernel(
-    fusion: Fusion, group: Group, kernel: Kernel, dispatch: Dispatch
+    fusion: Fusion, group: Group, ops: list[str], kernel: Kernel, dispatch: Dispatch
 ) -> KernelExplanation:
     buffers = {t: b.buffer for t, b in zip(group.tensors, dispatch.bindings, strict=False)}
 
@@ -42,7 +44,7 @@ def _explain_kernel(
 
     return KernelExplanation(
         file=dispatch.file,
-        ops=[node.op_name for node in fusion.written_ops(group)],
+        ops=ops,
         schedule=kernel.schedule,
         workgroups=dispatch.workgroups,
         threads=dispatch.workgroup_size[0],

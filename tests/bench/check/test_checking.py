@@ -20,9 +20,9 @@ def is_wrong(step, x, out):
     return deviation.is_wrong
 
 
-def test_max_error_is_relative_to_the_element_plus_the_rms():
+def test_max_error_is_relative_to_the_element_plus_the_median():
     expected = np.float32([1, -7])
-    assert max_error(np.float32([1.5, -7]), expected) == pytest.approx(0.5 / (1 + 5))
+    assert max_error(np.float32([1.5, -7]), expected) == pytest.approx(0.5 / (1 + 1))
     assert max_error(np.float32([1, np.nan]), expected) == np.inf
     assert max_error(np.float32([0, 0]), np.float32([0, 0])) == 0
     assert max_error(np.float32([0, 1e-9]), np.float32([0, 0])) == np.inf

@@ -56,7 +56,8 @@ def commands_in(block):
             recipe = subprocess.check_output(["make", "-sn", "bench"], cwd=ROOT, text=True)
             yield from map(shlex.split, re.findall(r"(?m)^\.venv/bin/(wgslfuse .*)", recipe))
         elif not line.startswith(RUN_BY_CI):
-            yield shlex.split(line, comments=True)
+            words = shlex.split(line, comments=True)
+            yield [str(w) for word in words for w in (Path().glob(word) if "*" in word else [word])]
 
 
 @pytest.fixture
@@ -121,5 +122,5 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_the_benchmark_sweeps_load():
-    assert len(load_specs([ROOT / "benchmarks"])) == 5
+def test_the_benchmark_specs_load():
+    assert len(load_specs([ROOT / "benchmarks"])) == 20

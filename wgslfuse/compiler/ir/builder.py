@@ -11,7 +11,7 @@ from wgslfuse.graph.ops import call
 class NodeBuilder(ABC):
     def __init__(self) -> None:
         self._interned: dict[Hashable, Node] = {}
-        self._new: list[Node] = []
+        self._used: dict[Node, None] = {}
 
     @abstractmethod
     def rewrite(self, node: Node) -> Node:
@@ -28,11 +28,11 @@ class NodeBuilder(ABC):
             o.uniform or o if o.constant is None else o.constant.hex() for o in node.operands
         )
         key = node.op, operands, tuple(node.attrs.items()), domain_of(node)
-        if (found := self._interned.setdefault(key, node)) is node:
-            self._new.append(node)
+        found = self._interned.setdefault(key, node)
+        self._used[found] = None
         return found
 
-    def take_new(self) -> list[Node]:
-        """The nodes that were made since the last call, operands first."""
-        new, self._new = self._new, []
-        return new
+    def take_used(self) -> list[Node]:
+        """The nodes that were made or found again since the last call, operands first."""
+        used, self._used = self._used, {}
+        return list(used)

@@ -24,8 +24,8 @@ class Region:
     has_later_readers: bool = False
     """Whether another region reads its last op."""
 
-    primitives: dict[Node, Node] = field(default_factory=dict)
-    """From `decompose`: each new primitive, and the op that first needed it."""
+    primitives: dict[Node, list[Node]] = field(default_factory=dict)
+    """From `decompose`: each primitive, and the ops that need it."""
     nodes: list[Node] = field(default_factory=list)
     """From `cut`: all that its kernels compute or load, operands first."""
     cuts: dict[Node, Reason] = field(default_factory=dict)
@@ -59,8 +59,8 @@ class Fusion:
         """Each written value, and the primitive that computes it."""
         self.written_as: dict[Node, Node] = {}
         """Each primitive that is a written value, and not just a step towards one."""
-        self.part_of: dict[Node, Node] = {}
-        """Each primitive, and the first written op that needed it."""
+        self.part_of: dict[Node, list[Node]] = {}
+        """Each primitive, and the written ops that need it."""
         self.labels: dict[Node, str] = {}
         """The user's names for primitives."""
         self.stored = {i.node: Tensor(i.node, i.dtype, "input", i.name) for i in graph.inputs}
@@ -78,7 +78,3 @@ class Fusion:
             for written, primitive in self.primitive_of.items()
             if primitive in self.cuts
         }
-
-    def written_ops(self, group: Group) -> list[Node]:
-        """The ops, as written, that `group` computes all or part of."""
-        return list(dict.fromkeys(self.part_of[node] for node in group.nodes))

@@ -10,7 +10,8 @@ def decompose(region: Region, fusion: Fusion) -> None:
     decomposer = _Decomposer()
     for op in region.ops:
         fusion.primitive_of[op] = decomposer.build(op.reading(fusion.primitive_of))
-        region.primitives |= dict.fromkeys(decomposer.take_new(), op)
+        for primitive in decomposer.take_used():
+            region.primitives.setdefault(primitive, []).append(op)
 
 
 class _Decomposer(NodeBuilder):

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from wgslfuse.compiler.family import KernelFamily
+from wgslfuse.compiler.ir.credits import credited_ops
 from wgslfuse.compiler.ir.fusion import Fusion
 from wgslfuse.compiler.ir.groups import Group, Tensor
 from wgslfuse.compiler.ir.signature import Signature
@@ -113,10 +114,10 @@ class KernelWriter:
 def writers_for(fusion: Fusion, case: Case, placed: Mapping[Tensor, Buffer]) -> list[KernelWriter]:
     buffers = {tensor: buffer.name for tensor, buffer in placed.items()}
     writers = []
-    for position, group in enumerate(fusion.groups):
-        ops = [node.op_name for node in fusion.written_ops(group)] or ["copy"]
-        file = _file_name(ops, position, len(fusion.groups))
-        title = f"{case}: {_shortened(ops, _OPS_IN_A_TITLE, ', ')}"
+    for position, (group, ops) in enumerate(zip(fusion.groups, credited_ops(fusion), strict=True)):
+        names = ops or ["copy"]
+        file = _file_name(names, position, len(fusion.groups))
+        title = f"{case}: {_shortened(names, _OPS_IN_A_TITLE, ', ')}"
         writers.append(
             KernelWriter(group, fusion.target, file, title, buffers, fusion.graph.uniforms)
         )

@@ -9,9 +9,10 @@ from wgslfuse.graph.nodes import Node
 def schedule(region: Region, fusion: Fusion) -> None:
     scheduler = Scheduler(FAMILIES, fusion.dtype, fusion.target, fusion.stored)
     scheduled: dict[Node, Node] = {}
-    for primitive, op in region.primitives.items():
+    for primitive, ops in region.primitives.items():
         scheduled[primitive] = scheduler.rewrite(primitive.reading(scheduled))
-        fusion.part_of |= dict.fromkeys(scheduler.take_new(), op)
+        for node in scheduler.take_used():
+            fusion.part_of.setdefault(node, []).extend(ops)
     for op in region.ops:
         primitive = fusion.primitive_of[op]
         fusion.primitive_of[op] = node = scheduled.get(primitive, primitive)
