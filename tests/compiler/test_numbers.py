@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.helpers.harness import FORMS, Harness, spec_of
+from tests.helpers.harness import FORMS, Harness, plan_of, spec_of
+from wgslfuse.support.errors import SpecError
 
 BOTH_PLANS = pytest.mark.parametrize("fused", [True, False], ids=["fused", "unfused"])
 
@@ -59,3 +60,38 @@ def test_an_output_pinned_to_f16_does_not_round_what_follows_in_f32(f32):
     steps = "h = x + 0.0001", "y = h - x"
     outputs = f32.run({"x": [1]}, *steps, outputs={"h": "f16", "y": "f32"}, fused=False)
     assert outputs["y"] == pytest.approx(0.0001, rel=1e-2)
+
+
+@pytest.mark.parametrize("step", ["max(x, 1)", "min(x, 1)", "softmax", "logsumexp(x, 0)", "max"])
+@pytest.mark.parametrize("shape", [[5, 3], [7, 1001], [3, 70001]])
+@pytest.mark.no_device
+def test_no_padding_lane_is_an_infinity(step, shape):
+    for dispatch in plan_of(spec_of({"x": shape}, step)).dispatches:
+        assert "infinity" not in dispatch.source
+
+
+@pytest.mark.no_device
+@pytest.mark.parametrize(
+    ("case", "pinned", "stored"),
+    [("f16", {}, "f16"), ("f16", {"g": "f32"}, "f32"), ("f32", {"g": "f16"}, "f16")],
+)
+def test_temporaries_set_how_a_value_is_stored(case, pinned, stored):
+    spec = spec_of({"x": [64, 64]}, "g = x @ x", "g @ x", temporaries=pinned)
+    assert [b.dtype for b in plan_of(spec, case).buffers if b.name.startswith("temp")] == [stored]
+
+
+@pytest.mark.no_device
+def test_temporaries_force_no_store():
+    spec = spec_of({"x": [64]}, "g = x * 3", "tanh(g)", temporaries={"g": "f16"})
+    assert len(plan_of(spec).dispatches) == 1
+
+
+@pytest.mark.no_device
+@pytest.mark.parametrize(
+    ("pinned", "message"),
+    [({"scors": "f32"}, "scores"), ({"scores": "f64"}, "unknown dtype"), (["scores"], "mapping")],
+)
+def test_temporaries_that_cannot_be_meant_are_errors(pinned, message):
+    with pytest.raises(SpecError) as caught:
+        spec_of({"x": [4]}, "scores = x * 3", "tanh", temporaries=pinned)
+    assert message in str(caught.value).splitlines()[0] + str(caught.value.hint)
