@@ -19,6 +19,23 @@ def test_a_result_beyond_f16_saturates_and_spares_its_neighbour(f16):
     assert out.tolist() == [65504, 1, 4, -65504, 65504]
 
 
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        ("square(x) * 2 + abs(x)", [65504, 65504, 3]),
+        ("maximum(x * 300, 1)", [65504, 1, 1]),
+        ("maximum(x * 300, -1e6)", [65504, -65504, -300]),
+        ("square(x) * -2", [-65504, -65504, -2]),
+        ("abs(x) * x", [65504, -65504, -1]),
+        ("relu(x) - square(x)", [-65504, -65504, -1]),
+    ],
+)
+def test_a_store_drops_its_lower_bound_only_if_nothing_can_reach_it(f16, step, expected):
+    assert f16.run({"x": [300, -300, -1]}, step).tolist() == expected
+    [dispatch] = plan_of(spec_of({"x": [3]}, step), "f16").dispatches
+    assert ("saturated" in dispatch.source) == (min(expected) < 0)
+
+
 def test_arithmetic_is_f32_and_only_stores_round(f16):
     assert f16.run({"x": [1000]}, "square", "sqrt").tolist() == pytest.approx([1000], abs=0.5)
     unfused = f16.run({"x": [1000]}, "square", "sqrt", fused=False)

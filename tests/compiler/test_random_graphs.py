@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from tests.helpers.harness import program_of, spec_of
 from tests.helpers.random_specs import EXAMPLES, Drawing, shapes
 
-pytestmark = pytest.mark.slow
+# Some drawn steps go unused.
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::wgslfuse.SpecWarning")]
 
 
 @st.composite

@@ -137,8 +137,10 @@ def _inplace(call: WrittenCall) -> Slip | None:
 
 
 def _stride_as_bias(call: WrittenCall) -> Slip | None:
+    after_last = [param.name for param in call.op.params][len(call.positional) :]
+    can_shift = after_last and after_last[0] not in call.keywords
     match call.positional:
-        case [x, weight, Given(number=int(n)), *_] if n > 0 and "stride" not in call.keywords:
+        case [x, weight, Given(number=int(n)), *_] if n > 0 and can_shift:
             later = (given.text for given in call.positional[2:])
             likely = call.respelled(x.text, weight.text, "None", *later)
             return Slip("bias", "the stride comes after it", likely)

@@ -133,6 +133,8 @@ def test_other_slips(steps, word, cause):
         "  - sum(x, 1, True)",
         "  - leaky_relu(x, 1)",
         "  - conv2d(image, f, 0, 2)",
+        "  - conv2d(image, f, 1, 1, 0, 1, 1)",
+        "  - conv2d(image, f, 1, 1, padding=1)",
         "  - linear(x, x, bias=False)",
         "  - clamp: [0,6]",
         "  [x * 2,3 * _]",

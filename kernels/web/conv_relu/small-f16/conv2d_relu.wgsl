@@ -112,16 +112,16 @@ fn finish(row_quad: u32, col_quad: u32, sums: mat4x4f) {
     let v10 = sums[3] + v9;
     let v11 = max(v10, vec4f(0.0));
     if (col_tile * 64u + col_quad * 4u < 784u) {
-        out0[row0 * 196u + col_tile * 16u + col_quad] = narrow(saturated(v2));
+        out0[row0 * 196u + col_tile * 16u + col_quad] = narrow(capped(v2));
     }
     if (col_tile * 64u + col_quad * 4u < 784u) {
-        out0[row1 * 196u + col_tile * 16u + col_quad] = narrow(saturated(v5));
+        out0[row1 * 196u + col_tile * 16u + col_quad] = narrow(capped(v5));
     }
     if (col_tile * 64u + col_quad * 4u < 784u) {
-        out0[row2 * 196u + col_tile * 16u + col_quad] = narrow(saturated(v8));
+        out0[row2 * 196u + col_tile * 16u + col_quad] = narrow(capped(v8));
     }
     if (col_tile * 64u + col_quad * 4u < 784u) {
-        out0[row3 * 196u + col_tile * 16u + col_quad] = narrow(saturated(v11));
+        out0[row3 * 196u + col_tile * 16u + col_quad] = narrow(capped(v11));
     }
 }
 
@@ -220,9 +220,9 @@ fn in2_at(i: u32) -> f32 {
     return unpack2x16float(in2[i / 2u] >> (16u * (i % 2u))).x;
 }
 
-// Held to f16's range. The lower bound follows x down to -inf, and otherwise rounds to -65504.
-fn saturated(x: vec4f) -> vec4f {
-    return clamp(x, x * 0x1p-126f - 65504.0, vec4f(65504.0));
+// Held to f16's range, where x cannot be negative: a third of the work.
+fn capped(x: vec4f) -> vec4f {
+    return min(x, vec4f(65504.0));
 }
 
 fn narrow(x: vec4f) -> vec2u {

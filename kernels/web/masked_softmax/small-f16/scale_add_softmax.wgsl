@@ -49,8 +49,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let v17_hi = v11_hi * v16;
     let v18_lo = v13_lo * v16;
     let v18_hi = v13_hi * v16;
-    out0[row * 32u + member] = pack(v17_lo, v17_hi);
-    out0[row * 32u + member + 16u] = pack(v18_lo, v18_hi);
+    out0[row * 32u + member] = pack_capped(v17_lo, v17_hi);
+    out0[row * 32u + member + 16u] = pack_capped(v18_lo, v18_hi);
 }
 
 fn add(a: f32, b: f32) -> f32 {
@@ -132,13 +132,13 @@ fn unpack(word: vec4u) -> Octet {
     );
 }
 
-fn pack(lo: vec4f, hi: vec4f) -> vec4u {
-    return vec4u(narrow(saturated(lo)), narrow(saturated(hi)));
+fn pack_capped(lo: vec4f, hi: vec4f) -> vec4u {
+    return vec4u(narrow(capped(lo)), narrow(capped(hi)));
 }
 
-// Held to f16's range. The lower bound follows x down to -inf, and otherwise rounds to -65504.
-fn saturated(x: vec4f) -> vec4f {
-    return clamp(x, x * 0x1p-126f - 65504.0, vec4f(65504.0));
+// Held to f16's range, where x cannot be negative: a third of the work.
+fn capped(x: vec4f) -> vec4f {
+    return min(x, vec4f(65504.0));
 }
 
 fn narrow(x: vec4f) -> vec2u {

@@ -27,10 +27,11 @@ class F16Loader(Loader):
         return Value.vector(self.element, [wgsl("{}.lo", octet), wgsl("{}.hi", octet)])
 
     def store_words(self, code: Code, first_word: Index, value: Value) -> None:
+        signed = self.may_be_negative
         if self.lanes == QUAD:
-            bits = call("narrow", call("saturated", value.quad(0)))
+            bits = call("narrow", call("saturated" if signed else "capped", value.quad(0)))
         else:
-            bits = call("pack", value.quad(0), value.quad(1))
+            bits = call("pack" if signed else "pack_capped", value.quad(0), value.quad(1))
         code.line("{}[{}] = {};", self.name, first_word, bits)
 
     def element_helpers(self, in_words: bool, target: Target) -> Helpers:

@@ -53,6 +53,18 @@ fn saturated(x: vec4f) -> vec4f {
     return clamp(x, x * 0x1p-126f - 65504.0, vec4f(65504.0));
 }
 
+#helper pack_capped
+#uses capped narrow
+fn pack_capped(lo: vec4f, hi: vec4f) -> vec4u {
+    return vec4u(narrow(capped(lo)), narrow(capped(hi)));
+}
+
+#helper capped
+// Held to f16's range, where x cannot be negative: a third of the work.
+fn capped(x: vec4f) -> vec4f {
+    return min(x, vec4f(65504.0));
+}
+
 #helper narrow
 fn narrow(x: vec4f) -> vec2u {
     return vec2u(pack2x16float(x.xy), pack2x16float(x.zw));

@@ -30,6 +30,7 @@ class Loader(ABC):
     tensor: Tensor
     lanes: int
     is_store: bool
+    may_be_negative: bool
 
     @property
     def element(self) -> ElementType:
