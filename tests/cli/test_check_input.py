@@ -24,7 +24,7 @@ def cases(result):
 
 
 def test_data_that_saturates_is_wrong_where_seeded_data_is_ok(check):
-    check()
+    check("--size", "large")
     np.save("x.npy", np.random.default_rng(0).uniform(0, 100, (128, 64)))
     result = check("--input", "x=x.npy", "--json", code=1)
     assert cases(result) == [("large", "wrong")]

@@ -121,6 +121,7 @@ def test_the_spec_schema_has_the_readers_keys_and_the_tables_ops():
         ("shaders: {mine: {file: mine.wgsl, bindings: [x, out]}}", False),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*nothing uses")
 def test_the_spec_schema_and_the_reader_agree(line, is_good):
     spec = {"inputs": {"x": [4]}, "ops": ["relu"]} | yaml.safe_load(line)
     assert is_valid("spec", spec) == is_good

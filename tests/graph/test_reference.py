@@ -120,6 +120,7 @@ def test_known_answer(expression, expected):
 
 
 @pytest.mark.parametrize(("expression", "expected"), KNOWN_ON_A_MATRIX.items())
+@pytest.mark.filterwarnings("ignore:.*conv2d reads 10 as")
 def test_known_answer_on_a_matrix(form, expression, expected):
     exact = reference(expression, m=M)
     assert exact.shape == np.shape(expected)

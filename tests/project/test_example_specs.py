@@ -40,10 +40,10 @@ def test_every_spec_is_listed():
 
 
 @pytest.mark.parametrize("name", DISPATCHES)
-def test_is_right_and_fuses(form, name):
-    spec = wgslfuse.load(SPECS / f"{name}.yaml")
-    programs = form.check(spec, [True]), form.check(spec, [False])
-    assert tuple(len(program.plan.dispatches) for program in programs) == DISPATCHES[name]
+@pytest.mark.parametrize("fused", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_is_right_and_fuses(form, fused, name):
+    program = form.check(wgslfuse.load(SPECS / f"{name}.yaml"), [fused])
+    assert len(program.plan.dispatches) == DISPATCHES[name][0 if fused else 1]
 
 
 @pytest.mark.parametrize("name", DISPATCHES)

@@ -26,6 +26,7 @@ def many(count):
     return {f"x{i}": [5] for i in range(count)}
 
 
+@pytest.mark.filterwarnings("ignore:.*nothing uses")
 def test_dead_code_is_dropped_with_the_inputs_that_only_it_reads():
     spec = spec_of({"x": [8], "unused": [8]}, "dead = exp(unused)", "y = -x")
     assert "exp" not in code_of(spec)

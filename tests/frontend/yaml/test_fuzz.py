@@ -29,8 +29,7 @@ from wgslfuse.compiler.wgsl.preprocessor import trace
 from wgslfuse.frontend.yaml.reader import load_spec, parse_spec
 from wgslfuse.support.errors import CompileError, SpecError
 
-pytestmark = pytest.mark.no_device
-
+pytestmark = [pytest.mark.no_device, pytest.mark.filterwarnings("ignore::wgslfuse.SpecWarning")]
 
 MINUTES = float(os.environ.get("WGSLFUSE_FUZZ_MINUTES", 0))
 EXAMPLES_A_ROUND = 100

@@ -119,7 +119,8 @@ def test_variance_does_not_cancel_under_a_large_mean(f32, length):
 
 
 @pytest.mark.parametrize("axis", [0, 1])
-@pytest.mark.parametrize("length", [5, 40001, 70001])
+@pytest.mark.parametrize("length", [5, pytest.param(40001, marks=pytest.mark.slow), 70001])
+@pytest.mark.filterwarnings("ignore:.*f16 changes 1 of its whole numbers")
 def test_masks_and_huge_logits(form, length, axis):
     x = np.full((3, length), -np.inf)
     x[1, [0, -1]] = 60000
