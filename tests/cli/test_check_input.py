@@ -49,6 +49,11 @@ def test_arrays_that_do_not_fit_are_refused(check, arrays, message):
     assert message in check("--input", "data.npz", code=2).stderr
 
 
+def test_data_that_is_not_finite_is_named(check):
+    np.save("x.npy", np.full((32, 64), np.nan))
+    assert "input 'x' holds NaN" in check("--input", "x=x.npy", "--json", code=1).stdout
+
+
 def test_it_is_for_one_spec(check, bias_gelu):
     np.save("x.npy", np.ones((32, 64)))
     assert "one spec, not 2" in check(bias_gelu, "--input", "x=x.npy", code=2).stderr

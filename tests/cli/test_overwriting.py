@@ -56,6 +56,16 @@ def test_specs_and_shaders_are_kept(cli, command, name):
 
 
 @pytest.mark.no_device
+def test_what_a_shader_includes_is_kept_whatever_it_holds(cli):
+    Path("parts").mkdir()
+    Path("parts/outer.txt").write_text('#if dtype == f16\n  #include "inner.txt"\n#endif')
+    Path("parts/inner.txt").write_text("const N = 4;")
+    spec = write_spec(f'#include "parts/outer.txt"\n#include "mine.wgsl"\n{SOURCE}')
+    errors = refused(cli, "bench", spec, "--save", "parts/inner.txt")
+    assert "which is an input of this command" in errors
+
+
+@pytest.mark.no_device
 def test_a_forgotten_file_name_after_save(cli):
     Path("a.yaml").write_text(SPEC)
     assert "--save would overwrite a.yaml" in refused(cli, "bench", "--save", "a.yaml", "b.yaml")

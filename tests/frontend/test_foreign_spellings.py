@@ -33,6 +33,7 @@ def trace(function):
         ("clip(x, 0, 1)", "did you mean 'clamp'?"),
         ("amax(x)", "did you mean 'max'?"),
         ("ReLU6", "write clamp(x, 0, 6)"),
+        ("isfinite", "write 1 - isnan(x) - isinf(x)"),
         ("std(x)", "write sqrt(var(x))"),
         ("max(x, x)", "write maximum(a, b)"),
         ("layer_norm(x, [8])", "it has no normalized_shape"),

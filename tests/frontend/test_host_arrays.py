@@ -37,7 +37,7 @@ class TorchTensor:
 
 @each_way_in
 def test_whole_numbers_that_change_get_a_warning(send):
-    with pytest.warns(UserWarning, match="('x'|the input): .*7633 becomes 7632; .* dtype f32"):
+    with pytest.warns(UserWarning, match="('x'|the input): .*7633 becomes 7632; .* stored as f32"):
         assert send(np.array([5, 7633]), "f16").tolist() == [5, 7632]
     with warnings.catch_warnings(action="error"):
         assert send(np.array([5, 7633]), "f32").tolist() == [5, 7633]
@@ -49,7 +49,7 @@ def test_the_command_warns_of_whole_numbers(cli):
     done = cli("run", "s.yaml", "--input", "ids=ids.npy", "--dtype", "f16", "--out", "y.npz")
     assert done.stderr == (
         "warning: input 'ids': f16 changes 2 of its whole numbers, and 7633 becomes 7632; "
-        "it is exact up to 2,048, so give this array the dtype f32\n"
+        "it is exact up to 2,048, so have it stored as f32\n"
     )
 
 

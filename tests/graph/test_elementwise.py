@@ -94,6 +94,7 @@ def test_constant_powers(f32, exponent):
         ("where(1, x, 5)", [-2, 0, 3]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*clamp reads 1 as")
 def test_constant_operands(form, call, expected):
     np.testing.assert_allclose(form.run({"x": [-2, 0, 3]}, call), expected, rtol=form.rtol)
 

@@ -115,6 +115,7 @@ def reference(expression, **arrays):
 
 
 @pytest.mark.parametrize(("expression", "expected"), KNOWN.items())
+@pytest.mark.filterwarnings("ignore:.*clamp reads 1 as")
 def test_known_answer(expression, expected):
     np.testing.assert_allclose(reference(expression, x=X), expected, rtol=1e-6)
 

@@ -166,8 +166,11 @@ class Selection:
 
 
 def files_of(spec: Spec) -> list[Path]:
-    """Its own, and its hand-written shaders'."""
-    return [Path(spec.origin.file), *(shader.file for shader in spec.shaders)]
+    """Its own, its hand-written shaders', and those that they include."""
+    from wgslfuse.compiler.wgsl.preprocessor import with_includes
+
+    shaders = (file for shader in spec.shaders for file in with_includes(shader.file))
+    return [Path(spec.origin.file), *shaders]
 
 
 def cases_to_run(selection: Selection, machine: Machine) -> list[tuple[Spec, Case]]:

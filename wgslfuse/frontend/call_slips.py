@@ -21,6 +21,8 @@ class Given:
     number: float | Extent | None = None
     """Its value, if that is known. A literal keeps its type: 0, 0.0 and False differ."""
     is_dim: bool = False
+    default: float | None = None
+    """Its value in the spec, if it is a param."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,39 @@ def _bias_as_eps(call: WrittenCall) -> Slip | None:
     return None
 
 
+def _axis_as_eps(call: WrittenCall) -> Slip | None:
+    match call.positional:
+        case [*others, Given(number=int(n))] if n < 0 and len(others) == len(call.op.params) - 1:
+            likely = call.respelled(*(given.text for given in others))
+            return Slip("eps", "it always takes the last axis", likely)
+    return None
+
+
+def _flag_as_weight(call: WrittenCall) -> Slip | None:
+    """As in `nn.LayerNorm(..., elementwise_affine=False)`."""
+    if "weight" not in call.arguments or call.arguments["weight"].number is not False:
+        return None
+    return Slip("weight", "that multiplies by 0", "to leave it out")
+
+
+def _crossed_bounds(call: WrittenCall) -> Slip | None:
+    match call.positional:
+        case [x, Given(low, number=int(a) | float(a)), Given(high, number=int(b) | float(b))]:
+            if a > b:
+                why = f"it is above 'max', so every result is {high}"
+                return Slip("min", why, call.respelled(x.text, high, low))
+    return None
+
+
+def _temperature(call: WrittenCall) -> Slip | None:
+    match call.positional:
+        case [x, Given(text, number=float(n))] if n > 0:
+            return Slip("axis", f"that is axis {n:g}", call.respelled(f"{x.text} / {text}"))
+        case [x, Given(number=bool(flag))]:
+            return Slip("axis", f"that is axis {flag:d}", call.respelled(x.text))
+    return None
+
+
 def _unbiased(call: WrittenCall) -> Slip | None:
     """`var(x, 1, True)` is left alone: it says nothing in PyTorch, so it is meant as keepdims."""
     x, *others = call.positional
@@ -155,7 +190,8 @@ def _flag_as_bias(call: WrittenCall) -> Slip | None:
 
 
 def _looks_like_eps(given: Given) -> bool:
-    is_tiny = isinstance(given.number, float) and 0 < given.number <= _LARGEST_EPS
+    value = given.default or given.number
+    is_tiny = isinstance(value, float) and 0 < value <= _LARGEST_EPS
     return is_tiny or given.text in ("eps", "epsilon")
 
 
@@ -167,12 +203,14 @@ def _with_eps_named(arguments: Sequence[Given]) -> list[str]:
 
 
 _RULES: dict[str, Sequence[Callable[[WrittenCall], Slip | None]]] = {
-    "layer_norm": [_normalized_shape, _early_eps, _flag_as_bias],
-    "rms_norm": [_normalized_shape, _early_eps, _bias_as_eps],
+    "layer_norm": [_normalized_shape, _early_eps, _axis_as_eps, _flag_as_weight, _flag_as_bias],
+    "rms_norm": [_normalized_shape, _early_eps, _axis_as_eps, _flag_as_weight, _bias_as_eps],
     "var": [_unbiased],
     **dict.fromkeys(("sum", "mean", "logsumexp"), (_flag_as_axis,)),
     **dict.fromkeys(("max", "min"), (_flag_as_axis, _bound_as_axis)),
     **dict.fromkeys(("leaky_relu", "elu"), (_inplace,)),
+    **dict.fromkeys(("softmax", "log_softmax"), (_temperature,)),
+    "clamp": [_crossed_bounds],
     "linear": [_flag_as_bias],
     "conv2d": [_flag_as_bias, _stride_as_bias],
 }

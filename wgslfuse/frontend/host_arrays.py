@@ -98,7 +98,7 @@ def _rounding(array: Array, result: Array, dtype: DType) -> str | None:
     if not (count := np.count_nonzero(changed)):
         return None
     first = np.argmax(changed)
-    remedy = "subtract an offset first" if dtype is DType.F32 else "give this array the dtype f32"
+    remedy = "subtract an offset first" if dtype is DType.F32 else "have it stored as f32"
     return (
         f"{dtype} changes {count:,} of its whole numbers, "
         f"and {int(array.flat[first])} becomes {int(result.flat[first])}; "

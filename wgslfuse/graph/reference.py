@@ -5,7 +5,7 @@ tensor needs memory for its inputs and outputs only.
 """
 
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,58 +29,66 @@ _F32_NOISE = 8 * DType.F32.storage.epsilon
 _LEAST_NORMAL_F32 = 2.0**-126
 
 
-@dataclass(frozen=True)
-class Nudge:
-    """Moves what lies within `slack` of a step's edge to below it (-1), onto it, or above (1)."""
-
-    node: Node
-    side: int
-    slack: float
-
-
 def evaluate(
     graph: Graph,
     inputs: Mapping[str, Array],
     rounding: Rounding | None = None,
     *,
     saturating: Container[Node] = (),
-    nudge: Nudge | None = None,
+    fixed: Mapping[Node, Array] | None = None,
     noise_seed: int | None = None,
 ) -> dict[str, Array]:
     """Each output by name, rounded to its dtype.
 
     A value in `rounding` that is too large for its dtype stays as it is, unless it is `saturating`.
+    One that is `fixed` is taken as given.
     With a `noise_seed`, every value is disturbed at random, by about as much as rounding could.
     """
-    evaluator = _Evaluator(rounding or {}, saturating, nudge, noise_seed)
-    values = {item.node: inputs[item.name] for item in graph.inputs}
-    nodes = graph.nodes()
-    values |= {node: _number(node) for node in nodes if node.is_number and not node.op}
-    outputs = {output.node for output in graph.outputs}
-    needed_whole = outputs | {
-        operand
-        for node in nodes
-        for operand, sliced in zip(node.operands, _sliced(node), strict=True)
-        if not sliced
-    }
-    for node in nodes:
-        if node not in values and (node in needed_whole or not any(_sliced(node))):
-            values[node] = evaluator.whole(node, values)
+    known = {item.node: inputs[item.name] for item in graph.inputs} | {**(fixed or {})}
+    evaluator = _Evaluator(rounding or {}, saturating, noise_seed)
+    values = evaluator.compute([output.node for output in graph.outputs], known)
     return {output.name: _stored(values[output.node], output.dtype) for output in graph.outputs}
+
+
+def values_of(
+    nodes: Sequence[Node],
+    graph: Graph,
+    inputs: Mapping[str, Array],
+    rounding: Rounding | None = None,
+    saturating: Container[Node] = (),
+) -> dict[Node, Array]:
+    """Values inside the graph, in float64, as the ops that use them read them."""
+    evaluator = _Evaluator(rounding or {}, saturating, None)
+    values = evaluator.compute(nodes, {item.node: inputs[item.name] for item in graph.inputs})
+    return {node: evaluator.read(node, values[node], node, None) for node in nodes}
 
 
 @dataclass(frozen=True)
 class _Evaluator:
     rounding: Rounding
     saturating: Container[Node]
-    nudge: Nudge | None
     noise_seed: int | None
 
-    def whole(self, root: Node, known: Mapping[Node, Array]) -> Array:
+    def compute(self, roots: Sequence[Node], known: Mapping[Node, Array]) -> dict[Node, Array]:
+        """`roots`, and whatever else had to be kept whole on the way."""
+        nodes = in_order(roots, known)
+        values = {**known, **{n: _number(n) for n in nodes if n.is_number and not n.op}}
+        needed_whole = {*roots} | {
+            operand
+            for node in nodes
+            for operand, sliced in zip(node.operands, _sliced(node), strict=True)
+            if not sliced
+        }
+        for node in nodes:
+            if node not in values and (node in needed_whole or not any(_sliced(node))):
+                values[node] = self._whole(node, values)
+        return values
+
+    def _whole(self, root: Node, known: Mapping[Node, Array]) -> Array:
         steps = [node for node in in_order([root], known) if node not in known]
         uses = [(n, *use) for n in steps for use in zip(n.operands, _sliced(n), strict=True)]
         noise = self._noise(len(known))
-        shared = {o: self._read(o, known[o], n, noise) for n, o, sliced in uses if not sliced}
+        shared = {o: self.read(o, known[o], n, noise) for n, o, sliced in uses if not sliced}
         result = np.empty(nominal_shape(root.shape))
 
         def fill(rows: slice) -> None:
@@ -113,15 +121,16 @@ class _Evaluator:
                 else:
                     uses[operand] -= 1
                     value = live[operand] if uses[operand] else live.pop(operand)
-                operands.append(self._read(operand, value, node, noise))
-            live[node] = self._apply(node, operands)
+                operands.append(self.read(operand, value, node, noise))
+            assert node.op
+            live[node] = np.asarray(node.op.reference(*operands, **node.attrs))
         return live[steps[-1]]
 
     def _noise(self, *place: int) -> Generator | None:
         """One for each place, so that the result does not depend on the order of threads."""
         return None if self.noise_seed is None else default_rng((self.noise_seed, *place))
 
-    def _read(self, node: Node, value: Array, reader: Node, noise: Generator | None) -> Array:
+    def read(self, node: Node, value: Array, reader: Node, noise: Generator | None) -> Array:
         # An input has no error of its own. But in a sum, noise on the terms stands for the sum's.
         is_exact = node.is_number or (node.op is None and isinstance(reader.op, Elementwise))
         with np.errstate(all="ignore"):
@@ -132,15 +141,6 @@ class _Evaluator:
                 value = value * noise.uniform(1 - reach, 1 + reach, value.shape)
                 value = np.where(np.abs(value) < _LEAST_NORMAL_F32, 0, value)
             return _rounded(value, dtype, node in self.saturating) if dtype else value
-
-    def _apply(self, node: Node, operands: list[Array]) -> Array:
-        assert node.op is not None
-        if self.nudge and self.nudge.node is node:
-            assert isinstance(node.op, Elementwise) and node.op.edge
-            x, edge = operands[0], node.op.edge(*operands)
-            reach = self.nudge.slack * (np.abs(x) + _typical(x) + _typical(edge))
-            operands[0] = np.where(np.abs(x - edge) <= reach, edge + self.nudge.side * reach, x)
-        return np.asarray(node.op.reference(*operands, **node.attrs))
 
 
 def _rounded(values: Array, dtype: DType, saturates: bool) -> Array:
@@ -160,10 +160,6 @@ def _number(node: Node) -> Array:
 
 def _sliced(node: Node) -> list[bool]:
     return list(node.op.sliced_operands(node)) if node.op else []
-
-
-def _typical(values: Array) -> float:
-    return float(np.mean(np.where(np.isfinite(values), np.abs(values), 0)))
 
 
 def _stored(values: Array, dtype: DType) -> Array:

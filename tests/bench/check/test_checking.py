@@ -13,9 +13,9 @@ from wgslfuse.bench.check.error import max_error
 from wgslfuse.plan.dtypes import DType
 
 
-def is_wrong(step, x, out):
+def is_wrong(steps, x, out):
     inputs = {"x": np.float32(x)}
-    graph = graph_of(spec_for(inputs, step))
+    graph = graph_of(spec_for(inputs, *np.atleast_1d(steps).tolist()))
     [deviation] = Reference(graph, inputs, {}, DType.F32).compare({"out": np.float32(out)})
     return deviation.is_wrong
 
@@ -54,6 +54,44 @@ def test_only_a_value_on_an_edge_may_go_either_way():
 def test_a_step_on_exact_values_has_one_answer():
     assert is_wrong("x > 0.5", [0.5, 1], [1, 1])
     assert is_wrong("floor(x)", [2, 3.5], [1, 3])
+
+
+ROW = [[-2, -1, 0.3, 0.7]]
+
+
+@pytest.mark.parametrize("value", ["x", "x + sin(x) / 64"], ids=["an input", "computed"])
+@pytest.mark.parametrize(
+    ("step", "right", "wrong"),
+    [
+        ("h == max(h, -1, true)", [0, 0, 0, 1], [0, 0, 0, 0]),
+        ("h >= transpose(h)[2]", [0, 0, 1, 1], [0, 0, 0, 1]),
+        ("relu(h) > 0", [0, 0, 1, 1], [1, 0, 1, 1]),
+        ("sign(relu(h) * 3)", [0, 0, 1, 1], [0, -1, 1, 1]),
+        ("clamp(h, -0.5, 0.5) == h", [0, 0, 1, 0], [0, 0, 0, 0]),
+        ("floor(round(h))", [-2, -1, 0, 1], [-2, -1, 0, 0]),
+        ("(h > 0) * (sum(h > 0) == 2)", [0, 0, 1, 1], [0, 0, 0, 0]),
+        ("where(h > 0, h, -1e9) > 0.5", [0, 0, 0, 1], [0, 0, 1, 1]),
+        ("where(h > 0, h, -inf) > 0.1", [0, 0, 1, 1], [1, 0, 1, 1]),
+    ],
+)
+def test_a_tie_that_no_rounding_breaks_has_one_answer(step, right, wrong, value):
+    steps = f"h = {value}", step
+    assert not is_wrong(steps, ROW, [right])
+    assert is_wrong(steps, ROW, [wrong])
+
+
+def test_but_a_rival_within_rounding_may_win():
+    x = [1, np.nextafter(np.float32(1), 2), 0.5]
+    steps = "h = exp(x)", "h == max(h)"
+    assert not is_wrong(steps, x, [1, 0, 0])
+    assert not is_wrong(steps, x, [1, 1, 0])
+    assert is_wrong(steps, x, [0, 1, 1])
+
+
+def test_and_a_subnormal_may_be_flushed():
+    x = [-90, -95, -200, -1]
+    assert not is_wrong("exp(x) > 0", x, [0, 0, 0, 1])
+    assert is_wrong("exp(x) > 0", x, [0, 0, 0, 0])
 
 
 def test_an_unwritten_element_fails_even_where_zero_is_right(device):

@@ -50,6 +50,29 @@ def test_a_saturating_step_with_no_name_is_told_to_take_one(check):
     assert "give it a name, and add `temporaries: {NAME: f32}`" in reason
 
 
+def test_the_remedy_takes_the_name_of_a_view_and_knows_of_a_pin(check):
+    viewed = check(spec_of(LARGE, "g = reshape(x @ transpose(x), [-1])", GRAM[1]))
+    assert "add `temporaries: {g: f32}`" in viewed.reason
+    pinned = check(spec_of(LARGE, *GRAM, temporaries={"g": "f16"}))
+    assert "change it to `temporaries: {g: f32}`" in pinned.reason
+
+
+@pytest.mark.parametrize(
+    ("bounds", "step", "warning"),
+    [
+        ([300, 400], "x * x", "output 'out' saturates at ±65504 in f16"),
+        ([1, 2], "x * 1e-9", "output 'out' is too near 0 for f16"),
+        ([1e5, 2e5], "log", "input 'x' saturates at ±65504 in f16"),
+        ([1, 2], "x * 0", None),
+    ],
+)
+def test_a_tensor_that_f16_cannot_hold_is_warned_of(check, bounds, step, warning):
+    spec = spec_of({"x": {"shape": [64], "range": bounds}}, step)
+    found = [text.split(":")[0].split(",")[0] for text in check(spec).warnings]
+    assert found == [warning] * bool(warning)
+    assert check(spec, "f32").warnings == []
+
+
 def test_a_mask_that_saturates_before_a_softmax_is_ok(check):
     inputs = {"q": [64, 32], "k": [64, 32], "m": [64, 64]}
     spec = spec_of(inputs, "s = where(m > 0, q @ transpose(k) / 8, -1e9)", "softmax")
@@ -117,6 +140,7 @@ def test_a_few_huge_values_hide_no_others(cli, live):
         ([1, 2, 3, 4, 1e9], 3),
         ([2, 2, 2, *[-1e9] * 100_000], 2),
         ([1, 2, 3, *(1e9 + np.arange(10))], 2),
+        ([1, 2, 3, *(100 + np.arange(10) / 4)], 2),
         ([5, 5, 5, 5], 5),
         ([0, 0], 0),
     ],
@@ -132,7 +156,25 @@ def test_rounding_that_any_f32_evaluation_suffers_is_no_fault(device, check):
     out = run_plan(device, program.plan, inputs)["out"]
     exact = evaluate(program.fusion.graph, inputs, rounding={})["out"]
     assert max_error(out, exact) > 1e-4
-    assert check(spec, "f32").status == "ok"
+    result = check(spec, "f32")
+    assert result.status == "ok"
+    assert result.plans["fused"].rounding_error == pytest.approx(max_error(out, exact))
+    [warning] = result.warnings
+    assert "the spec magnifies f32's own rounding" in warning
+
+
+@pytest.mark.parametrize(
+    "steps", [("layer_norm", "mean(_, -1)"), ("sin(x) ** 2 + cos(x) ** 2 - 1",)], ids=str
+)
+def test_nor_is_what_rounding_leaves_of_an_exact_zero(check, steps):
+    spec = spec_of({"x": [16, 64]}, *steps)
+    result = check(spec, "f32")
+    assert (result.status, result.warnings) == ("ok", [])
+    program = program_of(spec)
+    reference = reference_for(program, generate_inputs(program.fusion.graph))
+    [output] = program.fusion.graph.outputs
+    [deviation] = reference.compare({"out": np.full(output.node.shape, 1e-4, np.float32)})
+    assert deviation.is_wrong
 
 
 def test_that_allowance_does_not_cover_a_small_fault(device):

@@ -17,7 +17,7 @@ from wgslfuse.frontend.yaml.slips import MAX_WARNINGS
 HEAD = """\
 inputs: {x: [rows, cols], w: [cols], b: [cols], image: [2, 4, 4], f: [2, 2, 1, 1]}
 sizes: {rows: [2, 3], cols: 8}
-params: {eps: 1e-5, gain: 2}
+params: {eps: 1e-5, gain: 2, tiny: 1e-6}
 ops:
 """
 X = np.arange(16.0).reshape(2, 8)
@@ -64,6 +64,12 @@ def test_the_whole_message():
         ("rms_norm(x, eps)", "eps", "rms_norm(x, eps=eps)"),
         ("layer_norm: [w, 1e-5]", "1e-5", "layer_norm(_, w, eps=1e-5)"),
         ("layer_norm: [null, 1e-5]", "1e-5", "layer_norm(_, None, eps=1e-5)"),
+        ("layer_norm(x, w, tiny)", "tiny", "layer_norm(x, w, eps=tiny)"),
+        ("layer_norm(x, w, b, -1)", "-1", "layer_norm(x, w, b)"),
+        ("rms_norm(x, w, -1)", "-1", "rms_norm(x, w)"),
+        ("softmax(x, True)", "True", "softmax(x)"),
+        ("log_softmax: 1.0", "1.0", "log_softmax(_ / 1.0)"),
+        ("clamp(x, 6, 0)", "6", "clamp(x, 0, 6)"),
         ("rms_norm(x, w, b)", "b)", "rms_norm(x, w) + b"),
         ("var(x, 1, False)", "False", "var(x, 1, correction=0)"),
         ("var: [[0, 1], false]", "false", "var(_, [0, 1], correction=0)"),
@@ -90,6 +96,8 @@ def test_arguments_that_were_meant_for_another_signature(step, word, likely):
     [
         ("  - linear: {weight: x, bias: True}", "True", "that adds 1"),
         ("  - layer_norm(x, cols)\ndynamic: [cols]", "cols", "normalized_shape"),
+        ("  - layer_norm(x, False)", "False", "that multiplies by 0"),
+        ("  [relu, _ * 0,5 + _]", "0,5", "did you mean 0.5?"),
         ("  [x * 1,5]", "1,5", "did you mean 1.5?"),
         ("  [scale: 0,25, relu]", "0,25", "did you mean 0.25?"),
         ("  [x * 0,5 + w]", "0,5", "did you mean 0.5?"),

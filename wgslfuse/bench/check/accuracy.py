@@ -6,13 +6,17 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from wgslfuse.bench.check import allowances
 from wgslfuse.bench.check.allowances import Intervals, Outputs
+from wgslfuse.bench.check.edges import around_edges
 from wgslfuse.bench.check.error import max_error
 from wgslfuse.bench.check.footprint import float64_bytes, reference_bytes
+from wgslfuse.bench.check.ranges import range_warnings
+from wgslfuse.compiler.ir.pins import view_sources
 from wgslfuse.graph.graph import Graph
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.reference import Rounding, evaluate
@@ -31,10 +35,16 @@ class Deviation:
     output: str
     error: float
     tolerance: float
+    noise: float = 0
+    """What `error` leaves out, since any evaluation in f32 may suffer it."""
     is_ill_conditioned: bool = False
     """Rounding the reference's own steps to f32 moves it past the tolerance too."""
     storage_fault: str | None = None
     """If the code is right, and a value does not fit where it is stored: which, and the remedy."""
+
+    @property
+    def gross_error(self) -> float:
+        return self.error + self.noise
 
     @property
     def is_wrong(self) -> bool:
@@ -65,7 +75,7 @@ class Reference:
         dtype: DType,
         tolerance: float | None = None,
     ) -> None:
-        self._graph, self._rounding = graph, rounding
+        self._graph, self._inputs, self._rounding = graph, inputs, rounding
         self._evaluate = partial(evaluate, graph, inputs, rounding=rounding)
         coarsest = partial(default_tolerance, dtype, *graph.temporaries.values())
         self._tolerances = {
@@ -84,8 +94,11 @@ class Reference:
             if not _is_defined(values).all():
                 raise NotFiniteError(
                     f"the reference for '{name}' is not finite on this data",
-                    hint="set `range` on seeded inputs, as in `x: {shape: [n], range: [0.1, 2]}`",
+                    hint=_cause_of_undefined(inputs),
                 )
+
+    def range_warnings(self) -> list[str]:
+        return list(range_warnings(self._graph, self._inputs, self._expected))
 
     def measure(self, outputs: Outputs) -> list[Deviation]:
         """One Deviation for each output, less what rounding alone could have done."""
@@ -118,19 +131,41 @@ class Reference:
             return found
         held = allowances.COPIES * float64_bytes(output.node for output in self._graph.outputs)
         check_host_memory(held + reference_bytes(self._graph), "the reference")
-        again = partial(self._evaluate, saturating=saturating)
-        edges = allowances.around_edges(self._graph, self._rounding, again, expected)
+        edges = around_edges(self._graph, self._inputs, self._rounding, saturating, expected)
         found = self._deviations(outputs, expected, edges)
-        limits = {n: allowances.noise_limit(v, self._tolerances[n]) for n, v in expected.items()}
+        return self._beyond_noise(outputs, expected, saturating, edges, found)
+
+    def _beyond_noise(
+        self,
+        outputs: Outputs,
+        expected: Outputs,
+        saturating: Container[Node],
+        edges: Intervals,
+        gross: list[Deviation],
+    ) -> list[Deviation]:
+        """`gross` is what `edges` leave."""
+        if not _any_wrong(gross):
+            return gross
+        reaches = allowances.noise_reaches(partial(self._evaluate, saturating=saturating), expected)
+        first = next(reaches)
+        exact = self._evaluate(rounding={}) if self._rounding else expected
+        zeros = {name for name in exact if allowances.cancels_to_zero(exact[name], first[name])}
+        limits = {
+            name: allowances.noise_limit(values, self._tolerances[name])
+            for name, values in expected.items()
+        } | dict.fromkeys(zeros, np.array(np.inf))
         at_best = self._deviations(outputs, expected, allowances.widened(edges, limits))
-        if not _any_wrong(found) or _any_wrong(at_best):
-            return found
-        for reach in allowances.noise_reaches(again, expected):
+        if _any_wrong(at_best):
+            return gross
+        for reach in chain([first], reaches):
             allowed = {name: np.minimum(reach[name], limit) for name, limit in limits.items()}
             found = self._deviations(outputs, expected, allowances.widened(edges, allowed))
             if not _any_wrong(found):
                 break
-        return found
+        return [
+            net if net.output in zeros else replace(net, noise=whole.error - net.error)
+            for net, whole in zip(found, gross, strict=True)
+        ]
 
     def _deviations(
         self, outputs: Outputs, expected: Outputs, intervals: Intervals | None = None
@@ -204,8 +239,18 @@ def _all_defined(outputs: Outputs) -> bool:
     return all(_is_defined(values).all() for values in outputs.values())
 
 
+def _cause_of_undefined(inputs: Mapping[str, Array]) -> str:
+    if name := next((n for n, values in inputs.items() if not _is_defined(values).all()), None):
+        return f"input '{name}' holds NaN or +inf"
+    return "set `range` on seeded inputs, as in `x: {shape: [n], range: [0.1, 2]}`"
+
+
 def _describe_store(graph: Graph, node: Node, dtype: DType, effect: str) -> str:
+    sources = view_sources(graph)  # A pin on any view of a value pins that value.
+    named = (n for n in (node, *sources) if n in graph.labels and sources[n] is sources[node])
+    node = next(named, node)
     name = graph.labels.get(node)
-    pin = f"add `temporaries: {{{name or 'NAME'}: f32}}`"
-    remedy = pin if name else f"give it a name, and {pin}"
+    pin = f"`temporaries: {{{name or 'NAME'}: f32}}`"
+    verb = "change it to" if node in graph.temporaries else "add"
+    remedy = f"{verb} {pin}" if name else f"give it a name, and add {pin}"
     return f"{graph.describe(node)} is stored as {dtype}, and {effect}: {remedy}"

@@ -99,7 +99,7 @@ def check_trial(device: Device, trial: Trial, result: CaseResult) -> None:
             dispatches=len(program.plan.dispatches),
             bytes=program.plan.bytes_moved,
             max_error=_worst(deviations),
-            rounding_error=_worst(drift),
+            rounding_error=_worst_gross(drift),
             tuned_kernels=program.tuned_kernels,
             tile_flops=program.tile_flops,
         )
@@ -107,6 +107,7 @@ def check_trial(device: Device, trial: Trial, result: CaseResult) -> None:
             faults += wrong
         elif warning := _warning(name, deviations, drift):
             result.warnings.append(warning)
+    result.warnings += trial.unrounded_reference.range_warnings()
     if faults:
         result.status, result.reason = "wrong", "; ".join(faults)
     else:
@@ -135,16 +136,24 @@ def _warning(plan: str, deviations: Sequence[Deviation], drift: Sequence[Deviati
     """For a plan whose code is right."""
     if excused := next((deviation for deviation in deviations if deviation.is_wrong), None):
         return f"{plan}: {excused}"
-    if moved := next((deviation for deviation in drift if deviation.is_wrong), None):
-        return (
-            f"{plan}: '{moved.output}' has rounding_error {moved.error:.2g}, above "
-            f"{moved.tolerance:g}: `temporaries` can keep values in f32 between kernels"
-        )
-    return None
+    if not (moved := next((d for d in drift if d.gross_error > d.tolerance), None)):
+        return None
+    if moved.is_wrong:
+        cause = "`temporaries` can keep values in f32 between kernels"
+    elif plan == "fused":
+        cause = "the spec magnifies f32's own rounding"
+    else:
+        return None  # It is true of any plan, so once is enough.
+    figures = f"rounding_error {moved.gross_error:.2g}, above {moved.tolerance:g}"
+    return f"{plan}: '{moved.output}' has {figures}: {cause}"
 
 
 def _worst(deviations: Sequence[Deviation]) -> float:
     return max(deviation.error for deviation in deviations)
+
+
+def _worst_gross(deviations: Sequence[Deviation]) -> float:
+    return max(deviation.gross_error for deviation in deviations)
 
 
 def _check_shader(device: Device, trial: Trial, shader: HandwrittenShader) -> ShaderResult:
@@ -156,9 +165,10 @@ def _check_shader(device: Device, trial: Trial, shader: HandwrittenShader) -> Sh
             device.pipelines.get(program.dispatch)
         outputs = run_plan(device, program.plan, trial.inputs, poison=True)
         deviations = trial.unrounded_reference.compare(outputs)
-        worst, flops = _worst(deviations), trial.programs["fused"].tile_flops
+        errors = _worst(deviations), _worst_gross(deviations)
+        flops = trial.programs["fused"].tile_flops
         result.plan = program.plan
-        result.figures = PlanResult(1, program.plan.bytes_moved, worst, worst, 0, flops)
+        result.figures = PlanResult(1, program.plan.bytes_moved, *errors, 0, flops)
         if faults := [str(deviation) for deviation in deviations if deviation.is_wrong]:
             result.status, result.reason = "wrong", "; ".join(faults)
     return result

@@ -36,14 +36,14 @@ def max_error(
 def scale_of(values: Array) -> float:
     """The median magnitude, of those that are neither 0 nor infinite.
 
-    A mask may fill most of a tensor. So where the median is one value over and over, or lies far
+    A mask may fill most of a tensor. So where many values crowd around the median, or it lies far
     above all that is smaller, it is the median of what is smaller.
     """
     sizes = _sampled_magnitudes(values.reshape(-1))
     while sizes.size:
         median = sizes[(sizes.size - 1) // 2]
         smaller = sizes[sizes < median / 4]
-        is_filling = np.count_nonzero(sizes == median) > max(1, sizes.size / 4)
+        is_filling = np.count_nonzero(abs(sizes - median) <= median / 16) > max(1, sizes.size / 4)
         if not (smaller.size and (is_filling or smaller[-1] < median / 256)):
             return float(median)
         sizes = smaller

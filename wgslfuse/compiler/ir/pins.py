@@ -8,14 +8,20 @@ from wgslfuse.plan.dtypes import DType
 
 def storage_pins(graph: Graph) -> dict[Node, DType]:
     """A value and its views are pinned together, since a cut may fall at any of them."""
-    nodes = graph.nodes()
-    source: dict[Node, Node] = {}
-    for node in nodes:
-        source[node] = source[node.operands[0]] if isinstance(node.op, View) else node
+    source = view_sources(graph)
+    nodes = list(source)
     # An f16 store would turn NaN and +inf into 65504.
     pins = dict.fromkeys(in_order(filter(_tests_for_non_finite, nodes)), DType.F32)
     pins |= {source[node]: dtype for node, dtype in graph.temporaries.items() if node in source}
     return {node: pins[source[node]] for node in nodes if source[node] in pins}
+
+
+def view_sources(graph: Graph) -> dict[Node, Node]:
+    """For each node, the value that it is a view of, or else itself."""
+    source: dict[Node, Node] = {}
+    for node in graph.nodes():
+        source[node] = source[node.operands[0]] if isinstance(node.op, View) else node
+    return source
 
 
 def _tests_for_non_finite(node: Node) -> bool:

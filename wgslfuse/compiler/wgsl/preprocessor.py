@@ -13,12 +13,14 @@ A value is inserted as it is and never expanded again, so a user's text cannot a
 import re
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
 
 from wgslfuse.support.errors import CompileError, Location, abridged, suggest
+from wgslfuse.support.files import real_path
 
 MAX_DEPTH = 16
 MAX_WORK = {"characters": 1 << 22, "lines": 50_000, "placeholders": 50_000, "files": 1000}
@@ -26,6 +28,7 @@ MAX_WORK = {"characters": 1 << 22, "lines": 50_000, "placeholders": 50_000, "fil
 
 _DIRECTIVES = ("define", "include", "if", "elif", "else", "endif", "for", "endfor")
 _DIRECTIVE = re.compile(r"\s*#\s*(\w*)(.*)")
+_INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*"([^"\n\0]+)"')
 _WORD = re.compile(r"(\w+)")
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _CONDITION = re.compile(r"(?P<negated>!)?\s*(?P<name>\w+)(\s*(?P<test>[=!]=)\s*(?P<word>\S+))?")
@@ -58,6 +61,20 @@ def trace(path: Path, values: Mapping[str, object]) -> list[TracedLine]:
     """A user's file, expanded. Each line knows where it came from, if values are one line long."""
     expansion = _Expansion(dict(values))
     return [expansion.traced(line) for line in expansion.file(path, 0)]
+
+
+def with_includes(path: Path) -> list[Path]:
+    """A user's file, and every file that it may include, whichever way its conditions go."""
+    found = {real_path(path): path}
+    waiting = [path]
+    while waiting and len(found) <= MAX_WORK["files"]:
+        file = waiting.pop()
+        with suppress(CompileError):  # That is reported if the file is ever expanded.
+            for name in _INCLUDE.findall(_read(file, None)):
+                included = file.parent / name
+                if found.setdefault(real_path(included), included) is included:
+                    waiting.append(included)
+    return list(found.values())
 
 
 def expand_own(

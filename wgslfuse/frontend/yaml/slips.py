@@ -20,6 +20,7 @@ from wgslfuse.frontend.yaml.syntax import (
     Step,
 )
 from wgslfuse.graph.nodes import Node
+from wgslfuse.plan.uniforms import Field
 from wgslfuse.support.errors import SpecWarning, abridged, annotated
 
 MAX_WARNINGS = 10
@@ -40,10 +41,12 @@ class _Doubt:
 def warn_of_slips(spec: Spec, fields: dict[str, Entry], calls: Sequence[Applied]) -> None:
     """`calls` are those that the spec makes at one of its sizes."""
     dims = {identifier(dim) for size in spec.sizes.values() for dim in size}
+    steps = as_list(fields["ops"])
     doubts = chain(
         *(_joined_lines(entry) for key, entry in fields.items() if key != "description"),
         _misread_calls(calls, dims),
-        _unused_steps(spec, as_list(fields["ops"])),
+        _unused_steps(spec, steps),
+        _commas_after_zero(steps),
     )
     shown = dict.fromkeys(islice(doubts, MAX_WARNINGS))
     for doubt in sorted(shown, key=lambda doubt: doubt.span.start):
@@ -112,7 +115,8 @@ def _given(argument: Argument | None, value: object, dims: Container[str]) -> Gi
             return Given(text, number=literal)
         case _, Node() as node:
             number = node.constant if node.whole is None else node.whole
-            return Given(text, node.shape, number, identifier(text) in dims)
+            default = node.uniform.value if isinstance(node.uniform, Field) else None
+            return Given(text, node.shape, number, identifier(text) in dims, default)
         case _, str(word) if word.lower() in ("true", "false"):
             return Given(text, number=word.lower() == "true")
     return Given(text)
@@ -167,6 +171,13 @@ def _names_read(part: Step | Argument) -> Iterator[str]:
             yield from chain.from_iterable(map(_names_read, items))
         case Expression(tree):
             yield from (node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
+
+
+def _commas_after_zero(entries: Sequence[Entry]) -> Iterator[_Doubt]:
+    """`_ * 0,5 + _` uses both of its steps, but no step is meant to end in a bare 0."""
+    for doubt in filter(None, map(_decimal_comma, entries, entries[1:])):
+        if doubt.span.source.startswith("0,", doubt.span.start):
+            yield doubt
 
 
 def _decimal_comma(before: Entry, after: Entry) -> _Doubt | None:
