@@ -5,10 +5,11 @@ the edge. A tie that no rounding breaks, as in `relu(h) > 0` or `h == max(h)`, h
 """
 
 from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from numpy.random import Generator, default_rng
+from numpy.random import default_rng
 
 from wgslfuse.bench.check.allowances import Intervals, Outputs
 from wgslfuse.bench.check.error import scale_of
@@ -19,7 +20,7 @@ from wgslfuse.graph.op_kinds import Elementwise, Reduction
 from wgslfuse.graph.reference import Rounding, evaluate, values_of
 from wgslfuse.plan.arrays import to_storage
 from wgslfuse.plan.dtypes import DType
-from wgslfuse.support.arrays import Array
+from wgslfuse.support.arrays import Array, map_blocks
 from wgslfuse.support.host_memory import check_host_memory
 
 _SLACK = 2e-6
@@ -72,11 +73,11 @@ def _tipped_results(
     known = values_of([*sources, *step.operands], graph, inputs, rounding, saturating)
     x, *others = operands = [known[operand] for operand in step.operands]
     with np.errstate(all="ignore"):
-        reach = np.zeros(())
+        difference, reach = _difference(operands), np.zeros(())
         for seed, sign in product(range(_DRAWS), (-1, 1)):
-            drawn = _disturbed(nodes, known, rounding, default_rng(seed), sign)
-            shift = _difference([drawn[operand] for operand in step.operands])
-            reach = np.fmax(reach, np.abs(shift - _difference(operands)))
+            drawn = _Draw(rounding, seed, sign).compute(nodes, known)
+            moved = _difference([drawn[operand] for operand in step.operands])
+            reach = np.fmax(reach, np.abs(moved - difference))
         edge = step.op.edge(*operands)
         is_doubtful = (np.abs(x - edge) <= reach) & (reach > 0) & np.isfinite(x - edge)
     if is_doubtful.any():
@@ -84,31 +85,47 @@ def _tipped_results(
             yield step.op.reference(np.where(is_doubtful, side, x), *others)
 
 
-def _disturbed(
-    nodes: Sequence[Node],
-    known: Mapping[Node, Array],
-    rounding: Rounding,
-    random: Generator,
-    sign: int,
-) -> dict[Node, Array]:
-    """One way that a kernel might compute `nodes`. Those that cannot be exact are `known`."""
-    drawn: dict[Node, Array] = {}
-    for node in nodes:
-        dtype = rounding.get(node, DType.F32)
-        if node.op and _can_be_exact(node):
-            operands = [drawn[operand] for operand in node.operands]
-            value = np.asarray(node.op.reference(*operands, **node.attrs), np.float64)
-            is_exact, slack = _where_exact(node, operands, value), _slack(dtype)
-        else:  # What it is computed from may have been stored in any of the plan's dtypes.
-            value, is_exact = known[node], np.array(node.op is None)
-            slack = _slack(*rounding.values()) if node.op else _SLACK
-        is_exact = (is_exact & (to_storage(value, dtype) == value)) | ~np.isfinite(value)
-        if not is_exact.all():
-            reach = slack * (np.abs(value) + scale_of(value)) + 2 * dtype.storage.smallest_step
-            moved = value + sign * reach * random.uniform(-1, 1, value.shape)
-            value = np.where(is_exact, value, moved.astype(np.float32))
-        drawn[node] = value
-    return drawn
+@dataclass(frozen=True)
+class _Draw:
+    """One way that a kernel might round."""
+
+    rounding: Rounding
+    seed: int
+    sign: int
+
+    def compute(self, nodes: Sequence[Node], known: Mapping[Node, Array]) -> dict[Node, Array]:
+        """Those that cannot be exact are `known`."""
+        drawn: dict[Node, Array] = {}
+        for place, node in enumerate(nodes):
+            dtype = self.rounding.get(node, DType.F32)
+            if node.op and _can_be_exact(node):
+                operands = [drawn[operand] for operand in node.operands]
+                value = np.asarray(node.op.reference(*operands, **node.attrs), np.float64)
+                is_exact, slack = _where_exact(node, operands, value), _slack(dtype)
+            else:  # What it is computed from may have been stored in any of the plan's dtypes.
+                value, is_exact = known[node], np.array(node.op is None)
+                slack = _slack(*self.rounding.values()) if node.op else _SLACK
+            drawn[node] = self._disturbed(value, is_exact, dtype, slack, place)
+        return drawn
+
+    def _disturbed(
+        self, values: Array, is_exact: Array, dtype: DType, slack: float, place: int
+    ) -> Array:
+        flat, exact = values.reshape(-1), np.broadcast_to(is_exact, values.shape).reshape(-1)
+        result = np.empty(flat.size)
+        least = slack * scale_of(flat) + 2 * dtype.storage.smallest_step
+
+        def fill(block: slice) -> None:
+            value = flat[block]
+            stays = (exact[block] & (to_storage(value, dtype) == value)) | ~np.isfinite(value)
+            if not stays.all():
+                share = default_rng((self.seed, place, block.start)).uniform(-1, 1, value.size)
+                moved = value + self.sign * share * (slack * np.abs(value) + least)
+                value = np.where(stays, value, moved.astype(np.float32))
+            result[block] = value
+
+        map_blocks(fill, flat.size)
+        return result.reshape(values.shape)
 
 
 def _is_step(node: Node) -> bool:
