@@ -1,7 +1,7 @@
 """The interface of a kernel family. `kernels/__init__.py` lists the families.
 
-A family says four things: which primitives it takes (`schedule`), what forces a cut (the `Domain`
-of the anchors that it makes), its candidate settings, and its code.
+A family says four things: which primitives it takes (`match` and `schedule`), what forces a cut
+(the `Domain` of the anchors that it makes), its candidate settings, and its code.
 """
 
 from abc import ABC, abstractmethod
@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 from wgslfuse.compiler.ir.builder import NodeBuilder
 from wgslfuse.compiler.ir.domain import Anchor, Domain
 from wgslfuse.compiler.ir.groups import Group
+from wgslfuse.compiler.ir.patterns import Match, Readers, Refusal
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.graph.nodes import Node, Op
 from wgslfuse.graph.op_kinds import Concat, Elementwise, View
@@ -24,6 +25,10 @@ T = TypeVar("T")
 
 
 class KernelFamily(ABC, Generic[Settings]):
+    def match(self, node: Node, readers: Readers) -> Match | Refusal | None:
+        """If `node` ends a pattern of primitives that the family computes as one."""
+        return None
+
     def schedule(self, node: Node, scheduler: "Scheduler") -> Node | None:
         """What stands for `node`, if the family takes it, and otherwise None.
 

@@ -47,7 +47,7 @@ def read_argument(op: Op, param: Param, value: object) -> object:
 def _convert(param: Param, value: object) -> object:
     items = value if isinstance(value, list | tuple) else [value]
     match param.kind:
-        case Kind.TENSOR:
+        case Kind.TENSOR if not isinstance(value, str):
             return _tensor(value)
         case Kind.TENSORS if items is value and items and all(map(_tensor, items)):
             return list(map(_tensor, items))

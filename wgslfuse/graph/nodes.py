@@ -87,6 +87,8 @@ class Op(ABC):
 
     category: str = field(init=False)
     """What `wgslfuse ops` lists it under. Only an Elementwise op has "elementwise"."""
+    factors: int = field(default=2, kw_only=True)
+    """Of a contraction: how many of its first operands it multiplies together."""
 
     @property
     def signature(self) -> str:
@@ -117,6 +119,10 @@ class Op(ABC):
 
     def sliced_operands(self, node: Node) -> Sequence[bool]:
         """Which operands to slice along axis 0, to compute that slice of the result alone."""
+        return [False] * len(node.operands)
+
+    def sliced_by_rows(self, node: Node) -> Sequence[bool]:
+        """The same, for the last axis but one."""
         return [False] * len(node.operands)
 
 

@@ -12,6 +12,7 @@ from wgslfuse.graph.shape_rules import (
     MAX_RANK,
     broadcast_shapes,
     keeps_first_axis,
+    keeps_rows,
     reduced_shape,
     resolve_axis,
     spans_first_axis,
@@ -59,6 +60,9 @@ class Elementwise(Op):
 
     def sliced_operands(self, node: Node) -> Sequence[bool]:
         return [spans_first_axis(operand, node) for operand in node.operands]
+
+    def sliced_by_rows(self, node: Node) -> Sequence[bool]:
+        return keeps_rows(node)
 
 
 def _on_extents(op: str, operands: Sequence[Node]) -> Extent | None:
@@ -109,6 +113,9 @@ class Reduction(Op):
     def sliced_operands(self, node: Node) -> Sequence[bool]:
         return keeps_first_axis(node)
 
+    def sliced_by_rows(self, node: Node) -> Sequence[bool]:
+        return keeps_rows(node) if node.attrs["keepdims"] else [False]
+
 
 @dataclass(frozen=True, eq=False)
 class Composite(Op):
@@ -126,6 +133,9 @@ class Composite(Op):
 
     def sliced_operands(self, node: Node) -> Sequence[bool]:
         return self.slices(node)
+
+    def sliced_by_rows(self, node: Node) -> Sequence[bool]:
+        return keeps_rows(node) if self.category == "row" else super().sliced_by_rows(node)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """The reference: a Graph evaluated by NumPy in float64.
 
-It works in slices along the first axis wherever the ops allow, so that a long chain over a large
-tensor needs memory for its inputs and outputs only.
+It works in slices wherever the ops allow, so that a long chain over a large tensor needs memory for
+its inputs and outputs only.
 """
 
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
+from types import EllipsisType
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from numpy.random import Generator, default_rng
 from wgslfuse.graph.graph import Graph
 from wgslfuse.graph.nodes import Node, in_order
 from wgslfuse.graph.op_kinds import Elementwise
+from wgslfuse.graph.slicing import ROWS, Slicing, kept_whole, slicings
 from wgslfuse.plan.arrays import to_storage
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.uniforms import Field
@@ -83,31 +85,30 @@ class _Evaluator:
         """`roots`, and whatever else had to be kept whole on the way."""
         nodes = in_order(roots, known)
         values = {**known, **{n: _number(n) for n in nodes if n.is_number and not n.op}}
-        needed_whole = {*roots} | {
-            operand
-            for node in nodes
-            for operand, sliced in zip(node.operands, _sliced(node), strict=True)
-            if not sliced
-        }
+        sliced_as = slicings([node for node in nodes if node not in values])
+        needed_whole = {*roots} | kept_whole(sliced_as)
         for node in nodes:
-            if node not in values and (node in needed_whole or not any(_sliced(node))):
-                values[node] = self._whole(node, values)
+            if node not in values and node in needed_whole:
+                values[node] = self._whole(node, values, sliced_as)
         return values
 
-    def _whole(self, root: Node, known: Mapping[Node, Array]) -> Array:
+    def _whole(
+        self, root: Node, known: Mapping[Node, Array], sliced_as: Mapping[Node, Slicing]
+    ) -> Array:
         steps = [node for node in in_order([root], known) if node not in known]
-        uses = [(n, *use) for n in steps for use in zip(n.operands, _sliced(n), strict=True)]
+        uses = [(n, *use) for n in steps for use in zip(n.operands, sliced_as[n].operands, strict=True)]
         noise = self._noise(len(known))
         readers = {self._as_read(n, o): (n, o) for n, o, sliced in uses if not sliced}
         shared = {key: self.read(o, known[o], n, noise) for key, (n, o) in readers.items()}
-        result = np.empty(nominal_shape(root.shape))
+        result, slicing = np.empty(nominal_shape(root.shape)), sliced_as[root]
 
-        def fill(rows: slice) -> None:
-            result[rows if any(_sliced(root)) else ...] = self._slice(steps, known, shared, rows)
+        def fill(positions: slice) -> None:
+            part = _part(slicing.axis, positions) if slicing.is_sliced else ...
+            result[part] = self._slice(steps, known, shared, sliced_as, positions)
 
-        count = len(result) if any(_sliced(root)) else 1
+        count = result.shape[slicing.axis] if slicing.is_sliced else 1
         widest = max(result.size, *(nominal(o.size) if sliced else 0 for _, o, sliced in uses))
-        map_blocks(fill, count, max(1, BLOCK * count // widest))
+        map_blocks(fill, count, max(slicing.least, BLOCK * count // widest))
         return result
 
     def _slice(
@@ -115,20 +116,21 @@ class _Evaluator:
         steps: list[Node],
         known: Mapping[Node, Array],
         shared: Mapping[Rounded, Array],
-        rows: slice,
+        sliced_as: Mapping[Node, Slicing],
+        positions: slice,
     ) -> Array:
         """`shared` holds the operands that every slice needs whole, read once for them all."""
         uses = Counter(operand for node in steps for operand in node.operands)
         live: dict[Node, Array] = {}
-        noise = self._noise(len(known), 1 + rows.start)
+        noise = self._noise(len(known), 1 + positions.start)
         for node in steps:
             operands = []
-            for operand, sliced in zip(node.operands, _sliced(node), strict=True):
+            for operand, sliced in zip(node.operands, sliced_as[node].operands, strict=True):
                 if not sliced:
                     operands.append(shared[self._as_read(node, operand)])
                     continue
                 if operand in known:
-                    value = known[operand][rows]
+                    value = known[operand][_part(sliced_as[node].axis, positions)]
                 else:
                     uses[operand] -= 1
                     value = live[operand] if uses[operand] else live.pop(operand)
@@ -177,8 +179,8 @@ def _number(node: Node) -> Array:
     return np.array(node.constant if node.uniform is None else nominal(node.uniform), np.float64)
 
 
-def _sliced(node: Node) -> list[bool]:
-    return list(node.op.sliced_operands(node)) if node.op else []
+def _part(axis: int, positions: slice) -> tuple[slice | EllipsisType, ...]:
+    return (..., positions, slice(None)) if axis == ROWS else (positions,)
 
 
 def _stored(values: Array, dtype: DType) -> Array:

@@ -38,6 +38,14 @@ def keeps_first_axis(node: Node) -> list[bool]:
     return [kept, *(kept and spans_first_axis(other, node) for other in others)]
 
 
+def keeps_rows(node: Node) -> list[bool]:
+    """For an op on each element, or along the last axis."""
+    rank = len(node.shape)
+    kept = rank > 1 and node.attrs.get("axis", (rank - 1,)) == (rank - 1,)
+    rows = (len(o.shape) > 1 and o.shape[-2:-1] == node.shape[-2:-1] for o in node.operands)
+    return [kept and has_rows for has_rows in rows]
+
+
 def spans_first_axis(operand: Node, node: Node) -> bool:
     return len(operand.shape) == len(node.shape) > 0 and operand.shape[0] == node.shape[0]
 

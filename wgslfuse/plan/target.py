@@ -107,6 +107,10 @@ class Target:
         limit = min(self.limits[Limit.INVOCATIONS], self.limits[Limit.WORKGROUP_X])
         return min(limit, self.safe_threads or limit)
 
+    def holds(self, threads: int, workgroup_bytes: int) -> bool:
+        """Whether a generated workgroup may be so large."""
+        return threads <= self.max_threads and workgroup_bytes <= self.limits[Limit.WORKGROUP_BYTES]
+
     @property
     def max_bindings(self) -> int:
         """Of tensors. The uniform buffer takes one more slot."""

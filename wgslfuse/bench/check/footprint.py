@@ -2,10 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from wgslfuse.graph.graph import Graph, Input, Output
 from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.slicing import Slicing, kept_whole, slicings
 from wgslfuse.symbolic.dynamic import nominal
 
 _FLOAT64_BYTES = 8
@@ -25,21 +26,22 @@ def float64_bytes(nodes: Iterable[Node]) -> int:
 def reference_bytes(graph: Graph) -> int:
     """For `reference.evaluate`: the values that it keeps whole, its work, and what it gives."""
     nodes = [node for node in graph.nodes() if node.op]
-    unsliced = {operand for node in nodes for operand in _unsliced_operands(node)}
-    whole = unsliced | {output.node for output in graph.outputs}
-    kept = [node for node in nodes if node in whole or not _is_sliced(node)]
-    work = _peak_work(nodes) * _FLOAT64_BYTES
-    return float64_bytes([*kept, *unsliced]) + work + stored_bytes(graph.outputs)
+    sliced_as = slicings(nodes)
+    shared = {o for node in nodes for o in node.operands if o not in _sliced(node, sliced_as)}
+    whole = kept_whole(sliced_as) | {output.node for output in graph.outputs}
+    kept = [node for node in nodes if node in whole]
+    work = _peak_work(nodes, sliced_as) * _FLOAT64_BYTES
+    return float64_bytes([*kept, *shared]) + work + stored_bytes(graph.outputs)
 
 
-def _peak_work(nodes: Sequence[Node]) -> int:
+def _peak_work(nodes: Sequence[Node], sliced_as: Mapping[Node, Slicing]) -> int:
     """The most elements in use at once: an op's own, and the slices that await a later op."""
     uses = Counter(operand for node in nodes for operand in node.operands)
     live = peak = 0
     for node in nodes:
-        if _is_sliced(node):
-            sliced = set(node.operands) - set(_unsliced_operands(node))
-            largest = max(map(_in_slices, [node, *sliced]))
+        slicing = sliced_as[node]
+        if slicing.is_sliced:
+            largest = max(_in_slices(value, slicing) for value in (node, *_sliced(node, sliced_as)))
         else:
             largest = max(nominal(value.size) for value in (node, *node.operands))
         is_elementwise = node.op is not None and node.op.category == "elementwise"
@@ -47,21 +49,17 @@ def _peak_work(nodes: Sequence[Node]) -> int:
         peak = max(peak, live + copies * largest)
         uses.subtract(node.operands)
         spent = [operand for operand in set(node.operands) if operand.op and not uses[operand]]
-        live += _in_slices(node) - sum(map(_in_slices, spent))
+        live += _in_slices(node, slicing) - sum(_in_slices(o, sliced_as[o]) for o in spent)
     return peak
 
 
-def _in_slices(node: Node) -> int:
-    """Each thread takes at least one position along the first axis."""
-    count = nominal(node.shape[0]) if node.shape else 1
-    return nominal(node.size) // count * min(count, os.cpu_count() or 1)
+def _in_slices(node: Node, slicing: Slicing) -> int:
+    """Each thread takes one."""
+    count = nominal(node.shape[slicing.axis]) if node.shape else 1
+    return nominal(node.size) // count * min(count, slicing.least * (os.cpu_count() or 1))
 
 
-def _is_sliced(node: Node) -> bool:
-    return len(_unsliced_operands(node)) < len(node.operands)
-
-
-def _unsliced_operands(node: Node) -> list[Node]:
-    assert node.op
-    pairs = zip(node.operands, node.op.sliced_operands(node), strict=True)
-    return [operand for operand, is_sliced in pairs if not is_sliced]
+def _sliced(node: Node, sliced_as: Mapping[Node, Slicing]) -> set[Node]:
+    """Those of its operands that it never needs whole."""
+    pairs = zip(node.operands, sliced_as[node].operands, strict=True)
+    return set(node.operands) - {operand for operand, is_sliced in pairs if not is_sliced}

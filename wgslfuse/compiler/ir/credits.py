@@ -19,7 +19,8 @@ def credited_ops(fusion: Fusion) -> list[list[str]]:
     for serves, here in zip(served, worked, strict=True):
         ops = list(dict.fromkeys(reversed(serves.values())))
         own = [op for op in ops if op in here or op not in worked_anywhere]
-        credited.append([op.op_name for op in own or ops])
+        whole = (part for op in own or ops for part in (*fusion.inside.get(op, ()), op))
+        credited.append([op.op_name for op in whole])
     return credited
 
 

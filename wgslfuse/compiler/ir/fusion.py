@@ -1,11 +1,11 @@
 """How a Graph divides into kernels, as the passes work that out."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
-from wgslfuse.compiler.ir.pins import precise_ops, storage_pins
+from wgslfuse.compiler.ir.pins import precise_uses, storage_pins
 from wgslfuse.compiler.ir.reasons import Reason
 from wgslfuse.graph.graph import Graph, Output
 from wgslfuse.graph.nodes import Node
@@ -27,6 +27,10 @@ class Region:
 
     primitives: dict[Node, list[Node]] = field(default_factory=dict)
     """From `decompose`: each primitive, and the ops that need it."""
+    matched: dict[Node, Node] = field(default_factory=dict)
+    """From `match`: the last primitive of each pattern, and the one that stands for it all."""
+    refused: dict[Node, Reason] = field(default_factory=dict)
+    """From `match`: the primitives of patterns that must run apart, and why."""
     nodes: list[Node] = field(default_factory=list)
     """From `cut`: all that its kernels compute or load, operands first."""
     cuts: dict[Node, Reason] = field(default_factory=dict)
@@ -56,13 +60,15 @@ class Fusion:
         self.dtype = dtype
         self.target = target
         self.pins = storage_pins(graph)
-        self.precise = precise_ops(graph)
+        self.precise = precise_uses(graph)
         self.primitive_of: dict[Node, Node] = {}
         """Each written value, and the primitive that computes it."""
         self.written_as: dict[Node, Node] = {}
         """Each primitive that is a written value, and not just a step towards one."""
         self.part_of: dict[Node, list[Node]] = {}
         """Each primitive, and the written ops that need it."""
+        self.inside: dict[Node, list[Node]] = {}
+        """Each written op that ends a pattern, and those before it that no kernel holds."""
         self.labels: dict[Node, str] = {}
         """The user's names for primitives."""
         self.stored = {i.node: Tensor(i.node, i.dtype, "input", i.name) for i in graph.inputs}
@@ -82,14 +88,28 @@ class Fusion:
         }
         return {**stored, **dict(self._rounded_operands())}
 
+    def factors_of(self, ops: Sequence[Node]) -> list[Use]:
+        """What the products among `ops` multiply. A pattern counts as one product."""
+        inside = [part for op in ops for part in self.inside.get(op, ())]
+        products = [op for op in (*inside, *ops) if op.op and op.op.category == "contraction"]
+        uses = (Use(op, value) for op in products if op.op for value in op.operands[: op.op.factors])
+        return [use for use in uses if use.value not in inside]
+
     def _rounded_operands(self) -> Iterator[tuple[Use, DType]]:
         for group in self.groups:
             for anchor in group.anchors:
                 if not (dtype := anchor.domain.rounds_operands_to):
                     continue
-                for position, operand in enumerate(anchor.operands):
-                    while operand not in group.loads and isinstance(operand.op, View):
-                        [operand] = operand.operands
-                    if operand not in group.loads or group.loads[operand].dtype is not dtype:
-                        for op in self.part_of[anchor]:
-                            yield Use(op, op.operands[position]), dtype
+                assert anchor.op
+                exact = {node for node, tensor in group.loads.items() if tensor.dtype is dtype}
+                factors = anchor.operands[: anchor.op.factors]
+                rounded = {_viewed(o) for o in factors if _viewed(o, group.loads) not in exact}
+                for use in self.factors_of(self.part_of[anchor]):
+                    if _viewed(self.primitive_of[use.value]) in rounded:
+                        yield use, dtype
+
+
+def _viewed(node: Node, leaves: Container[Node] = ()) -> Node:
+    while node not in leaves and isinstance(node.op, View):
+        [node] = node.operands
+    return node

@@ -3,6 +3,7 @@
 from wgslfuse.graph.graph import Graph
 from wgslfuse.graph.nodes import Node, in_order
 from wgslfuse.graph.op_kinds import Concat, Elementwise, View
+from wgslfuse.graph.reference import Use
 from wgslfuse.plan.dtypes import DType
 
 
@@ -15,8 +16,8 @@ def storage_pins(graph: Graph) -> dict[Node, DType]:
     return {node: pins[source[node]] for node in nodes if source[node] in pins}
 
 
-def precise_ops(graph: Graph) -> set[Node]:
-    """Those that must not round their first two operands, which in a product are its factors."""
+def precise_uses(graph: Graph) -> set[Use]:
+    """The operands that a product must not round."""
     source = view_sources(graph)
     nodes = list(source)
     pins = [(item.node, item.dtype) for item in graph.inputs]
@@ -31,8 +32,8 @@ def precise_ops(graph: Graph) -> set[Node]:
         )
         if pinned and (keeps_elements or pinned == tensors):
             in_f32.add(node)
-    readers = {node for node in nodes if not in_f32.isdisjoint(node.operands[:2])}
-    return readers.union(_tested_for_non_finite(nodes))
+    tested = set(_tested_for_non_finite(nodes))
+    return {Use(n, o) for n in nodes for o in n.operands if o in in_f32 or n in tested}
 
 
 def view_sources(graph: Graph) -> dict[Node, Node]:

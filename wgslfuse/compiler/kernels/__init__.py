@@ -3,9 +3,10 @@
 from typing import Any
 
 from wgslfuse.compiler.family import KernelFamily
+from wgslfuse.compiler.kernels.attention.family import AttentionFamily
 from wgslfuse.compiler.kernels.matmul.family import MatmulFamily
 from wgslfuse.compiler.kernels.pointwise.family import PointwiseFamily
 from wgslfuse.compiler.kernels.reduce.family import ReduceFamily
 
-FAMILIES: tuple[KernelFamily[Any], ...] = (MatmulFamily(), ReduceFamily(), PointwiseFamily())
+FAMILIES: tuple[KernelFamily[Any], ...] = (AttentionFamily(), MatmulFamily(), ReduceFamily(), PointwiseFamily())
 """A primitive goes to the first that takes it."""

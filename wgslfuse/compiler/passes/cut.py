@@ -37,7 +37,8 @@ def cut(region: Region, fusion: Fusion) -> None:
     roots = [*dict.fromkeys(fusion.primitive_of[output.node] for output in region.outputs), *kept]
     region.nodes = in_order(roots, fusion.stored)
     cutter = _Cutter(roots, region.nodes, fusion.stored, fusion.target.max_bindings)
-    region.cuts = cutter.find_cuts() | kept
+    cuts = cutter.find_cuts()
+    region.cuts = {node: region.refused.get(node, reason) for node, reason in cuts.items()} | kept
 
 
 def _is_free_when_eager(op: Node, fusion: Fusion) -> bool:

@@ -10,12 +10,13 @@ def schedule(region: Region, fusion: Fusion) -> None:
     scheduler = Scheduler(FAMILIES, fusion.dtype, fusion.target, fusion.stored)
     scheduled: dict[Node, Node] = {}
     for primitive, ops in region.primitives.items():
-        offered = primitive.reading(scheduled)
-        if not fusion.precise.isdisjoint(ops):
+        offered = region.matched.get(primitive, primitive).reading(scheduled)
+        if not fusion.precise.isdisjoint(fusion.factors_of(ops)):
             scheduler.precise.add(offered)
         scheduled[primitive] = scheduler.rewrite(offered)
         for node in scheduler.take_used():
             fusion.part_of.setdefault(node, []).extend(ops)
+    region.refused = {scheduled[node]: reason for node, reason in region.refused.items()}
     for op in region.ops:
         primitive = fusion.primitive_of[op]
         fusion.primitive_of[op] = node = scheduled.get(primitive, primitive)

@@ -30,7 +30,7 @@ class Code:
 
     def line(self, template: str, *pieces: Piece, comment: str | None = None) -> None:
         note = f" // {printable(comment)}" if comment else ""
-        self._lines.append(wgsl(_INDENT * self._depth + template + "{}", *pieces, note))
+        self._lines.append(joined("", [_INDENT * self._depth, wgsl(template, *pieces), note]))
 
     def paragraph(self) -> None:
         self._lines.append(Expr(""))

@@ -35,6 +35,9 @@ class Matmul(Op):
             len(b) == rank > 2 and b[0] == node.shape[0],
         ]
 
+    def sliced_by_rows(self, node: Node) -> Sequence[bool]:
+        return [all(len(operand.shape) > 1 for operand in node.operands), False]
+
 
 def with_bias(op: Build, x: Node, bias: Node) -> Node:
     return x if bias.constant == 0 else op("add", x, bias)

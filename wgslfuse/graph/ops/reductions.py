@@ -26,7 +26,7 @@ REDUCES = (Param("x"), Param("axis", Kind.AXES, ALL_AXES), Param("keepdims", Kin
 ALONG_AN_AXIS = (Param("x"), Param("axis", Kind.AXES, -1))
 WEIGHTED = (Param("x"), Param("weight", default=1.0))
 
-_TINY = 1e-30
+TINY = 1e-30
 """A floor under a sum of exponentials, which is at least 1 unless the whole row is masked."""
 
 
@@ -71,7 +71,7 @@ def _exponentials(op: Build, x: Node, axis: Axes) -> tuple[Node, Node, Node]:
     """The maximum, `x` less it, and the sum of `exp` of that. A masked row gives no NaN."""
     peak = op("max", x, axis, True)
     shifted = op("sub", x, op("maximum", peak, -F32_MAX))
-    return peak, shifted, op("maximum", op("sum", op("exp", shifted), axis, True), _TINY)
+    return peak, shifted, op("maximum", op("sum", op("exp", shifted), axis, True), TINY)
 
 
 def _lower_softmax(op: Build, x: Node, axis: Axes) -> Node:
@@ -94,6 +94,10 @@ def _log_softmax(x: Array, axis: Axes) -> Array:
     shifted = x - np.maximum(x.max(axis, keepdims=True), np.finfo(float).min)
     total = np.exp(shifted).sum(axis, keepdims=True)
     return np.asarray(shifted - np.log(np.maximum(total, 1)))
+
+
+def softmax(x: Array, axis: Axes) -> Array:
+    return np.asarray(np.exp(_log_softmax(x, axis)))
 
 
 def _logsumexp(x: Array, axis: Axes, keepdims: bool) -> Array:
@@ -167,7 +171,7 @@ OPS = (
         "softmax",
         ALONG_AN_AXIS,
         "exp(x) / sum(exp(x)); 0 where masked by -inf",
-        lambda x, axis: np.exp(_log_softmax(x, axis)),
+        softmax,
         "row",
         _same_shape,
         _lower_softmax,

@@ -23,7 +23,7 @@ from wgslfuse.symbolic.dynamic import (
     nominal,
     upper_bound,
 )
-from wgslfuse.symbolic.shapes import Shape, ceil_div, nominal_shape, row_major_strides, show_shape
+from wgslfuse.symbolic.shapes import Shape, broadcast_strides, ceil_div, nominal_shape, row_major_strides, show_shape
 
 Subscript = Extent | slice | EllipsisType | None
 
@@ -96,6 +96,18 @@ def _slice_reference(x: Array, key: Sequence[Pick]) -> Array:
 
 SLICE = View("slice", (Param("x"),), "x[...]", _slice_reference, _slice)
 """Not in the table, since it is written with brackets and not by name."""
+
+
+EXPAND = View(
+    "expand",
+    (Param("x"),),
+    "x, broadcast to a shape",
+    lambda x, shape: np.broadcast_to(x, nominal_shape(shape)),
+    lambda source, attrs: Layout(
+        attrs["shape"], tuple(broadcast_strides(source, len(attrs["shape"])))
+    ),
+)
+"""Not in the table: only lowerings make it."""
 
 
 def subscript(x: Node, key: Sequence[Subscript]) -> Node:

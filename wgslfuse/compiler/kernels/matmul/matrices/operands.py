@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.kernels.matmul.matrices.layout import BANKS, OperandBlocks
-from wgslfuse.compiler.kernels.matmul.matrices.shares import Share, shares
+from wgslfuse.compiler.wgsl.shares import Share, shares
 from wgslfuse.compiler.kernels.matmul.tiles import Factor
 from wgslfuse.compiler.wgsl.code import Code
 from wgslfuse.compiler.wgsl.emitter import Emitter

@@ -2,7 +2,7 @@
 
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.kernels.matmul.matrices.layout import Slab
-from wgslfuse.compiler.kernels.matmul.matrices.shares import shares
+from wgslfuse.compiler.wgsl.shares import shares
 from wgslfuse.compiler.kernels.matmul.product import Product
 from wgslfuse.compiler.kernels.matmul.tiles import result_position
 from wgslfuse.compiler.wgsl.emitter import Emitter

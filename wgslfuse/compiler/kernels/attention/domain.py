@@ -1,0 +1,137 @@
+"""Attention, seen as `batch` problems in which `rows` queries share `keys` keys and values."""
+
+from dataclasses import dataclass
+
+from wgslfuse.compiler.ir.domain import Domain
+from wgslfuse.compiler.ir.reasons import Reason
+from wgslfuse.compiler.kernels.attention.steps import Steps
+from wgslfuse.graph.nodes import Node
+from wgslfuse.plan.dtypes import DType
+from wgslfuse.symbolic.dynamic import Extent, nominal
+from wgslfuse.symbolic.index import Index, Var, broadcast_index
+from wgslfuse.symbolic.shapes import Shape, ceil_div, round_up
+
+MAX_HEAD_SIZE = 256
+"""A workgroup keeps whole rows of the result in its registers."""
+_WIDEST_WORD = DType.F16.per_word
+_LARGE_TILE = 128
+
+SPLIT_KEYS = Reason("split-keys", "its keys are split over workgroups, which cannot meet")
+NO_EPILOGUE = Reason(
+    "no-epilogue", "it comes from attention, and is then reduced, repeated or read in another order"
+)
+
+
+@dataclass(frozen=True)
+class Stack:
+    """How q, k or v lies: as matrices, with a line for each query or key."""
+
+    rows: Shape
+    """Those of the product that reads it."""
+    own: Shape
+    """Its axes before the last two. They broadcast to all of `rows` but the last."""
+    size: Extent
+    line_stride: Extent
+    col_stride: Extent
+
+    def position(self, row: Index, line: Index, col: Index) -> Index:
+        """In the matrix that a row of the scores reads."""
+        matrix = broadcast_index(row, self.rows, (*self.own, 1))
+        return matrix * self.size + line * self.line_stride + col * self.col_stride
+
+
+@dataclass(frozen=True, eq=False)
+class Attention(Domain):
+    """Its anchor reads q, k, v, and then the other operands of `steps`.
+
+    A kernel holds one, so they compare by identity.
+    """
+
+    noun = "attention"
+    why_apart = Reason("own-attention", "each attention takes its own kernel")
+    streams_operands = False
+
+    batch: Extent
+    heads: Extent
+    """Of queries, to one of keys."""
+    queries: Extent
+    keys: Extent
+    depth: int
+    """Of a query and of a key."""
+    width: int
+    """Of a value."""
+    stacks: tuple[Stack, Stack, Stack]
+    steps: Steps
+    causal: bool
+    parts: Extent = 1
+    """The workgroups that one query's keys are split over."""
+
+    @property
+    def rows(self) -> Extent:
+        """They go query by query, so that under `causal` neighbours see nearly the same keys."""
+        return self.heads * self.queries
+
+    @property
+    def is_split(self) -> bool:
+        return self.parts != 1
+
+    @property
+    def peak_col(self) -> int:
+        """A part's row holds its sums, and from here the peak and the total of its weights."""
+        return round_up(self.width, _WIDEST_WORD)
+
+    @property
+    def part_pitch(self) -> int:
+        return self.peak_col + _WIDEST_WORD
+
+    def row_of_scores(self, row: Index) -> Index:
+        """Where a row of this workgroup's batch lies among all rows, as the user sees them."""
+        head = Var("batch", self.batch).index * self.heads + row % self.heads
+        return head * self.queries + row // self.heads
+
+    def position_in(self, operand: int, line: Index, col: Index) -> Index:
+        """A line of q is a row, and one of k or v is a key."""
+        stack = self.stacks[operand]
+        if operand:
+            return stack.position(self.row_of_scores(Index()), line, col)
+        row = self.row_of_scores(line)
+        return stack.position(row, row % stack.rows[-1], col)
+
+    def position_of(self, node: Node) -> Index | None:
+        size = self.batch * self.rows * self.width
+        return Var("i", size).index if node.size == size and not self.is_split else None
+
+    @property
+    def forced_cut(self) -> Reason | None:
+        return SPLIT_KEYS if self.is_split else None
+
+    def why_cut(self, value: Node, reader: Node) -> Reason:
+        return NO_EPILOGUE
+
+    def operand_reuse(self, position: int) -> int:
+        """A mask or a bias is never worth storing: it may be as large as the scores."""
+        lines = (self.keys, self.rows, self.rows)
+        return ceil_div(nominal(lines[position]), _LARGE_TILE) if position < len(lines) else 1
+
+    @property
+    def flops(self) -> int:
+        queries, keys = nominal(self.queries), nominal(self.keys)
+        seen = min(queries, keys)
+        pairs = seen * keys - seen * (seen - 1) // 2 if self.causal else queries * keys
+        return 2 * nominal(self.batch * self.heads) * pairs * (self.depth + self.width)
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixAttention(Attention):
+    """One that runs on subgroup matrices."""
+
+    rounds_operands_to = DType.F16
+
+
+@dataclass(frozen=True, eq=False)
+class FewQueries(Attention):
+    """One whose time goes to reading its keys and values."""
+
+    @property
+    def flops(self) -> int:
+        return 0

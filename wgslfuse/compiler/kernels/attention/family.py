@@ -1,0 +1,53 @@
+"""The attention family: a workgroup takes some queries through all their keys, a tile at a time.
+
+It keeps each row's peak score, and the sums of its weights and of its weighted values. When the
+peak rises, the sums are scaled down to match. So the scores are never stored.
+"""
+
+from collections.abc import Sequence
+
+from wgslfuse.compiler.family import KernelFamily, Scheduler
+from wgslfuse.compiler.ir.domain import Domain
+from wgslfuse.compiler.ir.groups import Group
+from wgslfuse.compiler.ir.patterns import Match, Readers, Refusal
+from wgslfuse.compiler.kernels.attention import few_queries, matrices, tiles
+from wgslfuse.compiler.kernels.attention.domain import Attention
+from wgslfuse.compiler.kernels.attention.merge import merged
+from wgslfuse.compiler.kernels.attention.pattern import match_attention
+from wgslfuse.compiler.kernels.attention.schedules import Settings, candidates, scheduled
+from wgslfuse.compiler.wgsl.entry_point import EntryPoint
+from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.ops import OPS
+from wgslfuse.plan.target import Target
+
+
+class AttentionFamily(KernelFamily[Settings]):
+    def match(self, node: Node, readers: Readers) -> Match | Refusal | None:
+        return match_attention(node, readers)
+
+    def schedule(self, node: Node, scheduler: Scheduler) -> Node | None:
+        if node.op is not OPS["attention"]:
+            return None
+        may_round, lanes = scheduler.may_round_operands(node), scheduler.dtype.per_word
+        attention = scheduled(node.attrs["domain"], may_round, lanes, scheduler.target)
+        if not attention.is_split:
+            return scheduler.anchor(node.op, node.operands, node.shape, attention)
+        shape = (attention.parts, attention.batch * attention.rows, attention.part_pitch)
+        parts = scheduler.anchor(node.op, node.operands, shape, attention)
+        return scheduler.build("reshape", merged(scheduler.build, parts, attention), node.shape)
+
+    def runs(self, domain: Domain | None) -> bool:
+        return isinstance(domain, Attention)
+
+    def candidates(self, group: Group, target: Target) -> Sequence[Settings]:
+        assert isinstance(group.domain, Attention)
+        return candidates(group.domain, group.lanes, target)
+
+    def write(self, group: Group, settings: Settings, target: Target) -> EntryPoint:
+        match settings:
+            case tiles.Tiling():
+                return tiles.write_entry_point(group, settings, target)
+            case matrices.MatrixTiling():
+                return matrices.write_entry_point(group, settings, target)
+            case few_queries.Streaming():
+                return few_queries.write_entry_point(group, settings, target)

@@ -1,0 +1,94 @@
+"""The elementwise steps between attention's first product and its softmax."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from wgslfuse.compiler.wgsl.emitter import Emitter
+from wgslfuse.compiler.wgsl.values import Value, literal
+from wgslfuse.graph.formulas import Formula, infix
+from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.op_kinds import Elementwise
+from wgslfuse.graph.params import Kind
+from wgslfuse.symbolic.index import Index, broadcast_index
+from wgslfuse.symbolic.shapes import Shape
+
+_GAINS = 2.0**-60, 2.0**60
+"""Beyond these, a gain could bring a hidden key back, or overflow."""
+
+
+class Source(NamedTuple):
+    """The product (0) or a step's result; or else one of the anchor's further operands."""
+
+    is_operand: bool
+    position: int
+
+
+@dataclass(frozen=True)
+class Step:
+    formula: Formula
+    sources: tuple[tuple[str, Source], ...]
+    shape: Shape
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The softmax is taken of `gain` times what they give."""
+
+    steps: tuple[Step, ...]
+    gain: float
+
+    @classmethod
+    def between(cls, product: Node, nodes: Sequence[Node]) -> tuple["Steps", list[Node]]:
+        """Of `nodes`, which follow from `product`. Also gives what else they read."""
+        if gain := _plain_scale(product, nodes):
+            return cls((), gain), []
+        sources, steps = {product: Source(False, 0)}, list[Step]()
+        operands: list[Node] = []
+        for node in nodes:
+            if not isinstance(node.op, Elementwise):  # A reshape, which moves no element.
+                sources[node] = sources[node.operands[0]]
+                continue
+            for operand in node.operands:
+                if operand not in sources:
+                    sources[operand] = Source(True, len(operands))
+                    operands.append(operand)
+            names = [param.name for param in node.op.params if param.kind is Kind.TENSOR]
+            read = tuple(zip(names, map(sources.__getitem__, node.operands), strict=True))
+            steps.append(Step(node.op.formula(node), read, node.shape))
+            sources[node] = Source(False, len(steps))
+        return cls(tuple(steps), 2.0), operands
+
+    def write(self, emitter: Emitter, dots: Value, operands: Sequence[Node], index: Index) -> Value:
+        """The scores at `index`. They are halved, so that no finite one passes for a hidden key."""
+        results = [dots]
+        for step in self.steps:
+            values = {
+                name: emitter.value(node := operands[at], broadcast_index(index, step.shape, node.shape))
+                if is_operand
+                else results[at]
+                for name, (is_operand, at) in step.sources
+            }
+            rounds = not step.formula.only_picks
+            results.append(emitter.apply(step.formula, values, is_fenced=rounds))
+        if not self.steps:
+            return dots
+        return emitter.apply(infix("{x} * {y}"), {"x": results[-1], "y": literal(0.5, dots.type)})
+
+
+def _plain_scale(product: Node, nodes: Sequence[Node]) -> float | None:
+    """What `nodes` multiply by, if that is all they do. It then costs nothing."""
+    gain, last = 1.0, product
+    for node in nodes:
+        others = [operand.constant for operand in node.operands if operand is not last]
+        match node.op_name, others:
+            case "reshape", []:
+                pass
+            case "mul" | "scale", [float(factor)]:
+                gain *= factor
+            case "div", [float(divisor)] if divisor and node.operands[0] is last:
+                gain /= divisor
+            case _:
+                return None
+        last = node
+    return gain if _GAINS[0] < gain < _GAINS[1] else None
