@@ -40,16 +40,20 @@ class Stack:
         return matrix * self.size + line * self.line_stride + col * self.col_stride
 
 
-@dataclass(frozen=True, eq=False)
-class Attention(Domain):
-    """Its anchor reads q, k, v, and then the other operands of `steps`.
-
-    A kernel holds one, so they compare by identity.
-    """
+class _OwnKernel(Domain):
+    """A kernel holds one, so they compare by identity."""
 
     noun = "attention"
     why_apart = Reason("own-attention", "each attention takes its own kernel")
     streams_operands = False
+
+    def why_cut(self, value: Node, reader: Node) -> Reason:
+        return NO_EPILOGUE
+
+
+@dataclass(frozen=True, eq=False)
+class Attention(_OwnKernel):
+    """Its anchor reads q, k, v, and then the other operands of `steps`."""
 
     batch: Extent
     heads: Extent
@@ -98,15 +102,16 @@ class Attention(Domain):
         return stack.position(row, row % stack.rows[-1], col)
 
     def position_of(self, node: Node) -> Index | None:
+        return None if self.is_split else self.position_in_result(node)
+
+    def position_in_result(self, node: Node) -> Index | None:
+        """A kernel holds values with one element for each element of the result."""
         size = self.batch * self.rows * self.width
-        return Var("i", size).index if node.size == size and not self.is_split else None
+        return Var("i", size).index if node.size == size else None
 
     @property
     def forced_cut(self) -> Reason | None:
         return SPLIT_KEYS if self.is_split else None
-
-    def why_cut(self, value: Node, reader: Node) -> Reason:
-        return NO_EPILOGUE
 
     def operand_reuse(self, position: int) -> int:
         """A mask or a bias is never worth storing: it may be as large as the scores."""
@@ -135,3 +140,13 @@ class FewQueries(Attention):
     @property
     def flops(self) -> int:
         return 0
+
+
+@dataclass(frozen=True, eq=False)
+class Merge(_OwnKernel):
+    """Its anchor reads the parts of a split attention."""
+
+    split: Attention
+
+    def position_of(self, node: Node) -> Index | None:
+        return self.split.position_in_result(node)

@@ -10,11 +10,10 @@ from wgslfuse.compiler.family import KernelFamily, Scheduler
 from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.ir.patterns import Match, Readers, Refusal
-from wgslfuse.compiler.kernels.attention import few_queries, matrices, tiles
-from wgslfuse.compiler.kernels.attention.domain import Attention
-from wgslfuse.compiler.kernels.attention.merge import merged
+from wgslfuse.compiler.kernels.attention import few_queries, matrices, merge, tiles
+from wgslfuse.compiler.kernels.attention.domain import Attention, Merge
 from wgslfuse.compiler.kernels.attention.pattern import match_attention
-from wgslfuse.compiler.kernels.attention.schedules import Settings, candidates, scheduled
+from wgslfuse.compiler.kernels.attention.schedules import Settings, candidates, mergings, scheduled
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.ops import OPS
@@ -34,17 +33,22 @@ class AttentionFamily(KernelFamily[Settings]):
             return scheduler.anchor(node.op, node.operands, node.shape, attention)
         shape = (attention.parts, attention.batch * attention.rows, attention.part_pitch)
         parts = scheduler.anchor(node.op, node.operands, shape, attention)
-        return scheduler.build("reshape", merged(scheduler.build, parts, attention), node.shape)
+        return scheduler.anchor(node.op, [parts], node.shape, Merge(attention))
 
     def runs(self, domain: Domain | None) -> bool:
-        return isinstance(domain, Attention)
+        return isinstance(domain, Attention | Merge)
 
     def candidates(self, group: Group, target: Target) -> Sequence[Settings]:
+        if isinstance(group.domain, Merge):
+            return mergings(group.domain.split, target)
         assert isinstance(group.domain, Attention)
         return candidates(group.domain, group.lanes, target)
 
     def write(self, group: Group, settings: Settings, target: Target) -> EntryPoint:
         match settings:
+            case merge.Merging():
+                assert isinstance(group.domain, Merge)
+                return merge.write_entry_point(group, group.domain.split, settings, target)
             case tiles.Tiling():
                 return tiles.write_entry_point(group, settings, target)
             case matrices.MatrixTiling():

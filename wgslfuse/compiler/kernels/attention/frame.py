@@ -10,6 +10,7 @@ from pathlib import Path
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.kernels.attention.domain import Attention
 from wgslfuse.compiler.kernels.attention.operands import Operand
+from wgslfuse.compiler.kernels.attention.results import write_result
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import Expr, as_expr, bracketed, joined, wgsl
@@ -82,7 +83,7 @@ class Frame:
             summary=schedule.replace("; ", ";\n// "),
             threads=threads,
             keys=tile.keys,
-            gain=literal(attention.steps.gain * math.log2(math.e), _F32).first_lane,
+            gain=attention.steps.binary_gain,
             hides=attention.causal or attention.keys % tile.keys != 0,
             first_row=self.first_row,
             operands=joined("\n\n", (operand.function for operand in (self.q, self.k, self.v))),
@@ -150,24 +151,17 @@ class Frame:
         return emitter.code.finished()
 
     def _finish(self) -> Expr:
-        attention, emitter, [anchor] = self.attention, self._emitter(), self._group.anchors
+        attention, emitter = self.attention, self._emitter()
         row = attention.row_of_scores(Var("row", attention.rows).index)
-        first, sums = Var("word", self.v.words).index * self.lanes, self._word_named("sums")
-        if attention.is_split:
-            [parts] = self._group.stores
-            row += Var("part", attention.parts).index * (attention.batch * attention.rows)
-            start = row * attention.part_pitch
-            emitter.memory.store_words(parts, (start + first) // QUAD, sums)
-            with emitter.only_if("word == 0u"):
-                weights = Value.vector(_F32, ["vec4f(peak, total, 0.0, 0.0)", "vec4f()"])
-                emitter.memory.store_words(parts, (start + attention.peak_col) // QUAD, weights)
+        col, sums = Var("word", self.v.words).index * self.lanes, self._word_named("sums")
+        if not attention.is_split:
+            write_result(emitter, attention, row, col, sums)
             return emitter.code.finished()
-        emitter.code.line("let share = 1.0 / max(total, {});", literal(TINY, _F32).first_lane)
-        means = Value.vector(_F32, (wgsl("{} * share", quad) for quad in sums.parts))
-        emitter.provide(anchor, emitter.code.let(means))
-        ramp = emitter.lanes.ramp(attention.width, first)
-        index, live = row * attention.width + ramp.index, emitter.lanes.live(ramp)
-        values = [emitter.value(tensor.node, index) for tensor in self._group.stores]
-        for tensor, value in zip(self._group.stores, values, strict=True):
-            emitter.memory.store(tensor, index, value, live, attention.width % self.lanes == 0)
+        [parts] = self._group.stores
+        row += Var("part", attention.parts).index * (attention.batch * attention.rows)
+        start = row * attention.part_pitch
+        emitter.memory.store_words(parts, (start + col) // QUAD, sums)
+        with emitter.only_if("word == 0u"):
+            weights = Value.vector(_F32, ["vec4f(peak, total, 0.0, 0.0)", "vec4f()"])
+            emitter.memory.store_words(parts, (start + attention.peak_col) // QUAD, weights)
         return emitter.code.finished()

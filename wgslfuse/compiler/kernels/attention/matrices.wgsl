@@ -8,12 +8,12 @@ alias Result = subgroup_matrix_result<f32, {{n}}, {{m}}>;
 const LIFT = 5.0;
 const MARGIN = 10.0;
 
-// One tile of each, in f16.
-var<workgroup> k_tile: array<vec4u, {{k_words}}>;
-var<workgroup> v_tile: array<vec4u, {{v_words}}>;
-// For each subgroup: its scores in f32, or else a slab of its queries or sums; and its weights.
+// One tile of each in f16, with a block for each side of a band.
+var<workgroup> k_tile: array<array<vec4u, {{k_words}}>, {{subgroups_across}}>;
+var<workgroup> v_tile: array<array<vec4u, {{v_words}}>, {{subgroups_across}}>;
+// A subgroup's scores in f32; or else some of its queries, or of its sums.
 var<workgroup> slabs: array<array<vec4u, {{slab_words}}>, {{subgroups}}>;
-var<workgroup> weights: array<array<vec4u, {{weights_words}}>, {{subgroups}}>;
+var<workgroup> weights: array<array<vec4u, {{weights_words}}>, {{bands}}>;
 // The last tile, counted from 1, at which a score outgrew its peak.
 var<workgroup> outgrown: atomic<u32>;
 
@@ -33,6 +33,8 @@ fn main(
 ) {
 #include "locate.wgsl"
     let subgroup = any_subgroup % {{subgroups}}u;
+    let band = subgroup / {{subgroups_across}}u;
+    let side = subgroup % {{subgroups_across}}u;
     thread = subgroup * {{subgroup_size}}u + lane;
     atomicStore(&outgrown, 0u);
     peak = FLOOR;
@@ -48,21 +50,80 @@ fn main(
     fetch_keys(start + 1u);
     workgroupBarrier();
 
+#if nested == 2
+    var tile = start;
+    while (tile < end) {
+        var added = 0.0;
+        var is_outgrown = false;
+        loop {
+            total += added;
+            {{multiply_values}}
+            {{multiply_keys}}
+            workgroupBarrier();
+            added = softmax(tile, tile == start);
+            tile++;
+            is_outgrown = workgroupUniformLoad(&outgrown) == tile;
+            continuing {
+                break if is_outgrown | (tile == end);
+            }
+        }
+        if (is_outgrown) {
+            let highest = team_max(top);
+            let fade = exp2((peak - highest) * GAIN);
+            peak = highest;
+            total *= fade;
+            added = weigh();
+            {{fade_sums}}
+        }
+        total += added;
+    }
+    {{multiply_values}}
+#elif nested == 3
+    for (var tile = start; tile < end; tile++) {
+        {{multiply_values}}
+        {{multiply_keys}}
+        workgroupBarrier();
+        var added = softmax(tile, tile == start);
+        if (workgroupUniformLoad(&outgrown) == tile + 1u) {
+            let highest = team_max(top);
+            let fade = exp2((peak - highest) * GAIN);
+            peak = highest;
+            total *= fade;
+            added = weigh();
+            {{fade_sums}}
+        }
+        total += added;
+    }
+    {{multiply_values}}
+#elif nested
+    var tile = start;
+    while (tile < end) {
+        // This loop only adds to the sums. With a branch in it, the driver copies them about.
+        for (; tile < end; tile++) {
+            {{multiply_keys}}
+            workgroupBarrier();
+            let added = softmax(tile, tile == start);
+            if (workgroupUniformLoad(&outgrown) == tile + 1u) {
+                break;
+            }
+            total += added;
+            {{multiply_values}}
+        }
+        if (tile < end) {
+            let highest = team_max(top);
+            let fade = exp2((peak - highest) * GAIN);
+            peak = highest;
+            total = total * fade + weigh();
+            {{fade_sums}}
+            {{multiply_values}}
+            tile++;
+        }
+    }
+#else
     for (var tile = start; tile < end; tile++) {
         {{multiply_keys}}
         workgroupBarrier();
-        stash_keys();
-        stash_values();
-        fetch_keys(tile + 2u);
-        fetch_values(tile + 1u);
-        score(tile);
-        if (tile == start) {
-            peak = team_max(top);
-        }
-        var added = weigh();
-        if ((top - peak) * GAIN > MARGIN) {
-            atomicStore(&outgrown, tile + 1u);
-        }
+        var added = softmax(tile, tile == start);
         if (workgroupUniformLoad(&outgrown) == tile + 1u) {
             let highest = team_max(top);
             let fade = exp2((peak - highest) * GAIN);
@@ -74,11 +135,29 @@ fn main(
         total += added;
         {{multiply_values}}
     }
+#endif
 
 #for mask in team_masks
     total += subgroupShuffleXor(total, {{mask}}u);
 #endfor
     {{finish_sums}}
+}
+
+// Gives what the thread's weights add to its total, unless a peak is outgrown.
+fn softmax(tile: u32, is_first: bool) -> f32 {
+    score(tile);
+    if (is_first) {
+        peak = team_max(top);
+    }
+    let added = weigh();
+    if ((top - peak) * GAIN > MARGIN) {
+        atomicStore(&outgrown, tile + 1u);
+    }
+    stash_keys();
+    stash_values();
+    fetch_keys(tile + 2u);
+    fetch_values(tile + 1u);
+    return added;
 }
 
 fn team_max(own: f32) -> f32 {
@@ -92,8 +171,8 @@ fn team_max(own: f32) -> f32 {
 // Of the thread's share of the slab.
 fn slab_word(word: u32) -> mat2x4f {
     let thread = thread % {{threads}}u; // With its range known, no index needs a bounds check.
-    let at = {{own_slab}} + 2u * word;
-    return mat2x4f(bitcast<vec4f>(slabs[{{own_block}}][at]), bitcast<vec4f>(slabs[{{own_block}}][at + 1u]));
+    let at = {{in_slab}} + 2u * word;
+    return mat2x4f(bitcast<vec4f>(slabs[{{own_slab}}][at]), bitcast<vec4f>(slabs[{{own_slab}}][at + 1u]));
 }
 
 fn score(tile: u32) {
@@ -131,7 +210,7 @@ fn weigh() -> f32 {
 #for word in own_words
     let lo{{word}} = exp2((scores{{word}}[0] - peak) * GAIN + LIFT);
     let hi{{word}} = exp2((scores{{word}}[1] - peak) * GAIN + LIFT);
-    weights[{{own_block}}][{{own_weights}} + {{word}}u] = vec4u({{narrow}}(lo{{word}}), {{narrow}}(hi{{word}}));
+    weights[{{own_band}}][{{in_weights}} + {{word}}u] = vec4u({{narrow}}(lo{{word}}), {{narrow}}(hi{{word}}));
     sums += lo{{word}} + hi{{word}};
 #endfor
     return sums.x + sums.y + sums.z + sums.w;
@@ -141,14 +220,8 @@ fn fade_slab(fade: f32) {
     let thread = thread % {{threads}}u;
 #for word in own_words
     let faded{{word}} = slab_word({{word}}u) * fade;
-    slabs[{{own_block}}][{{own_slab}} + 2u * {{word}}u] = bitcast<vec4u>(faded{{word}}[0]);
-    slabs[{{own_block}}][{{own_slab}} + 2u * {{word}}u + 1u] = bitcast<vec4u>(faded{{word}}[1]);
-#endfor
-}
-
-fn finish_slab(first_word: u32, total: f32) {
-#for word in own_words
-    finish({{own_row}}, first_word + {{own_word}} + {{word}}u, slab_word({{word}}u), peak, total);
+    slabs[{{own_slab}}][{{in_slab}} + 2u * {{word}}u] = bitcast<vec4u>(faded{{word}}[0]);
+    slabs[{{own_slab}}][{{in_slab}} + 2u * {{word}}u + 1u] = bitcast<vec4u>(faded{{word}}[1]);
 #endfor
 }
 

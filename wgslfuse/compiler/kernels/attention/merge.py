@@ -1,22 +1,66 @@
-"""Joins the parts of an attention whose keys are split. These ops then fuse as any others do."""
+"""Joins the parts of an attention whose keys are split. Each is scaled to the highest peak."""
 
+from dataclasses import dataclass
+from pathlib import Path
+
+from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.kernels.attention.domain import Attention
-from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op_kinds import Build
-from wgslfuse.graph.ops.reductions import TINY
-from wgslfuse.graph.ops.views import EXPAND, subscript
+from wgslfuse.compiler.kernels.attention.results import write_result
+from wgslfuse.compiler.wgsl.emitter import Emitter
+from wgslfuse.compiler.wgsl.entry_point import EntryPoint
+from wgslfuse.compiler.wgsl.expr import bracketed
+from wgslfuse.compiler.wgsl.grid import Grid
+from wgslfuse.compiler.wgsl.templates import render
+from wgslfuse.compiler.wgsl.values import QUAD, Value
+from wgslfuse.plan.dtypes import WORD_BYTES
+from wgslfuse.plan.target import Target
+from wgslfuse.symbolic.dynamic import upper_bound
+from wgslfuse.symbolic.index import Var
+from wgslfuse.symbolic.shapes import ceil_div
+
+_TEMPLATE = Path(__file__).with_name("merge.wgsl")
 
 
-def merged(op: Build, parts: Node, attention: Attention) -> Node:
-    """`parts` is `[parts, rows, part_pitch]`. Each is scaled to the highest peak of them all."""
-    sums = op(subscript(parts, [..., slice(attention.width)]))
+@dataclass(frozen=True)
+class Merging:
+    """A `team` of threads shares the parts of one word of the result."""
 
-    def beside_each_sum(col: int) -> Node:
-        """So that all reductions are over the same rows, and share a kernel."""
-        column = op(subscript(parts, [..., slice(col, col + 1)]))
-        return op(EXPAND.node([column], {"shape": sums.shape}))
+    team: int
+    teams: int
 
-    peaks, totals = beside_each_sum(attention.peak_col), beside_each_sum(attention.peak_col + 1)
-    shares = op("exp", op("mul", op("sub", peaks, op("max", peaks, 0)), attention.steps.gain))
-    total = op("maximum", op("sum", op("mul", totals, shares), 0), TINY)
-    return op("div", op("sum", op("mul", sums, shares), 0), total)
+
+def write_entry_point(group: Group, attention: Attention, settings: Merging, target: Target) -> EntryPoint:
+    [anchor], rows, words = group.anchors, attention.batch * attention.rows, ceil_div(attention.width, QUAD)
+    row, col = Var("row", rows).index, Var("word", words).index * QUAD
+    loader, finisher = emitters = Emitter(group, QUAD), Emitter(group, QUAD)
+    start = (Var("part", attention.parts).index * rows + row) * attention.part_pitch
+    [parts] = anchor.operands
+    [sums], [weights] = (
+        loader.value(parts, loader.lanes.ramp(parts.size, start + at).index).parts
+        for at in (col, attention.peak_col)
+    )
+    loader.code.line("return Part({0} * exists, {1}.x, {1}.y * exists);", sums, weights)
+    write_result(finisher, attention, row, col, Value.vector(anchor.element, ["sums"]))
+
+    team, threads = settings.team, settings.team * settings.teams
+    grid = Grid.of(ceil_div(rows * words, settings.teams), target)
+    schedule = f"{rows:,} rows from {attention.parts:,} parts each, with {team} thread{'s' * (team > 1)} to a word"
+    code = render(
+        _TEMPLATE,
+        summary=schedule,
+        **vars(settings),
+        threads=threads,
+        shares=team > 1,
+        members=range(team),
+        turns=range(0, upper_bound(attention.parts), team),
+        gain=attention.steps.binary_gain,
+        rows=bracketed(rows),
+        words=words,
+        parts=bracketed(attention.parts),
+        load=loader.code.finished(),
+        finish=finisher.code.finished(),
+        **grid.template_values(),
+    )
+    in_words = {tensor for emitter in emitters for tensor in emitter.memory.in_words}
+    workgroup_bytes = 2 * WORD_BYTES * threads * (team > 1)
+    return EntryPoint(code, grid, threads, QUAD, f"attention's merge: {schedule}", in_words, workgroup_bytes)

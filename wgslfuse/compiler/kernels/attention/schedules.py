@@ -8,13 +8,14 @@ from wgslfuse.compiler.kernels.attention import few_queries, matrices
 from wgslfuse.compiler.kernels.attention.domain import Attention, FewQueries, MatrixAttention
 from wgslfuse.compiler.kernels.attention.few_queries import Streaming
 from wgslfuse.compiler.kernels.attention.matrices import MatrixTiling
+from wgslfuse.compiler.kernels.attention.merge import Merging
 from wgslfuse.compiler.kernels.attention.tiles import Tiling
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.dynamic import nominal
 from wgslfuse.symbolic.shapes import ceil_div, power_of_two, round_up
 
-Settings = Tiling | MatrixTiling | Streaming
+Settings = Tiling | MatrixTiling | Streaming | Merging
 FEW = 8
 FORCED = {}
 
@@ -39,6 +40,13 @@ def candidates(attention: Attention, lanes: int, target: Target) -> list[Setting
     return list(_tilings(attention, target))
 
 
+def mergings(attention: Attention, target: Target) -> list[Merging]:
+    if "merge" in FORCED:
+        return [Merging(*FORCED["merge"])]
+    team = power_of_two(ceil_div(attention.parts, 8))
+    return [Merging(team, max(64 // team, 4))]
+
+
 def _streamings(attention: Attention, lanes: int, target: Target) -> Iterator[Streaming]:
     rows = min(round_up(nominal(attention.rows), QUAD), FEW)
     words = power_of_two(ceil_div(attention.depth, lanes))
@@ -54,7 +62,7 @@ def _matrix_tilings(attention: Attention, target: Target) -> Iterator[MatrixTili
     if not (matrix := target.subgroup_matrix):
         return
     for subgroups, keys, tall in product((4, 8, 2, 1), (32, 64, 16), (1, 2, 4)):
-        tiling = MatrixTiling(subgroups * tall * matrix.m, keys, subgroups)
+        tiling = MatrixTiling(subgroups * tall * matrix.m, keys, subgroups, 1)
         if matrices.Layout(attention, tiling, matrix).fits(target):
             yield tiling
 

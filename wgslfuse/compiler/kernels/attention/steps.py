@@ -1,15 +1,18 @@
 """The elementwise steps between attention's first product and its softmax."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from wgslfuse.compiler.wgsl.emitter import Emitter
+from wgslfuse.compiler.wgsl.expr import Expr
 from wgslfuse.compiler.wgsl.values import Value, literal
 from wgslfuse.graph.formulas import Formula, infix
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Elementwise
 from wgslfuse.graph.params import Kind
+from wgslfuse.plan.elements import ElementType
 from wgslfuse.symbolic.index import Index, broadcast_index
 from wgslfuse.symbolic.shapes import Shape
 
@@ -58,6 +61,11 @@ class Steps:
             steps.append(Step(node.op.formula(node), read, node.shape))
             sources[node] = Source(False, len(steps))
         return cls(tuple(steps), 2.0), operands
+
+    @property
+    def binary_gain(self) -> Expr:
+        """For `exp2`."""
+        return literal(self.gain * math.log2(math.e), ElementType.F32).first_lane
 
     def write(self, emitter: Emitter, dots: Value, operands: Sequence[Node], index: Index) -> Value:
         """The scores at `index`. They are halved, so that no finite one passes for a hidden key."""
