@@ -11,10 +11,10 @@ bench: adapter
 test: adapter
 	$(PYTEST) -m 'not slow'
 
-test-slow: adapter
+test-slow: adapter .venv/installed-slow
 	$(PYTEST) -m slow
 
-test-all: adapter
+test-all: adapter .venv/installed-slow
 	$(PYTEST)
 
 test-install: adapter
@@ -40,4 +40,8 @@ adapter: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[dawn,test,lint]'
+	touch $@
+
+.venv/installed-slow: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[test-slow]'
 	touch $@

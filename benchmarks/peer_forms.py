@@ -4,11 +4,8 @@ from dataclasses import replace
 
 from wgslfuse.graph.graph import Graph
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.ops import OPS, call
+from wgslfuse.graph.ops import call
 from wgslfuse.graph.reference import values_of
-
-ATTENTION = replace(OPS["matmul"], name="attention")
-"""Of q, k and v, each `[heads, length, d]`, and a `scale`. It is only ever translated."""
 
 
 def with_fused_attention(graph: Graph) -> Graph | None:
@@ -17,7 +14,7 @@ def with_fused_attention(graph: Graph) -> Graph | None:
     for node in graph.nodes():
         twin = node.reading(twins)
         twins[node] = _as_attention(twin, graph) or twin
-    if not any(twin.op is ATTENTION for twin in twins.values()):
+    if all(twin.op is node.op for node, twin in twins.items()):
         return None
     return replace(graph, outputs=tuple(replace(o, node=twins[o.node]) for o in graph.outputs))
 
@@ -38,7 +35,7 @@ def _as_attention(node: Node, graph: Graph) -> Node | None:
     k = keys.operands[0] if _is_transposed(keys) else call("transpose", keys)
     if k.shape != v.shape or q.shape != node.shape:
         return None
-    return Node(node.shape, ATTENTION, (q, k, v), {"scale": scale})
+    return call("attention", q, k, v, scale=scale)
 
 
 def _is_transposed(node: Node) -> bool:

@@ -1,6 +1,7 @@
 """A Graph as an ONNX model."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -11,6 +12,7 @@ from wgslfuse.graph.graph import Graph
 from wgslfuse.graph.nodes import Node
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.support.arrays import Array
+from wgslfuse.symbolic.shapes import nominal_shape
 
 _CONTRIB = "com.microsoft"
 _OPSET = 21
@@ -91,7 +93,7 @@ class Model:
                 squares = self._add("Mul", centred, centred)
                 return self._add("ReduceMean", squares, axes, keepdims=int(attrs["keepdims"]))
             case "attention":
-                return self._attention(node, *operands)
+                return self._attention(node, *operands[:3])
             case "softmax" if len(attrs["axis"]) == 1:
                 return self._add("Softmax", x, axis=attrs["axis"][0])
             case "log_softmax":  # Spelled out, since LogSoftmax would fall back to the CPU.
@@ -154,12 +156,30 @@ class Model:
         return self._reshape(self._add("Add", sums, *bias) if bias else sums, result)
 
     def _attention(self, node: Node, q: str, k: str, v: str) -> str:
-        """It takes queries, and gives results, with the heads side by side."""
-        heads, length, d = node.shape
-        q = self._reshape(self._add("Transpose", q, perm=[1, 0, 2]), (1, length, heads * d))
-        k, v = (self._reshape(tensor, (1, heads, -1, d)) for tensor in (k, v))
-        attrs = {"domain": _CONTRIB, "num_heads": heads, "scale": node.attrs["scale"]}
-        joined = self._add("MultiHeadAttention", q, k, v, **attrs)
+        """Its ops take queries, and give results, with the heads side by side."""
+        _, keys, values, mask, bias, *scale = node.operands
+        is_plain = (mask.constant, bias.constant) == (1, 0) and all(s.constant for s in scale)
+        if not is_plain or len(node.shape) != 3 or keys.shape != values.shape:
+            raise NotComparableError("no translation of such an attention")
+        (heads, length, d), (key_heads, seen, _) = nominal_shape(node.shape), nominal_shape(keys.shape)
+        attrs: dict[str, Any] = {"domain": _CONTRIB, "num_heads": heads}
+        attrs |= {"scale": factor.constant for factor in scale}
+
+        def side_by_side(x: str, count: int) -> str:
+            return self._reshape(self._add("Transpose", x, perm=[1, 0, 2]), (1, count, -1))
+
+        q = side_by_side(q, length)
+        if node.attrs["causal"] and length == seen:
+            k, v = side_by_side(k, seen), side_by_side(v, seen)
+            lengths = (self._constant(np.array(n, np.int32)) for n in ([seen - 1], seen))
+            operands = q, k, v, "", "", *lengths
+            joined = self._add("GroupQueryAttention", *operands, kv_num_heads=key_heads, **attrs)
+            self._nodes[-1].output.extend([f"{joined}_keys", f"{joined}_values"])
+        elif not node.attrs["causal"] and heads == key_heads:
+            k, v = (self._reshape(tensor, (1, heads, -1, d)) for tensor in (k, v))
+            joined = self._add("MultiHeadAttention", q, k, v, **attrs)
+        else:
+            raise NotComparableError("no translation of such an attention")
         return self._add("Transpose", self._reshape(joined, (length, heads, d)), perm=[1, 0, 2])
 
     def _slice(self, x: str, key: Sequence[int | range | None], shape: tuple[int, ...]) -> str:

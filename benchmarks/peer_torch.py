@@ -50,9 +50,18 @@ def _conv2d(x: Operand, weight: Operand, bias: Operand, windows: Windows, groups
     return functional.conv2d(x, weight, _tensor_or_none(bias, 0), stride, padding, dilation, groups)
 
 
-def _attention(q: Operand, k: Operand, v: Operand, scale: float) -> Operand:
-    """Its fast kernels want a batch axis."""
-    return functional.scaled_dot_product_attention(q[None], k[None], v[None], scale=scale)[0]
+def _attention(
+    q: Operand, k: Operand, v: Operand, mask: Operand, bias: Operand, scale: float | None = None, *, causal: bool
+) -> Operand:
+    """Its fast kernels want four axes."""
+    if _tensor_or_none(mask, 1) is not None or _tensor_or_none(bias, 0) is not None:
+        raise NotComparableError("no translation of attention's mask or bias")
+    if causal and q.shape[-2] != k.shape[-2]:
+        raise NotComparableError("no translation of causal attention over earlier keys")
+    shape = (*q.shape[:-1], v.shape[-1])
+    q, k, v = (x[(None,) * (4 - x.ndim)] for x in (q, k, v))
+    options = {"is_causal": causal, "scale": scale, "enable_gqa": q.shape[-3] != k.shape[-3]}
+    return functional.scaled_dot_product_attention(q, k, v, **options).reshape(shape)
 
 
 def _slice(x: Operand, key: Sequence[int | range | None]) -> Operand:

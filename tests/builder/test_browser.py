@@ -17,7 +17,8 @@ import wgslfuse
 from tests.graph.test_elementwise import CALLS
 from tests.helpers.chromium import open_page
 from tests.helpers.handwritten import HEADED, HEADED_BINDINGS, changed, write_norm, write_spec
-from tests.helpers.harness import SPECS, first_case
+from tests.helpers.harness import SPECS, first_case, graph_of
+from tests.helpers.known_answers import arrays_of, assert_is_the_answer, cases_in, document_of
 from tests.project.docs.test_shipping import PAGE, build_the_example, example
 from wgslfuse.bench.check.checking import reference_for
 from wgslfuse.bench.check.data import generate_inputs
@@ -95,6 +96,12 @@ class Site:
     def check_kernel(self, spec, case, target=WEB, values=None):
         graph = spec.graph(case)
         inputs = generate_inputs(graph)
+        outputs = self.outputs(graph, inputs, values)
+        reference = reference_for(compile_graph(graph, case, target), inputs, spec.tolerance)
+        assert not [str(d) for d in reference.compare(outputs) if d.is_wrong]
+
+    def outputs(self, graph, inputs, values=None):
+        """Of the page's `kernel`."""
         for number, array in enumerate(inputs.values()):
             array.tofile(f"{number}.bin")
         found = self.run(
@@ -111,12 +118,10 @@ class Site:
             types=[(name, ARRAY_TYPES[array.dtype.name]) for name, array in inputs.items()],
             values=values or {},
         )
-        outputs = {
+        return {
             o.name: decode(found[o.name], o.dtype.numpy).reshape(nominal_shape(o.node.shape))
             for o in graph.outputs
         }
-        reference = reference_for(compile_graph(graph, case, target), inputs, spec.tolerance)
-        assert not [str(d) for d in reference.compare(outputs) if d.is_wrong]
 
     def refusals(self, setup, expected, **arguments):
         """Each script among the keys of `expected` must throw what its value says."""
@@ -161,6 +166,17 @@ def every_large_shader_compiles(site):
         folders=folders,
     )
     assert failures == []
+
+
+@slow_check
+def attention_gives_the_known_answers(site):
+    for case in cases_in("attention_cases.yaml"):
+        for dtype, rtol in (("f32", 1e-4), ("f16", 2e-3)):
+            url = site.build(json.dumps(document_of(case)), dtype=dtype)
+            graph = graph_of(wgslfuse.load("s.yaml"), dtype)
+            site.run("self.kernel = await load(url, { device })", url=url)
+            inputs = generate_inputs(graph, given=arrays_of(case))
+            assert_is_the_answer(case, site.outputs(graph, inputs)["out"], rtol)
 
 
 @slow_check

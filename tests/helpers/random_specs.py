@@ -112,6 +112,15 @@ class Drawing:
         weight, bias = self.new_input([out, shape[-1]]), self.new_input([out])
         return f"linear(abs({name}), abs({weight}), abs({bias})) / ({shape[-1]})"
 
+    def attention(self, name, shape):
+        *batch, heads, queries, depth = (1, 1, *shape)[-max(len(shape), 3) :]
+        keys, shared = self.pick([1, 3, 12, 70]), self.pick([1, heads])
+        k, v = (self.new_input([*batch, shared, keys, size]) for size in (depth, self.pick([1, 5, 16])))
+        q = f"tanh({name})"
+        option = self.pick(["", ", causal=true", f", bias={self.new_input([queries, keys])}"])
+        spelled = f"softmax({q} @ transpose({k}) * 0.25) @ abs({v})"
+        return self.pick([f"attention({q}, {k}, abs({v}){option}) + 1", spelled])
+
     def conv2d(self, name, shape):
         *_, channels, height, width = (1, 1, *shape)
         groups = self.pick([1, channels])
@@ -162,6 +171,7 @@ class Drawing:
         if 0 < len(shape) < 6 and upper_bound(math.prod(shape)) <= MAX_ELEMENTS:
             kinds += [self.reduction, self.statistic, self.row_op] * 2
             kinds += [self.matmul, self.linear] + [self.conv2d] * (not is_dynamic(*shape[-3:]))
+            kinds += [self.attention] * (upper_bound(math.prod(shape)) <= MAX_ELEMENTS // 70)
             kinds += [self.matvec, self.permute, self.reshape, self.slice, self.concat]
         result = f"v{len(self.steps)}"
         self.steps.append(f"{result} = {self.pick(kinds)(name, shape)}")

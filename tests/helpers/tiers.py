@@ -1,6 +1,7 @@
 """What each test needs, and which tier it runs in. `pyproject.toml` describes the markers."""
 
 import ctypes
+import importlib.util
 import json
 import os
 import zlib
@@ -87,6 +88,8 @@ def back_end(request, monkeypatch):
         monkeypatch.setenv(ADAPTER_VARIABLE, str(adapter))
     if is_marked("shader_f16") and adapters.choose_adapter().target.packs_f16:
         stop("the adapter lacks shader-f16")
+    if is_marked("torch") and not importlib.util.find_spec("torch"):
+        stop("PyTorch is not installed: `make test-slow` installs it")
     if is_marked("posix") and os.name != "posix":
         stop("this is no POSIX system")
     if is_marked("browser") and not browser():

@@ -17,9 +17,10 @@ DISPATCHES = {
     "attention_scores": (1, 2),
     "batched_matvec": (1, 2),
     "bias_gelu": (1, 2),
+    "causal_attention": (1, 1),
     "chain8": (1, 8),
     "conv_relu": (1, 2),
-    "decode_attention": (4, 6),
+    "decode_attention": (2, 6),
     "depthwise_hardswish": (1, 2),
     "image_normalize": (1, 3),
     "masked_softmax": (1, 3),
@@ -50,6 +51,4 @@ def test_is_right_and_fuses(form, fused, name):
 def test_the_large_size_takes_no_more_dispatches(form, name):
     spec = wgslfuse.load(SPECS / f"{name}.yaml")
     large = replace(spec, sizes={"large": spec.sizes["large"]})
-    # Rows of a dynamic length share words, which packed f16 writes in a kernel of its own.
-    extra = name == "decode_attention" and form.dtype == "f16" and form.target.packs_f16
-    assert dispatch_count(large, form.dtype, form.target) <= DISPATCHES[name][0] + extra
+    assert dispatch_count(large, form.dtype, form.target) <= DISPATCHES[name][0]

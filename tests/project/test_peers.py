@@ -65,7 +65,8 @@ def test_spelled_out_attention_and_weights_are_found(monkeypatch):
         for name in ("vit_block", "dense")
     )
     [fused] = [n for n in forms.with_fused_attention(block).nodes() if n.op_name == "attention"]
-    assert [o.shape for o in fused.operands] == [(2, 11, 16)] * 3 and fused.attrs["scale"] == 0.25
+    assert [o.shape for o in fused.operands[:3]] == [(2, 11, 16)] * 3
+    assert fused.operands[-1].constant == 0.25
     assert forms.with_fused_attention(dense) is None
     assert [item.name for item in block.inputs if item.node not in forms.weights_of(block)] == ["x"]
 

@@ -9,7 +9,7 @@ from wgslfuse.graph.nodes import Node
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.symbolic.dynamic import Extent, nominal
 from wgslfuse.symbolic.index import Index, Var, broadcast_index
-from wgslfuse.symbolic.shapes import Shape, ceil_div, round_up
+from wgslfuse.symbolic.shapes import Shape, ceil_div, nominal_shape, round_up
 
 MAX_HEAD_SIZE = 256
 """A workgroup keeps whole rows of the result in its registers."""
@@ -38,6 +38,19 @@ class Stack:
         """In the matrix that a row of the scores reads."""
         matrix = broadcast_index(row, self.rows, (*self.own, 1))
         return matrix * self.size + line * self.line_stride + col * self.col_stride
+
+
+@dataclass(frozen=True)
+class Work:
+    """All that decides a kernel's settings, at the size being built."""
+
+    batch: int
+    rows: int
+    keys: int
+    depth: int
+    width: int
+    hidden: float
+    """The share of the scores that `causal` hides."""
 
 
 class _OwnKernel(Domain):
@@ -74,6 +87,13 @@ class Attention(_OwnKernel):
     def rows(self) -> Extent:
         """They go query by query, so that under `causal` neighbours see nearly the same keys."""
         return self.heads * self.queries
+
+    @property
+    def work(self) -> Work:
+        batch, rows, queries, keys = nominal_shape((self.batch, self.rows, self.queries, self.keys))
+        seeing = min(queries, keys)
+        seen = (seeing * keys - seeing * (seeing - 1) // 2) / (queries * keys)
+        return Work(batch, rows, keys, self.depth, self.width, 1 - seen if self.causal else 0)
 
     @property
     def is_split(self) -> bool:
@@ -120,10 +140,9 @@ class Attention(_OwnKernel):
 
     @property
     def flops(self) -> int:
-        queries, keys = nominal(self.queries), nominal(self.keys)
-        seen = min(queries, keys)
-        pairs = seen * keys - seen * (seen - 1) // 2 if self.causal else queries * keys
-        return 2 * nominal(self.batch * self.heads) * pairs * (self.depth + self.width)
+        work = self.work
+        scores = round(work.batch * work.rows * work.keys * (1 - work.hidden))
+        return 2 * scores * (work.depth + work.width)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,11 +13,13 @@ from wgslfuse.compiler.ir.patterns import Match, Readers, Refusal
 from wgslfuse.compiler.kernels.attention import few_queries, matrices, merge, tiles
 from wgslfuse.compiler.kernels.attention.domain import Attention, Merge
 from wgslfuse.compiler.kernels.attention.pattern import match_attention
-from wgslfuse.compiler.kernels.attention.schedules import Settings, candidates, mergings, scheduled
+from wgslfuse.compiler.kernels.attention.schedules import candidates, mergings, scheduled
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.ops import OPS
 from wgslfuse.plan.target import Target
+
+Settings = tiles.Tiling | matrices.MatrixTiling | few_queries.Streaming | merge.Merging
 
 
 class AttentionFamily(KernelFamily[Settings]):

@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 
 from wgslfuse.compiler.ir.groups import Group
-from wgslfuse.compiler.kernels.attention.domain import Attention
+from wgslfuse.compiler.kernels.attention.domain import Work
 from wgslfuse.compiler.kernels.attention.frame import Frame, Tile
 from wgslfuse.compiler.wgsl.code import Code
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
@@ -34,12 +34,12 @@ class Streaming(Tile):
 
 
 class Layout:
-    def __init__(self, attention: Attention, settings: Streaming, lanes: int) -> None:
+    def __init__(self, work: Work, settings: Streaming, lanes: int) -> None:
         self.settings, self.lanes = settings, lanes
         self.blocks, self.quads = settings.rows // QUAD, lanes // QUAD
         self.teams = settings.threads // settings.team
-        self.member_words = ceil_div(attention.depth, lanes * settings.team)
-        self.value_words = ceil_div(attention.width, lanes)
+        self.member_words = ceil_div(work.depth, lanes * settings.team)
+        self.value_words = ceil_div(work.width, lanes)
         fitting = settings.threads // power_of_two(self.value_words)
         self.crews = min(fitting, settings.keys // 2, _MAX_CREWS)
         self.pitch = settings.keys + 1
@@ -59,6 +59,13 @@ class Layout:
         block = self.member_words * self.lanes * self.settings.team + self.settings.keys
         return (self.blocks * block + self.exchange_words) * WORD_BYTES
 
+    @property
+    def registers(self) -> int:
+        """In a thread, for the sums and the next tiles."""
+        keys = self.settings.keys
+        words = keys // self.teams * self.member_words + keys // self.crews
+        return self.settings.rows * self.lanes + words * QUAD
+
     def fits(self, target: Target) -> bool:
         settings = self.settings
         is_whole = self.crews > 0 and self.teams <= settings.keys <= settings.threads
@@ -67,7 +74,7 @@ class Layout:
 
 def write_entry_point(group: Group, settings: Streaming, target: Target) -> EntryPoint:
     frame = Frame(group, settings, group.lanes, target)
-    layout = Layout(frame.attention, settings, frame.lanes)
+    layout = Layout(frame.attention.work, settings, frame.lanes)
     writer = _Writer(frame, layout)
     values: dict[str, object] = {
         "team": settings.team,

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.kernels.attention.copier import Copier
-from wgslfuse.compiler.kernels.attention.domain import Attention
+from wgslfuse.compiler.kernels.attention.domain import Work
 from wgslfuse.compiler.kernels.attention.frame import Frame, Tile
 from wgslfuse.compiler.wgsl.code import Code
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
@@ -24,7 +24,6 @@ from wgslfuse.symbolic.index import Var
 from wgslfuse.symbolic.shapes import ceil_div, round_up
 
 _TEMPLATE = Path(__file__).with_name("matrices.wgsl")
-OPT = {}
 
 _Place = tuple[str, int, int]
 """Of a matrix: its array, and its offset and pitch in words."""
@@ -59,13 +58,13 @@ class Layout:
     Any other offset gets a bounds check that hides the pitch, and the driver loads single elements.
     """
 
-    def __init__(self, attention: Attention, tiling: MatrixTiling, matrix: SubgroupMatrix) -> None:
+    def __init__(self, work: Work, tiling: MatrixTiling, matrix: SubgroupMatrix) -> None:
         self.tiling, self.matrix = tiling, matrix
         self.threads = tiling.subgroups * matrix.subgroup_size
         self.team = self.threads // tiling.rows
         """The threads that share a row."""
-        self.depth = round_up(attention.depth, matrix.k)
-        self.subgroup_cols = round_up(ceil_div(attention.width, tiling.subgroups_across), matrix.n)
+        self.depth = round_up(work.depth, matrix.k)
+        self.subgroup_cols = round_up(ceil_div(work.width, tiling.subgroups_across), matrix.n)
         # An odd pitch puts neighbouring lines in different banks.
         self.k_pitch = self.depth // HALVES | 1
         self.v_pitch = self.subgroup_cols // HALVES | 1
@@ -79,6 +78,14 @@ class Layout:
         scores = self.tiling.rows * (across * self.slab_pitch + self.weights_pitch)
         return (operands + scores + 1) * WORD_BYTES
 
+    @property
+    def registers(self) -> int:
+        """In a thread, for q, the sums, the scores, and the next tiles."""
+        tiling, across = self.tiling, self.tiling.subgroups_across
+        matrices = tiling.band_rows * (self.depth // 2 + self.subgroup_cols + tiling.subgroup_keys)
+        fetched = tiling.keys * (self.depth + across * self.subgroup_cols) // 2
+        return matrices // self.matrix.subgroup_size + fetched // self.threads
+
     def fits(self, target: Target) -> bool:
         tiling, matrix, across = self.tiling, self.matrix, self.tiling.subgroups_across
         if not across <= self.team <= matrix.subgroup_size or tiling.band_rows % matrix.m:
@@ -90,11 +97,10 @@ class Layout:
 def write_entry_point(group: Group, tiling: MatrixTiling, target: Target) -> EntryPoint:
     frame, matrix, registers = Frame(group, tiling, HALVES, target), target.subgroup_matrix, Code()
     assert matrix
-    layout = Layout(frame.attention, tiling, matrix)
+    layout = Layout(frame.attention.work, tiling, matrix)
     writer, rows = _Writer(frame, layout), tiling.band_rows
     values: dict[str, object] = {
         **vars(matrix),
-        "nested": OPT.get("nested", 1),
         "subgroups": tiling.subgroups,
         "bands": tiling.bands,
         "subgroups_across": tiling.subgroups_across,

@@ -36,7 +36,6 @@ fn main(
     let band = subgroup / {{subgroups_across}}u;
     let side = subgroup % {{subgroups_across}}u;
     thread = subgroup * {{subgroup_size}}u + lane;
-    atomicStore(&outgrown, 0u);
     peak = FLOOR;
     top = FLOOR;
     var total = 0.0;
@@ -50,14 +49,16 @@ fn main(
     fetch_keys(start + 1u);
     workgroupBarrier();
 
-#if nested == 2
     var tile = start;
     while (tile < end) {
         var added = 0.0;
         var is_outgrown = false;
+        // It only adds to the sums, and has one way out. Else NVIDIA's driver copies them about.
         loop {
+            // The tile before. At the start, its weights and values are 0.
             total += added;
             {{multiply_values}}
+
             {{multiply_keys}}
             workgroupBarrier();
             added = softmax(tile, tile == start);
@@ -78,64 +79,6 @@ fn main(
         total += added;
     }
     {{multiply_values}}
-#elif nested == 3
-    for (var tile = start; tile < end; tile++) {
-        {{multiply_values}}
-        {{multiply_keys}}
-        workgroupBarrier();
-        var added = softmax(tile, tile == start);
-        if (workgroupUniformLoad(&outgrown) == tile + 1u) {
-            let highest = team_max(top);
-            let fade = exp2((peak - highest) * GAIN);
-            peak = highest;
-            total *= fade;
-            added = weigh();
-            {{fade_sums}}
-        }
-        total += added;
-    }
-    {{multiply_values}}
-#elif nested
-    var tile = start;
-    while (tile < end) {
-        // This loop only adds to the sums. With a branch in it, the driver copies them about.
-        for (; tile < end; tile++) {
-            {{multiply_keys}}
-            workgroupBarrier();
-            let added = softmax(tile, tile == start);
-            if (workgroupUniformLoad(&outgrown) == tile + 1u) {
-                break;
-            }
-            total += added;
-            {{multiply_values}}
-        }
-        if (tile < end) {
-            let highest = team_max(top);
-            let fade = exp2((peak - highest) * GAIN);
-            peak = highest;
-            total = total * fade + weigh();
-            {{fade_sums}}
-            {{multiply_values}}
-            tile++;
-        }
-    }
-#else
-    for (var tile = start; tile < end; tile++) {
-        {{multiply_keys}}
-        workgroupBarrier();
-        var added = softmax(tile, tile == start);
-        if (workgroupUniformLoad(&outgrown) == tile + 1u) {
-            let highest = team_max(top);
-            let fade = exp2((peak - highest) * GAIN);
-            peak = highest;
-            total *= fade;
-            added = weigh();
-            {{fade_sums}}
-        }
-        total += added;
-        {{multiply_values}}
-    }
-#endif
 
 #for mask in team_masks
     total += subgroupShuffleXor(total, {{mask}}u);
