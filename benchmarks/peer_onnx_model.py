@@ -161,7 +161,10 @@ class Model:
         is_plain = (mask.constant, bias.constant) == (1, 0) and all(s.constant for s in scale)
         if not is_plain or len(node.shape) != 3 or keys.shape != values.shape:
             raise NotComparableError("no translation of such an attention")
-        (heads, length, d), (key_heads, seen, _) = nominal_shape(node.shape), nominal_shape(keys.shape)
+        (heads, length, d), (key_heads, seen, _) = (
+            nominal_shape(node.shape),
+            nominal_shape(keys.shape),
+        )
         attrs: dict[str, Any] = {"domain": _CONTRIB, "num_heads": heads}
         attrs |= {"scale": factor.constant for factor in scale}
 

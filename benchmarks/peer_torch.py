@@ -51,7 +51,14 @@ def _conv2d(x: Operand, weight: Operand, bias: Operand, windows: Windows, groups
 
 
 def _attention(
-    q: Operand, k: Operand, v: Operand, mask: Operand, bias: Operand, scale: float | None = None, *, causal: bool
+    q: Operand,
+    k: Operand,
+    v: Operand,
+    mask: Operand,
+    bias: Operand,
+    scale: float | None = None,
+    *,
+    causal: bool,
 ) -> Operand:
     """Its fast kernels want four axes."""
     if _tensor_or_none(mask, 1) is not None or _tensor_or_none(bias, 0) is not None:

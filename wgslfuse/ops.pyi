@@ -11,6 +11,7 @@ from wgslfuse.frontend.tracing.traced import Operand, Traced
 __all__ = [
     "abs",
     "add",
+    "attention",
     "ceil",
     "clamp",
     "concat",
@@ -273,6 +274,17 @@ def conv2d(
     groups: int = 1,
 ) -> Traced:
     """Gives x convolved, in NCHW."""
+
+def attention(
+    q: Operand,
+    k: Operand,
+    v: Operand,
+    mask: Operand | None = 1.0,
+    bias: Operand | None = 0.0,
+    causal: bool = False,
+    scale: Operand | Literal["auto"] | None = "auto",
+) -> Traced:
+    """Gives softmax(q @ transpose(k) * scale + bias) @ v."""
 
 def reshape(x: Operand, shape: int | Sequence[int]) -> Traced:
     """Gives x in another shape; one extent may be -1."""

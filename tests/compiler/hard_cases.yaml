@@ -1,5 +1,6 @@
 # Small cases of kinds that WebGPU and fusion code is prone to get wrong, each with its answer.
-# `inputs` holds the data: a literal, {shape, fill}, or {shape, from}, which counts up. It may pin a `dtype`.
+# `inputs` holds the data: a literal, {shape, fill}, or {shape, from}, which counts up. It may pin a `dtype`,
+# and `set` some of a fill, as a list of [index, value].
 # `expect` is the whole output, or one number that every element equals: roughly, unless `exact`.
 # A case runs in both dtypes unless it names one. `unfused_in` names one for the unfused plan alone.
 - {name: tanh_of_large, inputs: {x: [4, -10, 0]}, ops: [square, square, tanh], expect: [1, 1, 0]}

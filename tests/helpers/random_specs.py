@@ -115,7 +115,9 @@ class Drawing:
     def attention(self, name, shape):
         *batch, heads, queries, depth = (1, 1, *shape)[-max(len(shape), 3) :]
         keys, shared = self.pick([1, 3, 12, 70]), self.pick([1, heads])
-        k, v = (self.new_input([*batch, shared, keys, size]) for size in (depth, self.pick([1, 5, 16])))
+        k, v = (
+            self.new_input([*batch, shared, keys, size]) for size in (depth, self.pick([1, 5, 16]))
+        )
         q = f"tanh({name})"
         option = self.pick(["", ", causal=true", f", bias={self.new_input([queries, keys])}"])
         spelled = f"softmax({q} @ transpose({k}) * 0.25) @ abs({v})"

@@ -1,7 +1,5 @@
 """The compiler's entry point: its passes, in order."""
 
-from collections.abc import Iterable
-
 from wgslfuse.compiler.ir.fusion import Fusion, regions_of
 from wgslfuse.compiler.passes.allocate import allocate_buffers
 from wgslfuse.compiler.passes.check_sizes import check_indexable, check_sizes
@@ -15,12 +13,8 @@ from wgslfuse.compiler.passes.match import match
 from wgslfuse.compiler.passes.schedule import schedule
 from wgslfuse.compiler.program import Program
 from wgslfuse.graph.graph import Graph
-from wgslfuse.graph.nodes import Node
 from wgslfuse.plan.plan import Case
 from wgslfuse.plan.target import Target
-from wgslfuse.support.errors import LimitError
-from wgslfuse.symbolic.dynamic import upper_bound
-from wgslfuse.symbolic.index import MAX_ELEMENTS
 
 FUSION_PASSES = (
     decompose,  # Ops as written become primitives.

@@ -96,7 +96,9 @@ class _Evaluator:
         self, root: Node, known: Mapping[Node, Array], sliced_as: Mapping[Node, Slicing]
     ) -> Array:
         steps = [node for node in in_order([root], known) if node not in known]
-        uses = [(n, *use) for n in steps for use in zip(n.operands, sliced_as[n].operands, strict=True)]
+        uses = [
+            (n, *use) for n in steps for use in zip(n.operands, sliced_as[n].operands, strict=True)
+        ]
         noise = self._noise(len(known))
         readers = {self._as_read(n, o): (n, o) for n, o, sliced in uses if not sliced}
         shared = {key: self.read(o, known[o], n, noise) for key, (n, o) in readers.items()}

@@ -92,7 +92,9 @@ class Fusion:
         """What the products among `ops` multiply. A pattern counts as one product."""
         inside = [part for op in ops for part in self.inside.get(op, ())]
         products = [op for op in (*inside, *ops) if op.op and op.op.category == "contraction"]
-        uses = (Use(op, value) for op in products if op.op for value in op.operands[: op.op.factors])
+        uses = (
+            Use(op, value) for op in products if op.op for value in op.operands[: op.op.factors]
+        )
         return [use for use in uses if use.value not in inside]
 
     def _rounded_operands(self) -> Iterator[tuple[Use, DType]]:

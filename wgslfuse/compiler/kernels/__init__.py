@@ -8,5 +8,10 @@ from wgslfuse.compiler.kernels.matmul.family import MatmulFamily
 from wgslfuse.compiler.kernels.pointwise.family import PointwiseFamily
 from wgslfuse.compiler.kernels.reduce.family import ReduceFamily
 
-FAMILIES: tuple[KernelFamily[Any], ...] = (AttentionFamily(), MatmulFamily(), ReduceFamily(), PointwiseFamily())
+FAMILIES: tuple[KernelFamily[Any], ...] = (
+    AttentionFamily(),
+    MatmulFamily(),
+    ReduceFamily(),
+    PointwiseFamily(),
+)
 """A primitive goes to the first that takes it."""

@@ -23,7 +23,14 @@ from wgslfuse.symbolic.dynamic import (
     nominal,
     upper_bound,
 )
-from wgslfuse.symbolic.shapes import Shape, broadcast_strides, ceil_div, nominal_shape, row_major_strides, show_shape
+from wgslfuse.symbolic.shapes import (
+    Shape,
+    broadcast_strides,
+    ceil_div,
+    nominal_shape,
+    row_major_strides,
+    show_shape,
+)
 
 Subscript = Extent | slice | EllipsisType | None
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.helpers.attention import schedule_of, split_if_named
 from tests.helpers.harness import graph_of, program_of, spec_for
 from tests.helpers.random_specs import EXAMPLES
 from wgslfuse.bench.check.error import max_error
@@ -12,13 +13,14 @@ from wgslfuse.plan.target import SUBGROUP_MATRIX
 
 pytestmark = [pytest.mark.slow, pytest.mark.products, pytest.mark.torch]
 
-LENGTHS = {
-    "tiles": ([9, 31, 70], [1, 17, 33, 100]),
-    "split tiles": ([9, 13], [2111, 3001]),
-    "few queries": ([1, 2], [1, 5, 19]),
-    "split few queries": ([1, 2], [333, 1025]),
+COUNTS = {
+    "tiles": ([1, 2], [9, 31, 70], [1, 17, 33, 100]),
+    "split tiles": ([1, 2], [9, 40], [70, 311]),
+    "few queries": ([1, 2], [1, 2], [1, 19, 200]),
+    "split few queries": ([1, 2], [1, 2], [53, 1025]),
+    "a word to a thread": ([601], [1, 3], [1, 7]),
 }
-"""Those of the queries and of the keys that lead to each schedule."""
+"""Those of the key heads, the queries and the keys that lead to each schedule."""
 SIZES = [1, 3, 8, 13, 20, 40]
 RARE_SIZES = [64, 127, 256]
 OPTIONS = ["causal", "mask", "bias", "scale", "growing"]
@@ -27,11 +29,16 @@ ROUNDS = EXAMPLES // 12
 
 def drawn(schedule, seed, sizes):
     """Each option is on in one of two neighbouring seeds."""
-    random = np.random.default_rng([seed // 2, list(LENGTHS).index(schedule)])
+    random = np.random.default_rng([seed // 2, list(COUNTS).index(schedule)])
     options = {name for name in OPTIONS if random.integers(2) == seed % 2}
     random = np.random.default_rng([seed, *random.integers(1000, size=1)])
-    t, s, d, dv, kv, group = (random.choice(c) for c in (*LENGTHS[schedule], sizes, sizes, [1, 2], [1, 3]))
-    shapes = {"q": (kv * group, t, d), "k": (kv, s, d), "v": (kv, s, dv), "bias": (kv * group, 1, s)}
+    kv, t, s, d, dv, group = map(random.choice, (*COUNTS[schedule], sizes, sizes, [1, 2]))
+    shapes = {
+        "q": (kv * group, t, d),
+        "k": (kv, s, d),
+        "v": (kv, s, dv),
+        "bias": (kv * group, 1, s),
+    }
     arrays = {name: random.standard_normal(shape) for name, shape in shapes.items()}
     arrays["mask"] = random.random((t, s)) < np.linspace(1, 0, t)[:, None]
     if "growing" in options:  # Scores climb by about 60 from the first key to the last.
@@ -56,7 +63,10 @@ def compare(form, schedule, seed, sizes):
     scale = 0.7 / arrays["q"].shape[-1] ** 0.5 if "scale" in options else None
     written = {"causal": "true", "mask": "mask", "bias": "bias", "scale": scale}
     given = "".join(f", {name}={value}" for name, value in written.items() if name in options)
-    spec, expected = spec_for(arrays, f"attention(q, k, v{given})"), by_pytorch(arrays, options, scale)
+    spec, expected = (
+        spec_for(arrays, f"attention(q, k, v{given})"),
+        by_pytorch(arrays, options, scale),
+    )
     assert max_error(evaluate(graph_of(spec), arrays)["out"], expected) < 1e-6
     out, dtype = form.run_spec(spec, arrays)["out"], DType(form.dtype)
     assert max_error(out, expected, dtype) < dtype.storage.tolerance
@@ -64,12 +74,13 @@ def compare(form, schedule, seed, sizes):
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
-@pytest.mark.parametrize("schedule", LENGTHS)
-def test_every_schedule_agrees(form, schedule, seed):
-    first, *merge = compare(form, schedule, seed, SIZES).kernels
-    assert schedule.removeprefix("split ") in first.schedule
-    assert bool(merge) == schedule.startswith("split")
-    assert (SUBGROUP_MATRIX in first.features) == ("tiles" in schedule and bool(form.target.subgroup_matrix))
+@pytest.mark.parametrize("schedule", COUNTS)
+def test_every_schedule_agrees(form, monkeypatch, schedule, seed):
+    split_if_named(monkeypatch, schedule)
+    program = compare(form, schedule, seed, SIZES)
+    assert schedule_of(program) == schedule
+    on_matrices = "tiles" in schedule and form.target.subgroup_matrix is not None
+    assert (SUBGROUP_MATRIX in program.plan.required_features) == on_matrices
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS - 2))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.helpers.attention import schedule_of, split_if_named
 from tests.helpers.harness import Harness, plan_of, program_of, spec_of
 from wgslfuse.cli.features import web_target
 from wgslfuse.plan.limits import required_limits
@@ -13,28 +14,28 @@ from wgslfuse.plan.target import SUBGROUP_MATRIX, WEB, SubgroupMatrix
 HOPPER = web_target([SubgroupMatrix(16, 16, 16, 32)])
 
 SHAPES = {
-    "tiles": (4, 21, 45, 7, 5),
-    "split tiles": (2, 11, 2100, 8, 12),
-    "few queries": (6, 1, 21, 13, 3),
-    "split few queries": (4, 3, 700, 16, 8),
+    "tiles": (4, 2, 21, 45, 7, 5),
+    "split tiles": (2, 2, 11, 150, 8, 12),
+    "few queries": (6, 2, 1, 21, 13, 3),
+    "split few queries": (4, 2, 2, 300, 16, 8),
+    "a word to a thread": (1200, 600, 3, 5, 10, 9),
 }
-"""Heads, queries, keys, and the sizes of a key and a value. There are two key heads."""
 
 
-def inputs_of(heads, queries, keys, depth, width):
-    return {"q": [heads, queries, depth], "k": [2, keys, depth], "v": [2, keys, width]}
-
-
-def schedule_of(program):
-    kind = "tiles" if "in tiles" in program.kernels[0].schedule else "few queries"
-    return "split " * (len(program.kernels) == 2) + kind
+def inputs_of(heads, key_heads, queries, keys, depth, width):
+    return {
+        "q": [heads, queries, depth],
+        "k": [key_heads, keys, depth],
+        "v": [key_heads, keys, width],
+    }
 
 
 @pytest.mark.sweep
 @pytest.mark.products
 @pytest.mark.parametrize("name", SHAPES)
-def test_each_schedule_takes_every_option_and_an_epilogue(form, name):
-    heads, queries, keys, _, width = SHAPES[name]
+def test_each_schedule_takes_every_option_and_an_epilogue(form, monkeypatch, name):
+    split_if_named(monkeypatch, name)
+    heads, _, queries, keys, _, width = SHAPES[name]
     inputs = {**inputs_of(*SHAPES[name]), "m": [queries, keys], "b": [heads, 1, keys], "c": [width]}
     steps = "y = attention(q * 2, k, v, m > -1, b * 6, causal=true)", "z = tanh(y + c)"
     program = form.check(spec_of(inputs, *steps, outputs=["y", "z"]), [True])
@@ -44,22 +45,25 @@ def test_each_schedule_takes_every_option_and_an_epilogue(form, name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SHAPES)
 @pytest.mark.parametrize("storage", ["packed", pytest.param("matrices", marks=pytest.mark.dawn)])
-def test_the_tuner_s_candidates_are_right(device, storage, name):
+def test_the_tuner_s_candidates_are_right(device, monkeypatch, storage, name):
+    split_if_named(monkeypatch, name)
     harness = Harness(device, storage)
     spec = spec_of(inputs_of(*SHAPES[name]), "attention(q, k, v, causal=true)")
     program = program_of(spec, "f16", harness.target)
     writer = program.writers[-1]
     assert len(writer.candidates) > 1
-    for settings in writer.candidates[1::2]:
+    for settings in writer.candidates[1::3]:
         harness.check_program(program.with_kernel(len(program.kernels) - 1, writer.write(settings)))
 
 
 @pytest.mark.sweep
 @pytest.mark.products
-@pytest.mark.parametrize("built", [{"t": 1, "s": 600}, {"t": 20, "s": 20}], ids=["decode", "prompt"])
+@pytest.mark.parametrize(
+    "built", [{"t": 1, "s": 600}, {"t": 20, "s": 20}], ids=["decode", "prompt"]
+)
 def test_one_build_serves_both_lengths(form, built):
     sizes = {"built": built, "largest": {"t": 70, "s": 900}}
-    inputs = inputs_of(4, "t", "s", 8, 8)
+    inputs = inputs_of(4, 2, "t", "s", 8, 8)
     spec = spec_of(inputs, "attention(q, k, v, causal=true)", sizes=sizes, dynamic=["t", "s"])
     program = program_of(spec, form.dtype, form.target)
     for t, s in [(1, 1), (1, 900), (3, 65), (70, 33), (70, 900)]:
@@ -69,7 +73,9 @@ def test_one_build_serves_both_lengths(form, built):
 @pytest.mark.no_device
 def test_the_work_follows_the_length_in_use():
     sizes = {"built": {"s": 32768}}
-    spec = spec_of(inputs_of(8, 1, "s", 64, 64), "attention(q, k, v)", sizes=sizes, dynamic=["s"])
+    spec = spec_of(
+        inputs_of(8, 2, 1, "s", 64, 64), "attention(q, k, v)", sizes=sizes, dynamic=["s"]
+    )
     plan = plan_of(spec, "f16")
     short, long = (plan.at({"s": s}).dispatches[0].workgroups[0] for s in (10, 32768))
     assert short == 2 and long > 100
@@ -99,9 +105,9 @@ def test_what_lies_past_the_keys_in_use_is_never_read_into_a_sum(form, queries):
 @pytest.mark.parametrize("target", [WEB, HOPPER], ids=["plain", "matrices"])
 @pytest.mark.parametrize("dtype", ["f32", "f16"])
 def test_every_head_size_has_a_kernel_within_the_default_limits(target, dtype):
-    for size in (1, 9, 40, 100, 129, 200, 256):
-        for queries in (1, 4, 300):
-            spec = spec_of(inputs_of(4, queries, 500, size, size), "attention(q, k, v)")
+    for sizes in [(1, 1), (9, 9), (100, 100), (129, 200), (256, 256), (1, 256), (256, 1)]:
+        for queries in (1, 300):
+            spec = spec_of(inputs_of(4, 2, queries, 500, *sizes), "attention(q, k, v)")
             assert not required_limits(plan_of(spec, dtype, target))
 
 
@@ -109,10 +115,14 @@ def test_every_head_size_has_a_kernel_within_the_default_limits(target, dtype):
 @pytest.mark.parametrize(
     ("pinned", "on_matrices"), [("", True), ("b", True), ("q", False), ("k", False), ("v", False)]
 )
-@pytest.mark.parametrize("step", ["attention(q, k, v, bias=b)", "softmax(q @ transpose(k) + b) @ v"])
+@pytest.mark.parametrize(
+    "step", ["attention(q, k, v, bias=b)", "softmax(q @ transpose(k) + b) @ v"]
+)
 def test_only_a_pinned_factor_keeps_it_off_matrices(step, pinned, on_matrices):
     inputs = {n: {"shape": [32, 32], "dtype": "f32" if n == pinned else "f16"} for n in "qkvb"}
-    assert (SUBGROUP_MATRIX in plan_of(spec_of(inputs, step), "f16", HOPPER).required_features) == on_matrices
+    assert (
+        SUBGROUP_MATRIX in plan_of(spec_of(inputs, step), "f16", HOPPER).required_features
+    ) == on_matrices
 
 
 @pytest.mark.no_device

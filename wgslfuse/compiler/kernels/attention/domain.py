@@ -108,15 +108,25 @@ class Attention(_OwnKernel):
     def part_pitch(self) -> int:
         return self.peak_col + _WIDEST_WORD
 
+    def __str__(self) -> str:
+        text = (
+            f"{self.rows:,} {'query' if self.rows == 1 else 'queries'} against {self.keys:,} keys"
+        )
+        if self.batch != 1:
+            text = f"{self.batch:,} batches of {text}"
+        if self.causal:
+            text += ", less those that causal hides"
+        return text + f", split over {self.parts:,} workgroups" * self.is_split
+
     def row_of_scores(self, row: Index) -> Index:
         """Where a row of this workgroup's batch lies among all rows, as the user sees them."""
         head = Var("batch", self.batch).index * self.heads + row % self.heads
         return head * self.queries + row // self.heads
 
-    def position_in(self, operand: int, line: Index, col: Index) -> Index:
+    def position_in(self, name: str, line: Index, col: Index) -> Index:
         """A line of q is a row, and one of k or v is a key."""
-        stack = self.stacks[operand]
-        if operand:
+        stack = self.stacks["qkv".index(name)]
+        if name != "q":
             return stack.position(self.row_of_scores(Index()), line, col)
         row = self.row_of_scores(line)
         return stack.position(row, row % stack.rows[-1], col)
@@ -156,9 +166,14 @@ class MatrixAttention(Attention):
 class FewQueries(Attention):
     """One whose time goes to reading its keys and values."""
 
-    @property
-    def flops(self) -> int:
-        return 0
+    flops = 0
+
+
+@dataclass(frozen=True, eq=False)
+class SmallProblems(Attention):
+    """Many, each too small for a workgroup. Their time goes to reading too."""
+
+    flops = 0
 
 
 @dataclass(frozen=True, eq=False)

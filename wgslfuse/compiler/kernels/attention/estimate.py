@@ -1,6 +1,6 @@
 """A rough model of a kernel's time in microseconds, to rank its settings and splits by.
 
-Its numbers were fitted to some 60 shapes on an H200. WebGPU does not tell the size of a card, so
+Its numbers were fitted to some 50 shapes on an H200. WebGPU does not tell the size of a card, so
 they stand for all.
 """
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from wgslfuse.compiler.kernels.attention import few_queries, matrices
 from wgslfuse.compiler.kernels.attention.domain import Work
-from wgslfuse.compiler.kernels.attention.frame import Tile
+from wgslfuse.compiler.kernels.attention.tile import Tile
 from wgslfuse.compiler.kernels.attention.tiles import Tiling
 from wgslfuse.symbolic.shapes import ceil_div, round_up
 
@@ -17,18 +17,10 @@ CORE_BYTES = 48 << 10
 CORE_REGISTERS = 1 << 16
 CORE_THREADS = 128
 """With fewer, some of a core's units idle."""
-MAX_REGISTERS = 200
-"""Of data, in a thread. With more it spills."""
 
 SPLIT = 2.4
 PARTIAL = 1.5e-6
 """A split takes another dispatch, which reads the partials back."""
-
-P = dict(
-    t_start=1.0, t_end=1e-4, t_wait=0.1, t_fma=4e-6, t_read=1e-5, t_score=4e-5, t_copy=2e-5, t_regs=50.0, t_alone=1e-3, t_peak=1e-5,
-    m_start=1.0, m_end=1e-4, m_wait=0.3, m_fma=3e-7, m_read=1e-5, m_score=4e-5, m_copy=2e-5, m_regs=50.0, m_alone=1e-4,
-    f_start=1.0, f_end=1e-4, f_wait=0.5, f_fma=4e-6, f_score=4e-5, f_copy=1e-5, f_regs=50.0, f_alone=1e-4,
-)
 
 
 @dataclass(frozen=True)
@@ -37,17 +29,18 @@ class Cost:
 
     threads: int
     bytes: int
-    registers: float
+    registers: int
+    """In a thread, with those that hold addresses and values on their way."""
     first_wait: float
-    last_work: float
     step_wait: float
     step_work: float
+    last_work: float = 0
 
 
 def microseconds(work: Work, tile: Tile, cost: Cost, parts: int) -> float:
     row_tiles = ceil_div(work.rows, tile.rows)
     on_a_core = ceil_div(work.batch * row_tiles * parts, CORES)
-    fitting = min(CORE_BYTES // cost.bytes, int(CORE_REGISTERS / (cost.threads * cost.registers)))
+    fitting = min(CORE_BYTES // cost.bytes, CORE_REGISTERS // (cost.threads * cost.registers))
     rounds = ceil_div(on_a_core, max(fitting, 1))
     turns = max(on_a_core, rounds * CORE_THREADS / cost.threads)
     longest = ceil_div(ceil_div(work.keys, tile.keys), parts)
@@ -63,47 +56,50 @@ def microseconds(work: Work, tile: Tile, cost: Cost, parts: int) -> float:
 def cost_of_tiles(work: Work, tiling: Tiling) -> Cost:
     depth, width = round_up(work.depth, tiling.depth), tiling.threads_across * tiling.thread_cols
     rows, keys, cols = tiling.thread_rows, tiling.thread_keys, tiling.thread_cols
-    reads = depth * (1 / rows + 1 / keys) + width * (1 / rows + 1 / cols)
-    a_score = P["t_fma"] * (depth + width) + P["t_read"] * reads + P["t_score"] + P["t_peak"] * tiling.threads_across / keys
+    scores = tiling.rows * tiling.keys
+    products = scores * (depth + width)
+    reads = scores * (depth * (1 / rows + 1 / keys) + width * (1 / rows + 1 / cols))
     copied = (tiling.rows + tiling.keys) * depth + tiling.keys * work.width
     barriers = depth // tiling.depth + keys // tiling.turns + 1
     return Cost(
         tiling.threads,
         tiling.workgroup_bytes,
-        registers=rows * (keys + cols) + P["t_regs"],
-        first_wait=P["t_start"],
-        last_work=P["t_end"] * tiling.rows * width,
-        step_wait=P["t_wait"] * barriers + P["t_alone"] * rows * keys * (depth + width) / 100,
-        step_work=a_score * tiling.rows * tiling.keys + P["t_copy"] * copied,
+        registers=rows * (keys + cols) + 90,
+        first_wait=2,
+        step_wait=0.12 * barriers + 3e-4 * products / tiling.threads,
+        step_work=4.5e-6 * products + 5e-7 * reads + 4.1e-5 * scores + 4.9e-5 * copied,
     )
 
 
 def cost_on_matrices(layout: matrices.Layout) -> Cost:
+    """Its time goes to workgroup memory, and not to the products."""
     tiling = layout.tiling
     both = layout.depth + layout.subgroup_cols * tiling.subgroups_across
     scores, copied = tiling.rows * tiling.keys, tiling.keys * both
     reads = tiling.bands * copied + tiling.subgroups_across * scores
+    slabs = both / tiling.keys
     return Cost(
         layout.threads,
         layout.bytes,
-        registers=layout.registers + P["m_regs"],
-        first_wait=P["m_start"] * (1 + both / tiling.keys / 8),
-        last_work=P["m_end"] * tiling.rows * both,
-        step_wait=P["m_wait"] + P["m_alone"] * scores * both / layout.threads / 10,
-        step_work=scores * (P["m_fma"] * both + P["m_score"]) + P["m_read"] * reads + P["m_copy"] * copied,
+        registers=layout.registers + 70,
+        first_wait=2.3 + 0.29 * slabs,
+        step_wait=1.14e-4 * scores * both / layout.threads,
+        step_work=9.6e-5 * scores + 7.3e-6 * reads + 1.6e-5 * copied,
+        last_work=1.9e-5 * tiling.rows * both,
     )
 
 
 def cost_of_streaming(work: Work, layout: few_queries.Layout) -> Cost:
-    settings, both = layout.settings, work.depth + work.width
-    words = settings.keys * both / layout.lanes
-    a_score = P["f_fma"] * both + P["f_score"] * (layout.value_words + settings.team)
+    settings = layout.settings
+    scores, elements = settings.rows * settings.keys, settings.keys * (work.depth + work.width)
+    products = settings.rows * elements
+    computing = 2.2e-6 * products + 8.7e-5 * scores * (layout.value_words + layout.team)
     return Cost(
         settings.threads,
         layout.bytes,
-        registers=layout.registers + P["f_regs"],
-        first_wait=P["f_start"],
-        last_work=P["f_end"] * settings.rows * work.width * layout.crews,
-        step_wait=P["f_wait"] + P["f_alone"] * settings.rows * settings.keys * both / layout.summing,
-        step_work=max(a_score * settings.rows * settings.keys, P["f_copy"] * 50 * words),
+        registers=layout.registers + 60,
+        first_wait=1.9,
+        step_wait=0.38 + 3.7e-4 * products / layout.summing,
+        step_work=max(computing, 4.6e-4 * elements / layout.lanes),
+        last_work=7.8e-5 * settings.rows * work.width * layout.crews,
     )

@@ -10,16 +10,18 @@ from wgslfuse.compiler.family import KernelFamily, Scheduler
 from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.ir.patterns import Match, Readers, Refusal
-from wgslfuse.compiler.kernels.attention import few_queries, matrices, merge, tiles
-from wgslfuse.compiler.kernels.attention.domain import Attention, Merge
+from wgslfuse.compiler.kernels.attention import direct, few_queries, matrices, merge, tiles
+from wgslfuse.compiler.kernels.attention.domain import Attention, Merge, SmallProblems
 from wgslfuse.compiler.kernels.attention.pattern import match_attention
-from wgslfuse.compiler.kernels.attention.schedules import candidates, mergings, scheduled
+from wgslfuse.compiler.kernels.attention.schedules import candidates, directs, mergings, scheduled
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.ops import OPS
 from wgslfuse.plan.target import Target
 
-Settings = tiles.Tiling | matrices.MatrixTiling | few_queries.Streaming | merge.Merging
+Settings = (
+    tiles.Tiling | matrices.MatrixTiling | few_queries.Streaming | direct.Direct | merge.Merging
+)
 
 
 class AttentionFamily(KernelFamily[Settings]):
@@ -43,6 +45,8 @@ class AttentionFamily(KernelFamily[Settings]):
     def candidates(self, group: Group, target: Target) -> Sequence[Settings]:
         if isinstance(group.domain, Merge):
             return mergings(group.domain.split, target)
+        if isinstance(group.domain, SmallProblems):
+            return directs(target)
         assert isinstance(group.domain, Attention)
         return candidates(group.domain, group.lanes, target)
 
@@ -51,6 +55,8 @@ class AttentionFamily(KernelFamily[Settings]):
             case merge.Merging():
                 assert isinstance(group.domain, Merge)
                 return merge.write_entry_point(group, group.domain.split, settings, target)
+            case direct.Direct():
+                return direct.write_entry_point(group, settings, target)
             case tiles.Tiling():
                 return tiles.write_entry_point(group, settings, target)
             case matrices.MatrixTiling():

@@ -1,18 +1,16 @@
 #include "frame.wgsl"
 
-// Every vec4f of scores or of q holds four rows, a block.
-var<workgroup> queries: array<array<array<vec4f, {{team}}>, {{member_cols}}>, {{blocks}}>;
-var<workgroup> scores: array<array<vec4f, {{keys}}>, {{blocks}}>;
+// Every vec4f of q or of scores holds the four rows.
+var<workgroup> queries: array<array<vec4f, {{team}}>, {{member_cols}}>;
+var<workgroup> scores: array<vec4f, {{keys}}>;
 // Each member's part of each dot product; and at the end, the crews' sums.
 var<workgroup> exchange: array<vec4f, {{exchange_words}}>;
 
 // A thread sums one word of the values, over its crew's keys.
-#for i in row_blocks
-var<private> peak_{{i}}: vec4f;
-var<private> total_{{i}}: vec4f;
-#for j in quads
-var<private> sums_{{i}}_{{j}}: mat4x4f;
-#endfor
+var<private> peak: vec4f;
+var<private> total: vec4f;
+#for quad in quads
+var<private> sums{{quad}}: mat4x4f;
 #endfor
 
 // {{summary}}.
@@ -20,9 +18,7 @@ var<private> sums_{{i}}_{{j}}: mat4x4f;
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
 #include "locate.wgsl"
     thread = local;
-#for i in row_blocks
-    peak_{{i}} = vec4f(FLOOR);
-#endfor
+    peak = vec4f(FLOOR);
 
     // Each tile goes straight to the registers of the threads that use it, a step ahead.
     fetch_keys(start);
@@ -39,12 +35,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
             score(tile * {{keys}}u + thread);
         }
         workgroupBarrier();
-        multiply_values();
+        multiply_values({{crew}});
         if (tile + 1u < end) {
             fetch_values(tile + 1u);
         }
     }
-    join_crews();
+    join_crews({{crew}});
 }
 
 fn stash_queries() {
@@ -60,73 +56,56 @@ fn add_dots(dots: vec4f, q: mat4x4f, k: vec4f) -> vec4f {
 }
 
 fn score(key: u32) {
-#for i in row_blocks
-    var dots{{i}} = vec4f();
+    var dots = vec4f();
 #for member in members
-    dots{{i}} += exchange[({{i}}u * {{team}}u + {{member}}u) * {{pitch}}u + thread];
+    dots += exchange[{{member}}u * {{pitch}}u + thread];
 #endfor
-    scores[{{i}}][thread] = vec4f(
-#for lane in four
-        score_of(dots{{i}}[{{lane}}], {{first_row}} + {{i}}u * 4u + {{lane}}u, key),
+    scores[thread] = vec4f(
+#for row in rows
+        score_of(dots[{{row}}], {{first_row}} + {{row}}u, key),
 #endfor
     );
-#endfor
 }
 
-fn score_of(dot: f32, row: u32, key: u32) -> f32 {
-    return select(HIDDEN, scored(dot, row, key), key < keys_seen(row));
+fn score_of(product: f32, row: u32, key: u32) -> f32 {
+    return select(HIDDEN, scored(product, row, key), key < keys_seen(row));
 }
 
-fn multiply_values() {
-    let crew = {{crew}};
-#for i in row_blocks
-    var top{{i}} = peak_{{i}};
+fn multiply_values(crew: u32) {
+    var top = peak;
 #for turn in turns
-    let score{{i}}_{{turn}} = scores[{{i}}][{{turn}}u * {{crews}}u + crew];
-    top{{i}} = max(top{{i}}, score{{i}}_{{turn}});
+    let score{{turn}} = scores[{{turn}}u * {{crews}}u + crew];
+    top = max(top, score{{turn}});
 #endfor
-    raise_peak_{{i}}(top{{i}});
-#endfor
+    raise_peak(top);
     {{multiply_values}}
 }
 
-#for i in row_blocks
-fn raise_peak_{{i}}(top: vec4f) {
-    let fade = exp2((peak_{{i}} - top) * GAIN);
-    peak_{{i}} = top;
-    total_{{i}} *= fade;
-#for j in quads
-#for lane in four
-    sums_{{i}}_{{j}}[{{lane}}] *= fade[{{lane}}];
-#endfor
+fn raise_peak(top: vec4f) {
+    let fade = exp2((peak - top) * GAIN);
+    peak = top;
+    total *= fade;
+#for quad in quads
+    sums{{quad}} = scale_rows(sums{{quad}}, fade);
 #endfor
 }
 
-#endfor
-fn add_products(sums: mat4x4f, a: vec4f, b: vec4f) -> mat4x4f {
-    return mat4x4f(sums[0] + a.x * b, sums[1] + a.y * b, sums[2] + a.z * b, sums[3] + a.w * b);
-}
-
-fn join_crews() {
-    let crew = {{crew}};
+// The crews agree on each row's peak and total, and then add up their sums.
+fn join_crews(crew: u32) {
     workgroupBarrier();
-#for i in row_blocks
-    if ({{leads_crew}}) {
-        scores[{{i}}][crew] = peak_{{i}};
-        scores[{{i}}][{{crews}}u + crew] = total_{{i}};
+    if (thread == crew * {{value_words}}u) {
+        scores[crew] = peak;
+        scores[{{crews}}u + crew] = total;
     }
-#endfor
     workgroupBarrier();
-#for i in row_blocks
-    var top{{i}} = peak_{{i}};
+    var top = peak;
 #for other in all_crews
-    top{{i}} = max(top{{i}}, scores[{{i}}][{{other}}]);
+    top = max(top, scores[{{other}}]);
 #endfor
-    raise_peak_{{i}}(top{{i}});
-    total_{{i}} = vec4f();
+    raise_peak(top);
+    total = vec4f();
 #for other in all_crews
-    total_{{i}} += scores[{{i}}][{{crews}} + {{other}}] * exp2((scores[{{i}}][{{other}}] - top{{i}}) * GAIN);
-#endfor
+    total += scores[{{crews}} + {{other}}] * exp2((scores[{{other}}] - top) * GAIN);
 #endfor
     {{join_sums}}
 }
@@ -140,5 +119,7 @@ fn fetch_values(tile: u32) {
 }
 
 {{registers}}
+
+#include "blocks.wgsl"
 
 #include "ends.wgsl"

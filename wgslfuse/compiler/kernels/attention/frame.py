@@ -1,10 +1,8 @@
-"""What every attention kernel shares: its place, its loads, its scores and its stores.
+"""What every attention kernel shares: its loads, its scores and its stores.
 
-`frame.wgsl`, `locate.wgsl` and `ends.wgsl` hold the text.
+`frame.wgsl` and `ends.wgsl` hold the text.
 """
 
-import math
-from dataclasses import dataclass
 from pathlib import Path
 
 from wgslfuse.compiler.ir.groups import Group
@@ -13,11 +11,11 @@ from wgslfuse.compiler.kernels.attention.operands import Operand
 from wgslfuse.compiler.kernels.attention.results import write_result
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
-from wgslfuse.compiler.wgsl.expr import Expr, as_expr, bracketed, joined, wgsl
+from wgslfuse.compiler.wgsl.expr import Expr, bracketed, joined
 from wgslfuse.compiler.wgsl.grid import Grid
+from wgslfuse.compiler.wgsl.halves import HALVES_HELPERS
 from wgslfuse.compiler.wgsl.templates import render
-from wgslfuse.compiler.wgsl.values import QUAD, Value, literal
-from wgslfuse.graph.ops.reductions import TINY
+from wgslfuse.compiler.wgsl.values import QUAD, Value
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.dynamic import Extent
@@ -27,40 +25,14 @@ from wgslfuse.symbolic.shapes import ceil_div
 _F32 = ElementType.F32
 
 
-@dataclass(frozen=True)
-class Tile:
-    """A workgroup takes so many `rows` of queries, and so many `keys` at a step."""
-
-    rows: int
-    keys: int
-
-    def workgroups(self, attention: Attention) -> Extent:
-        return ceil_div(attention.rows, self.rows) * attention.batch * attention.parts
-
-    def describe(self, attention: Attention) -> str:
-        shape = f"{attention.rows:,} queries against {attention.keys:,} keys"
-        if attention.batch != 1:
-            shape = f"{attention.batch:,} batches of {shape}"
-        if attention.causal:
-            shape += ", less the tiles that causal hides"
-        if attention.is_split:
-            shape += f", split over {attention.parts:,} workgroups"
-        return f"{shape}; {self.rows} queries to a workgroup, {self.keys} keys at a step"
-
-
 class Frame:
-    def __init__(self, group: Group, tile: Tile, lanes: int, target: Target) -> None:
+    def __init__(self, group: Group, lanes: int, target: Target) -> None:
         assert isinstance(group.domain, Attention)
         self.attention, self.lanes = group.domain, lanes
-        self._group, self._tile = group, tile
-        self._grid = Grid.of(tile.workgroups(self.attention), target)
+        self.word_type = "vec4f" if lanes == QUAD else "mat2x4f"
+        self._group, self._target = group, target
         self._emitters: list[Emitter] = []
-        as_f16 = bool(self.attention.rounds_operands_to)
-        self.q, self.k, self.v = (
-            Operand.of(self._emitter(), self.attention, position, as_f16) for position in range(3)
-        )
-        self.first_row = Var("row_tile", ceil_div(self.attention.rows, tile.rows)).index * tile.rows
-        self.first_key = Var("tile", ceil_div(self.attention.keys, tile.keys) + 2).index * tile.keys
+        self.q, self.k, self.v = (Operand.of(self._emitter(), self.attention, n) for n in "qkv")
 
     def entry_point(
         self,
@@ -69,70 +41,51 @@ class Frame:
         *,
         kind: str,
         detail: str,
+        workgroups: Extent,
         threads: int,
-        workgroup_bytes: int,
+        workgroup_bytes: int = 0,
         scores_in_lanes: bool = True,
         features: frozenset[str] = frozenset(),
     ) -> EntryPoint:
         """`scored` takes a word of keys if `scores_in_lanes`, and otherwise one key."""
-        attention, tile = self.attention, self._tile
-        schedule = f"{tile.describe(attention)}, {detail}"
-        word = "vec4f" if self.lanes == QUAD else "mat2x4f"
+        attention, grid = self.attention, Grid.of(workgroups, self._target)
+        schedule = f"{attention}; {detail}"
         code = render(
             template,
             summary=schedule.replace("; ", ";\n// "),
             threads=threads,
-            keys=tile.keys,
             gain=attention.steps.binary_gain,
-            hides=attention.causal or attention.keys % tile.keys != 0,
-            first_row=self.first_row,
+            causal=attention.causal,
+            heads=bracketed(attention.heads),
+            queries=bracketed(attention.queries),
+            key_count=bracketed(attention.keys),
+            row_count=bracketed(attention.rows),
             operands=joined("\n\n", (operand.function for operand in (self.q, self.k, self.v))),
             has_steps=bool(attention.steps.steps),
-            scores_type=word if scores_in_lanes else "f32",
+            scores_type=self.word_type if scores_in_lanes else "f32",
             steps=self._steps(scores_in_lanes),
-            sums_type=word,
+            sums_type=self.word_type,
             result_words=self.v.words,
             finish=self._finish(),
-            **self._place(),
+            **grid.template_values(),
             **values,
         )
-        in_words = {tensor for emitter in self._emitters for tensor in emitter.memory.in_words}
         return EntryPoint(
             code,
-            self._grid,
+            grid,
             threads,
             self.lanes,
             f"attention {kind}: {schedule}",
-            in_words,
+            {tensor for emitter in self._emitters for tensor in emitter.memory.in_words},
             workgroup_bytes,
             features,
+            HALVES_HELPERS,
             reads_bits=True,
         )
 
     def _emitter(self) -> Emitter:
         self._emitters.append(Emitter(self._group, self.lanes))
         return self._emitters[-1]
-
-    def _place(self) -> dict[str, object]:
-        attention, group = self.attention, self._grid.group
-        batch, tiles = attention.batch, ceil_div(attention.rows, self._tile.rows)
-        if attention.causal:  # The longest go first, so that the last to start are short.
-            place = {"batch": group % batch, "row_tile": group // batch % tiles * -1 + (tiles - 1)}
-        else:
-            place = {"row_tile": group % tiles, "batch": group // tiles % batch}
-        return {
-            **place,
-            "part": group // (batch * tiles),
-            "parts": bracketed(attention.parts),
-            "split": attention.is_split,
-            "causal": attention.causal,
-            "last_row": (Var("tile_of_rows", tiles).index + 1) * self._tile.rows - 1,
-            "query": wgsl("row / {}", bracketed(attention.heads)),
-            "queries": bracketed(attention.queries),
-            "key_count": bracketed(attention.keys),
-            "row_count": bracketed(attention.rows),
-            **self._grid.template_values(),
-        }
 
     def _word_named(self, name: str) -> Value:
         return Value.vector(_F32, [name] if self.lanes == QUAD else [f"{name}[0]", f"{name}[1]"])

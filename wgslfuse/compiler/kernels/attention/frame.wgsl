@@ -12,7 +12,7 @@ var<private> thread: u32;
 
 fn keys_seen(row: u32) -> u32 {
 #if causal
-    return min(max({{query}} + {{key_count}} + 1u, {{queries}}) - {{queries}}, {{key_count}});
+    return min(max(row / {{heads}} + {{key_count}} + 1u, {{queries}}) - {{queries}}, {{key_count}});
 #else
     return {{key_count}};
 #endif

@@ -12,7 +12,8 @@ from pathlib import Path
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.kernels.attention.copier import Copier
 from wgslfuse.compiler.kernels.attention.domain import Work
-from wgslfuse.compiler.kernels.attention.frame import Frame, Tile
+from wgslfuse.compiler.kernels.attention.frame import Frame
+from wgslfuse.compiler.kernels.attention.tile import Tile
 from wgslfuse.compiler.wgsl.code import Code
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import Expr, named, wgsl
@@ -90,16 +91,21 @@ class Layout:
         tiling, matrix, across = self.tiling, self.matrix, self.tiling.subgroups_across
         if not across <= self.team <= matrix.subgroup_size or tiling.band_rows % matrix.m:
             return False
-        is_whole = tiling.keys % max(across * matrix.n, across * matrix.k // 2, matrix.k, self.team * HALVES) == 0
+        is_whole = (
+            tiling.keys
+            % max(across * matrix.n, across * matrix.k // 2, matrix.k, self.team * HALVES)
+            == 0
+        )
         return is_whole and target.holds(self.threads, self.bytes)
 
 
 def write_entry_point(group: Group, tiling: MatrixTiling, target: Target) -> EntryPoint:
-    frame, matrix, registers = Frame(group, tiling, HALVES, target), target.subgroup_matrix, Code()
+    frame, matrix, registers = Frame(group, HALVES, target), target.subgroup_matrix, Code()
     assert matrix
     layout = Layout(frame.attention.work, tiling, matrix)
     writer, rows = _Writer(frame, layout), tiling.band_rows
     values: dict[str, object] = {
+        **tiling.place(frame.attention),
         **vars(matrix),
         "subgroups": tiling.subgroups,
         "bands": tiling.bands,
@@ -124,7 +130,8 @@ def write_entry_point(group: Group, tiling: MatrixTiling, target: Target) -> Ent
         _TEMPLATE,
         values,
         kind="in tiles",
-        detail=f"and {rows} by {tiling.subgroup_keys} scores to a subgroup, "
+        workgroups=tiling.workgroups(frame.attention),
+        detail=f"{tiling}, and {rows} by {tiling.subgroup_keys} scores to a subgroup, "
         f"in subgroup matrices of {matrix.m} by {matrix.n}",
         threads=layout.threads,
         workgroup_bytes=layout.bytes,
@@ -138,6 +145,7 @@ class _Writer:
     def __init__(self, frame: Frame, layout: Layout) -> None:
         self._frame, self._layout = frame, layout
         self._tiling, self._matrix = tiling, matrix = layout.tiling, layout.matrix
+        self._first_key = tiling.first_key(frame.attention)
         self._rows = range(0, tiling.band_rows, matrix.m)
         self._cols = range(0, layout.subgroup_cols, matrix.n)
 
@@ -147,7 +155,7 @@ class _Writer:
         self._words = tiling.keys // layout.team // HALVES
         self._band, self._word = subgroup // across, lane // self._apart * self._words
         self._line = subgroup % across * self._apart + lane % self._apart
-        self._row = frame.first_row + self._band * tiling.band_rows + self._line
+        self._row = tiling.first_row(frame.attention) + self._band * tiling.band_rows + self._line
         slab_words = tiling.subgroup_keys // HALVES
         self._side, self._word_in_slab = self._word // slab_words, self._word % slab_words
         self._slab = self._band * across + self._side
@@ -170,7 +178,7 @@ class _Writer:
         copier, k, layout = Copier(self._layout.threads, registers), self._frame.k, self._layout
         count = self._tiling.subgroup_keys
         for key, word, held in copier.items(k, self._tiling.keys, layout.depth // HALVES):
-            copier.fetch.line("{} = {};", held, k.load(self._frame.first_key + key, word))
+            copier.fetch.line("{} = {};", held, k.load(self._first_key + key, word))
             at = key % count * layout.k_pitch + word
             copier.stash.line("k_tile[{}][{}] = {};", key // count, at, held)
         return copier
@@ -179,7 +187,7 @@ class _Writer:
         copier, v, layout = Copier(self._layout.threads, registers), self._frame.v, self._layout
         count = layout.subgroup_cols // HALVES
         for key, word, held in copier.items(v, self._tiling.keys, v.words):
-            copier.fetch.line("{} = {};", held, v.load(self._frame.first_key + key, word))
+            copier.fetch.line("{} = {};", held, v.load(self._first_key + key, word))
             at = key * layout.v_pitch + word % count
             copier.stash.line("v_tile[{}][{}] = {};", word // count, at, held)
         return copier
@@ -197,15 +205,15 @@ class _Writer:
             depths = range(first, min(first + 2 * tiling.keys, depth), self._matrix.k)
             for own in range(min(2 * self._words, (depths.stop - first) // HALVES)):
                 at = self._word * 2 + own + first // HALVES
-                word = q.load(self._row, at)
-                if not at.within(q.words):
-                    word = wgsl("select(vec4u(), {}, {} < {})", word, at, q.words)
+                word = q.or_zero(q.load(self._row, at), at, q.type)
                 code.line("slabs[{}][{}] = {};", self._slab, self._in_own_slab + own, word)
             code.line("workgroupBarrier();")
             for row, k in product(self._rows, depths):
                 side, within = divmod(k - first, 2 * tiling.subgroup_keys)
                 slab = f"band * {tiling.subgroups_across}u + {side}u"
-                code.line(f"let q_{row}_{k} = {_load('Left', self._in_slab(row, within // HALVES, slab))};")
+                code.line(
+                    f"let q_{row}_{k} = {_load('Left', self._in_slab(row, within // HALVES, slab))};"
+                )
             if depths.stop < depth:
                 code.line("workgroupBarrier();")
         return code.finished()

@@ -29,8 +29,14 @@ class Merging:
     teams: int
 
 
-def write_entry_point(group: Group, attention: Attention, settings: Merging, target: Target) -> EntryPoint:
-    [anchor], rows, words = group.anchors, attention.batch * attention.rows, ceil_div(attention.width, QUAD)
+def write_entry_point(
+    group: Group, attention: Attention, settings: Merging, target: Target
+) -> EntryPoint:
+    [anchor], rows, words = (
+        group.anchors,
+        attention.batch * attention.rows,
+        ceil_div(attention.width, QUAD),
+    )
     row, col = Var("row", rows).index, Var("word", words).index * QUAD
     loader, finisher = emitters = Emitter(group, QUAD), Emitter(group, QUAD)
     start = (Var("part", attention.parts).index * rows + row) * attention.part_pitch
@@ -63,4 +69,6 @@ def write_entry_point(group: Group, attention: Attention, settings: Merging, tar
     )
     in_words = {tensor for emitter in emitters for tensor in emitter.memory.in_words}
     workgroup_bytes = 2 * WORD_BYTES * threads * (team > 1)
-    return EntryPoint(code, grid, threads, QUAD, f"attention's merge: {schedule}", in_words, workgroup_bytes)
+    return EntryPoint(
+        code, grid, threads, QUAD, f"attention's merge: {schedule}", in_words, workgroup_bytes
+    )

@@ -6,10 +6,11 @@ from pathlib import Path
 from wgslfuse.compiler.ir.strides import distances
 from wgslfuse.compiler.kernels.attention.domain import Attention
 from wgslfuse.compiler.wgsl.emitter import Emitter
-from wgslfuse.compiler.wgsl.expr import Expr, Piece, as_expr, call, joined, wgsl
-from wgslfuse.compiler.wgsl.halves import HALVES, Halves
+from wgslfuse.compiler.wgsl.expr import Expr, Piece, as_expr, call, wgsl
+from wgslfuse.compiler.wgsl.halves import HALVES, Halves, masked_halves
 from wgslfuse.compiler.wgsl.templates import render
-from wgslfuse.compiler.wgsl.values import QUAD
+from wgslfuse.compiler.wgsl.values import QUAD, Value
+from wgslfuse.graph.nodes import Node
 from wgslfuse.symbolic.index import ONE, ZERO, Index, Var
 from wgslfuse.symbolic.shapes import ceil_div
 
@@ -33,32 +34,30 @@ class Operand:
     """Whether neighbours in memory are in different lines."""
 
     @classmethod
-    def of(cls, emitter: Emitter, attention: Attention, position: int, as_f16: bool) -> "Operand":
+    def of(cls, emitter: Emitter, attention: Attention, name: str) -> "Operand":
         [anchor], lanes = emitter.group.anchors, emitter.lanes.count
-        node, name = anchor.operands[position], "qkv"[position]
-        lines = attention.keys if position else attention.rows
+        node = anchor.operands["qkv".index(name)]
+        lines = attention.rows if name == "q" else attention.keys
         cols = attention.width if name == "v" else attention.depth
         words = ceil_div(cols, lanes)
         ramp = emitter.lanes.ramp(cols, Var("word", words).index * lanes)
-        index = attention.position_in(position, Var("line", lines).index, ramp.index)
-        live, stored = emitter.lanes.live(ramp), Halves.find(emitter, node, index)
-        if stored and not (live or stored.bounds) and stored.first.is_multiple_of(lanes):
-            type = "vec4u" if lanes == HALVES else "vec2u"
-            word = emitter.memory.word(stored.tensor, stored.first // lanes)
-        else:
-            value = emitter.masked(emitter.value(node, index), live)
-            quads = [value.quad(quad) for quad in range(emitter.lanes.quads)]
-            type = "vec4u" if as_f16 else "vec4f" if lanes == QUAD else "mat2x4f"
-            word = call("pack", *quads) if as_f16 else wgsl("{}({})", type, joined(", ", quads))
+        index = attention.position_in(name, Var("line", lines).index, ramp.index)
+        type, word = _word(emitter, node, index, emitter.lanes.live(ramp), attention)
         emitter.code.line("return {};", word)
-        probes = [attention.position_in(position, *at) for at in ((ONE, ZERO), (ZERO, ONE))]
-        down, along = distances(node, probes, emitter.group.loads)
         last = {"last_line": as_expr(lines - 1), "last_word": words - 1}
         function = render(_TEMPLATE, name=name, type=type, load=emitter.code.finished(), **last)
+        probes = [attention.position_in(name, *at) for at in ((ONE, ZERO), (ZERO, ONE))]
+        down, along = distances(node, probes, emitter.group.loads)
         return cls(name, words, type, function, 0 < down < along)
 
     def load(self, line: Index, word: Index) -> Expr:
         return wgsl("{}_load({}, {})", self.name, line, word)
+
+    def or_zero(self, quad_or_bits: Expr, word: Index, type: str = "vec4f") -> Expr:
+        """Past the last word, one factor of each product must be 0."""
+        if word.within(self.words):
+            return quad_or_bits
+        return wgsl("select({}(), {}, {} < {})", type, quad_or_bits, word, self.words)
 
     def quads(self, held: Piece) -> list[Expr]:
         """Of a word, in f32."""
@@ -71,3 +70,22 @@ class Operand:
     def place(self, item: Index, lines: int, words: int) -> tuple[Index, Index]:
         """The line and the word of one item of a tile, so that neighbours read neighbours."""
         return (item % lines, item // lines) if self.lies_across else (item // words, item % words)
+
+
+def _word(
+    emitter: Emitter, node: Node, index: Index, live: Value | None, attention: Attention
+) -> tuple[str, Expr]:
+    """Its type, and its value."""
+    lanes = emitter.lanes.count
+    if (stored := Halves.find(emitter, node, index)) and not stored.bounds:
+        if lanes == HALVES:
+            return "vec4u", masked_halves(
+                emitter.code, stored.joined(stored.reads(emitter)), [live]
+            )
+        if not live and stored.first.is_multiple_of(QUAD):
+            return "vec2u", emitter.memory.word(stored.tensor, stored.first // QUAD)
+    value = emitter.masked(emitter.value(node, index), live)
+    quads = [value.quad(quad) for quad in range(emitter.lanes.quads)]
+    if attention.rounds_operands_to:
+        return "vec4u", call("pack", *quads)
+    return ("vec4f", quads[0]) if lanes == QUAD else ("mat2x4f", wgsl("mat2x4f({}, {})", *quads))

@@ -20,7 +20,8 @@ from wgslfuse.symbolic.dynamic import Extent, common_factor, is_dynamic, nominal
 from wgslfuse.symbolic.shapes import Shape, broadcast_strides, row_major_strides
 
 NEEDED_ELSEWHERE = Reason(
-    "scores-needed", "attention's scores or weights are needed elsewhere too, so it cannot drop them"
+    "scores-needed",
+    "attention's scores or weights are needed elsewhere too, so it cannot drop them",
 )
 WIDE_HEADS = Reason(
     "wide-heads", f"attention runs in one pass only with fixed head sizes up to {MAX_HEAD_SIZE}"
@@ -46,7 +47,9 @@ class _Product:
     @property
     def rows_to_a_matrix(self) -> Extent:
         strides = broadcast_strides((*self.right_stack.own, 1), len(self.rows))
-        sharing = takewhile(lambda axis: not axis[1], zip(self.rows[::-1], strides[::-1], strict=True))
+        sharing = takewhile(
+            lambda axis: not axis[1], zip(self.rows[::-1], strides[::-1], strict=True)
+        )
         return math.prod(extent for extent, _ in sharing)
 
 
@@ -153,7 +156,9 @@ def _following(source: Node, last: Node) -> list[Node]:
     return list(found)[1:]
 
 
-def _is_private(inside: dict[Node, None], steps: list[Node], result: Node, readers: Readers) -> bool:
+def _is_private(
+    inside: dict[Node, None], steps: list[Node], result: Node, readers: Readers
+) -> bool:
     """Whether nothing else needs any of it, and no step needs other scores than its own."""
     allowed = {*inside, result}
     is_read_within = all(node in readers and allowed.issuperset(readers[node]) for node in inside)

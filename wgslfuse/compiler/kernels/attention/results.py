@@ -8,7 +8,9 @@ from wgslfuse.graph.ops.reductions import TINY
 from wgslfuse.symbolic.index import Index
 
 
-def write_result(emitter: Emitter, attention: Attention, row: Index, col: Index, sums: Value) -> None:
+def write_result(
+    emitter: Emitter, attention: Attention, row: Index, col: Index, sums: Value
+) -> None:
     """For the word from `col` on, beside the WGSL variable `total`. With no weight it is 0."""
     group, [anchor] = emitter.group, emitter.group.anchors
     emitter.code.line("let share = 1.0 / max(total, {});", literal(TINY, sums.type).first_lane)

@@ -5,8 +5,15 @@ from dataclasses import replace
 from itertools import product
 
 from wgslfuse.compiler.kernels.attention import estimate, few_queries, matrices
-from wgslfuse.compiler.kernels.attention.domain import Attention, FewQueries, MatrixAttention, Work
-from wgslfuse.compiler.kernels.attention.estimate import MAX_REGISTERS, Cost, microseconds
+from wgslfuse.compiler.kernels.attention.direct import Direct
+from wgslfuse.compiler.kernels.attention.domain import (
+    Attention,
+    FewQueries,
+    MatrixAttention,
+    SmallProblems,
+    Work,
+)
+from wgslfuse.compiler.kernels.attention.estimate import CORES, Cost, microseconds
 from wgslfuse.compiler.kernels.attention.few_queries import Streaming
 from wgslfuse.compiler.kernels.attention.matrices import MatrixTiling
 from wgslfuse.compiler.kernels.attention.merge import Merging
@@ -16,16 +23,23 @@ from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.dynamic import Extent, minimum, nominal, upper_bound
 from wgslfuse.symbolic.shapes import ceil_div, power_of_two, round_up
 
-FEW = 8
-"""The queries to a key head that a thread can keep sums for."""
 CANDIDATES = 12
 PARTS = (1, 2, 3, 4, 6, 8, 11, 16, 22, 32, 44, 64, 88, 128, 256)
 MAX_PARTIALS = 1 << 25
 """What a default binding holds. A split that suits few queries must still fit at the most."""
 
-MAX_SUMS = 80
+# What one thread may hold in registers. With more it spills, or too few threads fit on a core.
+MAX_SUMS = 80, 128
+"""The second is for the widest heads, where no fewer fit in the workgroup memory."""
 MAX_SCORES = 64
-"""In one thread's registers."""
+MAX_STREAMED = 112
+MAX_IN_MATRICES = 200
+MAX_ROWS = 256
+MAX_MATRIX_ROWS = 128
+MAX_MATRIX_THREADS = 256
+
+SMALL_KEYS = 32
+SMALL_PRODUCTS = 1 << 14
 MERGE_THREADS = 128
 MERGE_PARTS = 4
 """To a thread, if the results are few."""
@@ -36,7 +50,9 @@ Costs = dict[Tiling | MatrixTiling | Streaming, Cost]
 
 def scheduled(attention: Attention, may_round: bool, lanes: int, target: Target) -> Attention:
     work, kind = attention.work, Attention
-    if work.rows <= FEW:
+    if _are_small(attention, lanes):
+        return SmallProblems(**vars(attention))
+    if work.rows <= few_queries.ROWS:
         kind = FewQueries
     elif may_round and _matrix_tilings(work, target):
         kind = MatrixAttention
@@ -44,9 +60,15 @@ def scheduled(attention: Attention, may_round: bool, lanes: int, target: Target)
     return replace(attention, parts=_parts(attention, _costs(attention, lanes, target)))
 
 
-def candidates(attention: Attention, lanes: int, target: Target) -> list[Tiling | MatrixTiling | Streaming]:
+def candidates(
+    attention: Attention, lanes: int, target: Target
+) -> list[Tiling | MatrixTiling | Streaming]:
     costs, work, parts = _costs(attention, lanes, target), attention.work, nominal(attention.parts)
     return sorted(costs, key=lambda tile: microseconds(work, tile, costs[tile], parts))[:CANDIDATES]
+
+
+def directs(target: Target) -> list[Direct]:
+    return [Direct(threads) for threads in (128, 64, 256) if threads <= target.max_threads]
 
 
 def mergings(attention: Attention, target: Target) -> list[Merging]:
@@ -55,6 +77,13 @@ def mergings(attention: Attention, target: Target) -> list[Merging]:
     team = power_of_two(ceil_div(upper_bound(attention.parts), each))
     teams = dict.fromkeys(min(max(size, 1), threads // 4) for size in (team, team // 2, team * 2))
     return [Merging(size, count // size) for count in (threads, threads // 2) for size in teams]
+
+
+def _are_small(attention: Attention, lanes: int) -> bool:
+    """Each word of a result then repeats its row's scores, which must be cheap."""
+    work, keys = attention.work, upper_bound(attention.keys)
+    products = work.rows * keys * work.depth * ceil_div(work.width, lanes)
+    return work.batch >= 4 * CORES and keys <= SMALL_KEYS and products <= SMALL_PRODUCTS
 
 
 def _parts(attention: Attention, costs: Costs) -> Extent:
@@ -79,15 +108,15 @@ def _costs(attention: Attention, lanes: int, target: Target) -> Costs:
         return _streamings(work, lanes, target)
     if isinstance(attention, MatrixAttention):
         return _matrix_tilings(work, target)
-    return {tiling: estimate.cost_of_tiles(work, tiling) for tiling in _tilings(work, target)}
+    tilings = next(filter(None, (list(_tilings(work, sums, target)) for sums in MAX_SUMS)))
+    return {tiling: estimate.cost_of_tiles(work, tiling) for tiling in tilings}
 
 
 def _streamings(work: Work, lanes: int, target: Target) -> Costs:
-    rows, costs = round_up(work.rows, QUAD), Costs()
-    team = min(power_of_two(ceil_div(work.depth, lanes)), 8)
-    for threads, keys, joined in product((128, 64), (16, 32, 64, 128), (4, 2, 1)):
-        layout = few_queries.Layout(work, Streaming(rows, keys, threads, team, joined), lanes)
-        if layout.fits(target) and layout.registers <= MAX_REGISTERS:
+    costs = Costs()
+    for threads, keys in product((128, 64), (16, 32, 64, 128)):
+        layout = few_queries.Layout(work, Streaming(few_queries.ROWS, keys, threads), lanes)
+        if layout.fits(target) and layout.registers <= MAX_STREAMED:
             costs[layout.settings] = estimate.cost_of_streaming(work, layout)
     return costs
 
@@ -99,19 +128,24 @@ def _matrix_tilings(work: Work, target: Target) -> Costs:
     ):
         tiling = MatrixTiling(bands * tall * matrix.m, keys, bands, across)
         layout = matrices.Layout(work, tiling, matrix)
-        if layout.fits(target) and layout.registers <= MAX_REGISTERS:
+        is_small = tiling.rows <= MAX_MATRIX_ROWS and layout.threads <= MAX_MATRIX_THREADS
+        if is_small and layout.fits(target) and layout.registers <= MAX_IN_MATRICES:
             costs[tiling] = estimate.cost_on_matrices(layout)
     return costs
 
 
-def _tilings(work: Work, target: Target) -> Iterator[Tiling]:
+def _tilings(work: Work, max_sums: int, target: Target) -> Iterator[Tiling]:
     for threads, across, rows, keys, depth in product(
         (128, 256, 64, 32), (2, 4, 8, 16, 32), (4, 8), (4, 8, 16), (16, 8, 32)
     ):
         cols, turns = round_up(ceil_div(work.width, across), QUAD), max(depth // across, 1)
-        is_sensible = across < min(threads, max(work.width, 2 * QUAD)) and depth < max(2 * work.depth, 16)
-        if is_sensible and rows * cols <= MAX_SUMS and rows * keys <= MAX_SCORES:
+        is_sensible = across < min(threads, max(work.width, 2 * QUAD)) and depth < max(
+            2 * work.depth, 16
+        )
+        if is_sensible and rows * cols <= max_sums and rows * keys <= MAX_SCORES:
             down = threads // across
             tiling = Tiling(down * rows, across * keys, rows, keys, cols, depth, min(turns, keys))
-            if target.holds(threads, tiling.workgroup_bytes):
+            if max(tiling.rows, tiling.keys) <= MAX_ROWS and target.holds(
+                threads, tiling.workgroup_bytes
+            ):
                 yield tiling

@@ -27,13 +27,17 @@ def logits_of(weights: Node, length: Extent, within: Container[Node]) -> Node | 
     while reshaped := operands(weights, "reshape"):
         [weights] = reshaped
     factors = operands(weights, "mul")
-    fractions = [(a, *operands(b, "reciprocal")) for a, b in zip(factors, factors[::-1], strict=True)]
+    fractions = [
+        (a, *operands(b, "reciprocal")) for a, b in zip(factors, factors[::-1], strict=True)
+    ]
     for fraction in (operands(weights, "div"), *fractions):
         if len(fraction) != 2 or not (exponent := operands(fraction[0], "exp")):
             continue
         [x] = exponent
         if x.shape[-1:] == (length,) and is_over_rows(fraction[1], "sum", fraction[0], TINY):
-            while (terms := operands(x, "sub")) and is_over_rows(terms[1], "max", terms[0], -F32_MAX):
+            while (terms := operands(x, "sub")) and is_over_rows(
+                terms[1], "max", terms[0], -F32_MAX
+            ):
                 x = terms[0]
             return x
     return None

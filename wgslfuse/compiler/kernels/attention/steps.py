@@ -72,7 +72,9 @@ class Steps:
         results = [dots]
         for step in self.steps:
             values = {
-                name: emitter.value(node := operands[at], broadcast_index(index, step.shape, node.shape))
+                name: emitter.value(
+                    node := operands[at], broadcast_index(index, step.shape, node.shape)
+                )
                 if is_operand
                 else results[at]
                 for name, (is_operand, at) in step.sources

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.kernels.attention.copier import Copier
-from wgslfuse.compiler.kernels.attention.frame import Frame, Tile
+from wgslfuse.compiler.kernels.attention.frame import Frame
+from wgslfuse.compiler.kernels.attention.tile import Tile
 from wgslfuse.compiler.wgsl.code import Code
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
-from wgslfuse.compiler.wgsl.expr import wgsl
 from wgslfuse.compiler.wgsl.loops import unseen_count
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.plan.dtypes import WORD_BYTES
@@ -72,10 +72,11 @@ def _padded(words: int) -> int:
 
 
 def write_entry_point(group: Group, tiling: Tiling, target: Target) -> EntryPoint:
-    frame, registers = Frame(group, tiling, QUAD, target), Code()
+    frame, registers = Frame(group, QUAD, target), Code()
     thread, across = Var("thread", tiling.threads).index, tiling.threads_across
     quads = tiling.depth // QUAD
     values: dict[str, object] = {
+        **tiling.place(frame.attention),
         # Neighbours share their keys, and pairs their rows, so their reads merge.
         "down": thread // 2 // across * 2 + thread % 2,
         "across": thread // 2 % across,
@@ -102,7 +103,8 @@ def write_entry_point(group: Group, tiling: Tiling, target: Target) -> EntryPoin
         _TEMPLATE,
         values,
         kind="in tiles",
-        detail=f"and {tiling.thread_rows} by {tiling.thread_keys} scores to a thread",
+        workgroups=tiling.workgroups(frame.attention),
+        detail=f"{tiling}, and {tiling.thread_rows} by {tiling.thread_keys} scores to a thread",
         threads=tiling.threads,
         workgroup_bytes=tiling.workgroup_bytes,
     )
@@ -114,15 +116,17 @@ def _copy_keys(frame: Frame, tiling: Tiling, registers: Code) -> Copier:
     quads, down, across = tiling.depth // QUAD, tiling.threads_down, tiling.threads_across
     first = Var("step", ceil_div(q.words, quads)).index * quads
     for row, quad, held in copier.items(q, tiling.rows, quads):
-        copier.fetch.line("{} = {};", held, q.load(frame.first_row + row, first + quad))
-        [word] = q.quads(held)
-        if q.words % quads:
-            word = wgsl("select(vec4f(), {}, {} < {})", word, first + quad, q.words)
+        copier.fetch.line(
+            "{} = {};", held, q.load(tiling.first_row(frame.attention) + row, first + quad)
+        )
+        word = q.or_zero(q.quads(held)[0], first + quad)
         copier.stash.line("left[{}][{}] = {};", row // down * quads + quad, row % down, word)
     for line, quad, held in copier.items(k, tiling.keys, quads):
         own, owner = line // across, line % across
         key = (own // QUAD * across + owner) * QUAD + own % QUAD
-        copier.fetch.line("{} = {};", held, k.load(frame.first_key + key, first + quad))
+        copier.fetch.line(
+            "{} = {};", held, k.load(tiling.first_key(frame.attention) + key, first + quad)
+        )
         copier.stash.line("right[{}][{}] = {};", own * quads + quad, owner, *k.quads(held))
     return copier
 
@@ -134,7 +138,7 @@ def _copy_values(frame: Frame, tiling: Tiling, registers: Code) -> Copier:
     for line, word, held in copier.items(v, tiling.step_keys, v.words):
         own, owner = Var("step", steps).index * tiling.turns + line // across, line % across
         key = (own // QUAD * across + owner) * QUAD + own % QUAD
-        copier.fetch.line("{} = {};", held, v.load(frame.first_key + key, word))
+        copier.fetch.line("{} = {};", held, v.load(tiling.first_key(frame.attention) + key, word))
         slot = word // across * tiling.step_keys + line
         copier.stash.line("right[{}][{}] = {};", slot, word % across, *v.quads(held))
     for step in range(steps):

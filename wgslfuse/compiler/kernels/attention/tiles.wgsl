@@ -160,9 +160,7 @@ fn weigh() {
 #endfor
 #endfor
 #for j in col_blocks
-#for lane in four
-    sums_{{i}}_{{j}}[{{lane}}] *= fade{{i}}[{{lane}}];
-#endfor
+    sums_{{i}}_{{j}} = scale_rows(sums_{{i}}_{{j}}, fade{{i}});
 #endfor
 #endfor
     workgroupBarrier();
@@ -175,13 +173,9 @@ fn multiply_values(key: u32) {
 #for i in row_blocks
     let weights{{i}} = left[{{i}}u * {{step_keys}}u + key][down];
 #for j in col_blocks
-    sums_{{i}}_{{j}} = add_products(sums_{{i}}_{{j}}, weights{{i}}, v{{j}});
+    sums_{{i}}_{{j}} = add_weighted(sums_{{i}}_{{j}}, weights{{i}}, v{{j}});
 #endfor
 #endfor
-}
-
-fn add_products(sums: mat4x4f, a: vec4f, b: vec4f) -> mat4x4f {
-    return mat4x4f(sums[0] + a.x * b, sums[1] + a.y * b, sums[2] + a.z * b, sums[3] + a.w * b);
 }
 
 fn row_at(block: u32, lane: u32) -> u32 {
@@ -211,5 +205,7 @@ fn stash_values(step: u32) {
 }
 
 {{registers}}
+
+#include "blocks.wgsl"
 
 #include "ends.wgsl"

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.kernels.matmul.matrices.layout import BANKS, OperandBlocks
-from wgslfuse.compiler.wgsl.shares import Share, shares
 from wgslfuse.compiler.kernels.matmul.tiles import Factor
 from wgslfuse.compiler.wgsl.code import Code
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.expr import Expr, call
 from wgslfuse.compiler.wgsl.halves import HALVES, Halves, masked_halves
 from wgslfuse.compiler.wgsl.lanes import Lanes
+from wgslfuse.compiler.wgsl.shares import Share, shares
 from wgslfuse.compiler.wgsl.values import Value
 from wgslfuse.graph.ops.convolution import Patches
 from wgslfuse.symbolic.dynamic import Extent

@@ -2,12 +2,12 @@
 
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.kernels.matmul.matrices.layout import Slab
-from wgslfuse.compiler.wgsl.shares import shares
 from wgslfuse.compiler.kernels.matmul.product import Product
 from wgslfuse.compiler.kernels.matmul.tiles import result_position
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.expr import wgsl
 from wgslfuse.compiler.wgsl.halves import HALVES
+from wgslfuse.compiler.wgsl.shares import shares
 from wgslfuse.compiler.wgsl.values import Value
 from wgslfuse.symbolic.index import Index, Var
 
