@@ -1,7 +1,6 @@
 """A Graph as an ONNX model."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import onnx
@@ -161,12 +160,10 @@ class Model:
         is_plain = (mask.constant, bias.constant) == (1, 0) and all(s.constant for s in scale)
         if not is_plain or len(node.shape) != 3 or keys.shape != values.shape:
             raise NotComparableError("no translation of such an attention")
-        (heads, length, d), (key_heads, seen, _) = (
-            nominal_shape(node.shape),
-            nominal_shape(keys.shape),
-        )
-        attrs: dict[str, Any] = {"domain": _CONTRIB, "num_heads": heads}
-        attrs |= {"scale": factor.constant for factor in scale}
+        heads, length, d = nominal_shape(node.shape)
+        key_heads, seen, _ = nominal_shape(keys.shape)
+        factor = scale[0].constant if scale else d**-0.5
+        attrs = {"domain": _CONTRIB, "num_heads": heads, "scale": factor}
 
         def side_by_side(x: str, count: int) -> str:
             return self._reshape(self._add("Transpose", x, perm=[1, 0, 2]), (1, count, -1))

@@ -71,7 +71,7 @@ def test_a_cut_is_named_after_its_value():
 @pytest.mark.parametrize(
     ("steps", "credited"),
     [
-        ("linear(x, w); softmax; linear(_, w)", [["linear"], ["softmax"], ["linear"]]),
+        ("linear(x, w); log_softmax; linear(_, w)", [["linear"], ["log_softmax"], ["linear"]]),
         (
             "linear(x, w); relu(_) @ w; softmax(_) + transpose(w)",
             [["linear", "relu"], ["matmul"], ["softmax", "transpose", "add"]],

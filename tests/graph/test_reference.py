@@ -101,6 +101,7 @@ KNOWN_ON_A_MATRIX = {
         [[4, 13, 2]]
     ],
     "conv2d(m[:, None], m[:, None, None, 1:], m[:, 0], groups=2)": [[[15, 41]], [[-16, 32]]],
+    "attention(m, m, m, causal=true, scale=0)": [[1, 2, 6], [0.5, -1, 5]],
     "reshape(m, [3, -1])": [[1, 2], [6, 0], [-4, 4]],
     "transpose(m)": [[1, 0], [2, -4], [6, 4]],
     "permute(m[None], [2, 0, 1])": [[[1, 0]], [[2, -4]], [[6, 4]]],

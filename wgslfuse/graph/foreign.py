@@ -2,6 +2,7 @@
 
 _OTHER_NAMES = {
     "abs": "absolute fabs",
+    "attention": "scaled_dot_product_attention sdpa flash_attention",
     "clamp": "clip",
     "concat": "cat concatenate hstack vstack",
     "conv2d": "conv convolution",

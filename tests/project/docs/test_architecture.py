@@ -35,4 +35,4 @@ def test_the_groups_hold_the_primitives_that_it_lists():
 
 def test_it_has_a_section_for_each_pass():
     passes = [*(run.__name__ for run in FUSION_PASSES), "fence", "allocate", "generate"]
-    assert re.findall(r"(?m)^### \d\. `(\w+)`", PAGE) == passes
+    assert re.findall(r"(?m)^### \d+\. `(\w+)`", PAGE) == passes

@@ -49,7 +49,7 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.NotEq: "ne",
 }
 _NUMBER_OPERATORS = {ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
-_NEWER_THAN_SPEC_FORMAT = ("isnan", "isinf")
+_NEWER_THAN_SPEC_FORMAT = ("isnan", "isinf", "attention")
 """A step such as `- is_nan` goes on from the value of that name, as it did without these ops."""
 
 

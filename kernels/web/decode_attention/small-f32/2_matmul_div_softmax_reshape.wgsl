@@ -21,7 +21,7 @@ struct Part {
 
 var<workgroup> gathered: array<array<Part, 4>, 32>;
 
-// 8 rows from min(128, (seq + 15) // 16) parts each, with 32 threads to a word.
+// 8 rows from min(128, (seq + 15) // 16) parts each; 32 threads to a word.
 @compute @workgroup_size(128)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = id.x;

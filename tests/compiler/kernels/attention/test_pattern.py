@@ -168,3 +168,9 @@ def test_bad_arguments_are_named(changed, option, cause):
     with pytest.raises(SpecError) as caught:
         spec_of({**QKV, **changed}, f"attention(q, k, v{option})")
     assert cause in str(caught.value)
+
+
+@pytest.mark.no_device
+def test_a_value_named_attention_still_means_the_value():
+    spec = spec_of({"x": [4]}, "attention = x * 2", "y = x + 1", "attention", "_ + y")
+    assert len(plan_of(spec).dispatches) == 1

@@ -132,3 +132,11 @@ def test_the_check_rounds_the_computed_factors_that_matrices_do():
     labels = program.fusion.graph.labels
     assert sorted(labels[use.value] for use in program.fusion.rounding) == ["a", "c"]
     assert not program_of(spec, "f16", replace(HOPPER, subgroup_matrices=())).fusion.rounding
+
+
+@pytest.mark.slow
+def test_a_build_for_short_sequences_is_right_on_millions_of_keys(f32):
+    """Mesa would silently end its loops, were the keys not split."""
+    sizes = {"built": {"s": 8}, "largest": {"s": 1 << 21}}
+    spec = spec_of(inputs_of(1, 1, 5, "s", 1, 1), "attention(q, k, v)", sizes=sizes, dynamic=["s"])
+    f32.check_at(spec, program_of(spec), s=1 << 21)

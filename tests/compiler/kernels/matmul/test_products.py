@@ -221,7 +221,7 @@ def test_terms_may_outnumber_what_a_u32_can_index(monkeypatch, x, w, step, sched
     ("inputs", "steps", "outputs", "dispatches"),
     [
         ({"x": [20, 1100], "w": [24, 1100]}, ["y = softmax(linear(x, w))"], ["y"], 3),
-        ({"q": [2, 1, 16], "k": [2, 80, 16]}, ["y = softmax(q @ transpose(k)) @ k"], ["y"], 3),
+        ({"q": [2, 1, 16], "k": [2, 80, 16]}, ["y = log_softmax(q @ transpose(k)) @ k"], ["y"], 3),
         ({"x": [20, 24], "w": [24, 24]}, ["h = x @ w", "y = h + x @ transpose(w)"], ["h", "y"], 2),
         ({"x": [1, 96], "w": [96, 96]}, ["y = linear(x, w / sum(w * w, 1, true))"], ["y"], 1),
         (

@@ -7,7 +7,7 @@ from wgslfuse.compiler.ir.reasons import Reason
 from wgslfuse.compiler.kernels.attention.steps import Steps
 from wgslfuse.graph.nodes import Node
 from wgslfuse.plan.dtypes import DType
-from wgslfuse.symbolic.dynamic import Extent, nominal
+from wgslfuse.symbolic.dynamic import Extent, nominal, upper_bound
 from wgslfuse.symbolic.index import Index, Var, broadcast_index
 from wgslfuse.symbolic.shapes import Shape, ceil_div, nominal_shape, round_up
 
@@ -47,6 +47,7 @@ class Work:
     batch: int
     rows: int
     keys: int
+    most_keys: int
     depth: int
     width: int
     hidden: float
@@ -93,7 +94,8 @@ class Attention(_OwnKernel):
         batch, rows, queries, keys = nominal_shape((self.batch, self.rows, self.queries, self.keys))
         seeing = min(queries, keys)
         seen = (seeing * keys - seeing * (seeing - 1) // 2) / (queries * keys)
-        return Work(batch, rows, keys, self.depth, self.width, 1 - seen if self.causal else 0)
+        hidden = 1 - seen if self.causal else 0
+        return Work(batch, rows, keys, upper_bound(self.keys), self.depth, self.width, hidden)
 
     @property
     def is_split(self) -> bool:
@@ -122,6 +124,10 @@ class Attention(_OwnKernel):
         """Where a row of this workgroup's batch lies among all rows, as the user sees them."""
         head = Var("batch", self.batch).index * self.heads + row % self.heads
         return head * self.queries + row // self.heads
+
+    def in_parts(self, row: Index) -> Index:
+        """Where such a row starts, in the part that the WGSL variable `part` numbers."""
+        return (Var("part", self.parts).index * (self.batch * self.rows) + row) * self.part_pitch
 
     def position_in(self, name: str, line: Index, col: Index) -> Index:
         """A line of q is a row, and one of k or v is a key."""

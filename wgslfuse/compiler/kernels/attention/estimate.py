@@ -35,6 +35,8 @@ class Cost:
     step_wait: float
     step_work: float
     last_work: float = 0
+    iterations: int = 2
+    """Of its loops, for each step."""
 
 
 def microseconds(work: Work, tile: Tile, cost: Cost, parts: int) -> float:
@@ -68,6 +70,7 @@ def cost_of_tiles(work: Work, tiling: Tiling) -> Cost:
         first_wait=2,
         step_wait=0.12 * barriers + 3e-4 * products / tiling.threads,
         step_work=4.5e-6 * products + 5e-7 * reads + 4.1e-5 * scores + 4.9e-5 * copied,
+        iterations=barriers + 2,
     )
 
 

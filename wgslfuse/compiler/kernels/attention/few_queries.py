@@ -188,9 +188,9 @@ class _Writer:
             if first:
                 code.line("workgroupBarrier();")
             with code.only_if(is_summing if layout.summing < self._settings.threads else None):
-                for row, quad in product(range(count), range(layout.quads)):
-                    at = self._thread + (row * layout.quads + quad) * layout.summing
-                    code.line("exchange[{}] = {};", at, f"sums{quad}[{first + row}]")
+                for own, quad in product(range(count), range(layout.quads)):
+                    at = self._thread + (own * layout.quads + quad) * layout.summing
+                    code.line("exchange[{}] = {};", at, f"sums{quad}[{first + own}]")
             code.line("workgroupBarrier();")
             for share in shares(count * layout.value_words, self._settings.threads):
                 row, word = share.item // layout.value_words, share.item % layout.value_words

@@ -110,9 +110,7 @@ class Frame:
         if not attention.is_split:
             write_result(emitter, attention, row, col, sums)
             return emitter.code.finished()
-        [parts] = self._group.stores
-        row += Var("part", attention.parts).index * (attention.batch * attention.rows)
-        start = row * attention.part_pitch
+        [parts], start = self._group.stores, attention.in_parts(row)
         emitter.memory.store_words(parts, (start + col) // QUAD, sums)
         with emitter.only_if("word == 0u"):
             weights = Value.vector(_F32, ["vec4f(peak, total, 0.0, 0.0)", "vec4f()"])

@@ -211,9 +211,8 @@ class _Writer:
             for row, k in product(self._rows, depths):
                 side, within = divmod(k - first, 2 * tiling.subgroup_keys)
                 slab = f"band * {tiling.subgroups_across}u + {side}u"
-                code.line(
-                    f"let q_{row}_{k} = {_load('Left', self._in_slab(row, within // HALVES, slab))};"
-                )
+                place = self._in_slab(row, within // HALVES, slab)
+                code.line(f"let q_{row}_{k} = {_load('Left', place)};")
             if depths.stop < depth:
                 code.line("workgroupBarrier();")
         return code.finished()

@@ -13,12 +13,14 @@ from wgslfuse.compiler.wgsl.grid import Grid
 from wgslfuse.compiler.wgsl.templates import render
 from wgslfuse.compiler.wgsl.values import QUAD, Value
 from wgslfuse.plan.dtypes import WORD_BYTES
+from wgslfuse.plan.elements import ElementType
 from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.dynamic import upper_bound
-from wgslfuse.symbolic.index import Var
+from wgslfuse.symbolic.index import Index, Var
 from wgslfuse.symbolic.shapes import ceil_div
 
 _TEMPLATE = Path(__file__).with_name("merge.wgsl")
+_PART_BYTES = 2 * WORD_BYTES
 
 
 @dataclass(frozen=True)
@@ -32,25 +34,16 @@ class Merging:
 def write_entry_point(
     group: Group, attention: Attention, settings: Merging, target: Target
 ) -> EntryPoint:
-    [anchor], rows, words = (
-        group.anchors,
-        attention.batch * attention.rows,
-        ceil_div(attention.width, QUAD),
-    )
+    rows, words = attention.batch * attention.rows, ceil_div(attention.width, QUAD)
     row, col = Var("row", rows).index, Var("word", words).index * QUAD
-    loader, finisher = emitters = Emitter(group, QUAD), Emitter(group, QUAD)
-    start = (Var("part", attention.parts).index * rows + row) * attention.part_pitch
-    [parts] = anchor.operands
-    [sums], [weights] = (
-        loader.value(parts, loader.lanes.ramp(parts.size, start + at).index).parts
-        for at in (col, attention.peak_col)
-    )
-    loader.code.line("return Part({0} * exists, {1}.x, {1}.y * exists);", sums, weights)
-    write_result(finisher, attention, row, col, Value.vector(anchor.element, ["sums"]))
+    loader, finisher = Emitter(group, QUAD), Emitter(group, QUAD)
+    _write_load(loader, attention, row, col)
+    write_result(finisher, attention, row, col, Value.vector(ElementType.F32, ["sums"]))
 
     team, threads = settings.team, settings.team * settings.teams
     grid = Grid.of(ceil_div(rows * words, settings.teams), target)
-    schedule = f"{rows:,} rows from {attention.parts:,} parts each, with {team} thread{'s' * (team > 1)} to a word"
+    schedule = f"{rows:,} rows from {attention.parts:,} parts each; "
+    schedule += f"{team} thread{'s' * (team > 1)} to a word"
     code = render(
         _TEMPLATE,
         summary=schedule,
@@ -67,8 +60,18 @@ def write_entry_point(
         finish=finisher.code.finished(),
         **grid.template_values(),
     )
-    in_words = {tensor for emitter in emitters for tensor in emitter.memory.in_words}
-    workgroup_bytes = 2 * WORD_BYTES * threads * (team > 1)
-    return EntryPoint(
-        code, grid, threads, QUAD, f"attention's merge: {schedule}", in_words, workgroup_bytes
+    in_words = loader.memory.in_words | finisher.memory.in_words
+    workgroup_bytes = _PART_BYTES * threads if team > 1 else 0
+    schedule = f"attention's merge: {schedule}"
+    return EntryPoint(code, grid, threads, QUAD, schedule, in_words, workgroup_bytes)
+
+
+def _write_load(emitter: Emitter, attention: Attention, row: Index, col: Index) -> None:
+    [parts] = emitter.group.anchors[0].operands
+    [sums], [weights] = (
+        emitter.value(
+            parts, emitter.lanes.ramp(parts.size, attention.in_parts(row) + at).index
+        ).parts
+        for at in (col, attention.peak_col)
     )
+    emitter.code.line("return Part({0} * exists, {1}.x, {1}.y * exists);", sums, weights)

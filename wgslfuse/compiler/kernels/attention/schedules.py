@@ -27,30 +27,36 @@ CANDIDATES = 12
 PARTS = (1, 2, 3, 4, 6, 8, 11, 16, 22, 32, 44, 64, 88, 128, 256)
 MAX_PARTIALS = 1 << 25
 """What a default binding holds. A split that suits few queries must still fit at the most."""
+MAX_ITERATIONS = 60_000
+"""Of all a thread's loops. Mesa silently ends them at 65,535."""
 
 # What one thread may hold in registers. With more it spills, or too few threads fit on a core.
+MAX_SCORES = 64
 MAX_SUMS = 80, 128
 """The second is for the widest heads, where no fewer fit in the workgroup memory."""
-MAX_SCORES = 64
 MAX_STREAMED = 112
 MAX_IN_MATRICES = 200
-MAX_ROWS = 256
+
+# Larger workgroups leave a core idle at their barriers.
+MAX_SIDE = 256
 MAX_MATRIX_ROWS = 128
 MAX_MATRIX_THREADS = 256
 
 SMALL_KEYS = 32
 SMALL_PRODUCTS = 1 << 14
+
 MERGE_THREADS = 128
-MERGE_PARTS = 4
-"""To a thread, if the results are few."""
+MERGED_PARTS = 4, 16
+"""To a thread: where the results are few, and where they are many."""
 MANY_RESULTS = 1 << 16
 
-Costs = dict[Tiling | MatrixTiling | Streaming, Cost]
+Tiled = Tiling | MatrixTiling | Streaming
+Costs = dict[Tiled, Cost]
 
 
 def scheduled(attention: Attention, may_round: bool, lanes: int, target: Target) -> Attention:
     work, kind = attention.work, Attention
-    if _are_small(attention, lanes):
+    if _are_small(work, lanes):
         return SmallProblems(**vars(attention))
     if work.rows <= few_queries.ROWS:
         kind = FewQueries
@@ -60,11 +66,12 @@ def scheduled(attention: Attention, may_round: bool, lanes: int, target: Target)
     return replace(attention, parts=_parts(attention, _costs(attention, lanes, target)))
 
 
-def candidates(
-    attention: Attention, lanes: int, target: Target
-) -> list[Tiling | MatrixTiling | Streaming]:
-    costs, work, parts = _costs(attention, lanes, target), attention.work, nominal(attention.parts)
-    return sorted(costs, key=lambda tile: microseconds(work, tile, costs[tile], parts))[:CANDIDATES]
+def candidates(attention: Attention, lanes: int, target: Target) -> list[Tiled]:
+    costs, work = _costs(attention, lanes, target), attention.work
+    most = upper_bound(attention.parts)
+    safe = [tile for tile, cost in costs.items() if not _loops_too_long(work, tile, cost, most)]
+    times = {t: microseconds(work, t, costs[t], nominal(attention.parts)) for t in safe or costs}
+    return sorted(times, key=times.__getitem__)[:CANDIDATES]
 
 
 def directs(target: Target) -> list[Direct]:
@@ -73,33 +80,39 @@ def directs(target: Target) -> list[Direct]:
 
 def mergings(attention: Attention, target: Target) -> list[Merging]:
     work, threads = attention.work, min(MERGE_THREADS, target.max_threads)
-    each = MERGE_PARTS * (4 if work.batch * work.rows * work.width >= MANY_RESULTS else 1)
+    each = MERGED_PARTS[work.batch * work.rows * work.width >= MANY_RESULTS]
     team = power_of_two(ceil_div(upper_bound(attention.parts), each))
     teams = dict.fromkeys(min(max(size, 1), threads // 4) for size in (team, team // 2, team * 2))
     return [Merging(size, count // size) for count in (threads, threads // 2) for size in teams]
 
 
-def _are_small(attention: Attention, lanes: int) -> bool:
+def _are_small(work: Work, lanes: int) -> bool:
     """Each word of a result then repeats its row's scores, which must be cheap."""
-    work, keys = attention.work, upper_bound(attention.keys)
-    products = work.rows * keys * work.depth * ceil_div(work.width, lanes)
-    return work.batch >= 4 * CORES and keys <= SMALL_KEYS and products <= SMALL_PRODUCTS
+    products = work.rows * work.most_keys * work.depth * ceil_div(work.width, lanes)
+    return work.batch >= 4 * CORES and work.most_keys <= SMALL_KEYS and products <= SMALL_PRODUCTS
 
 
 def _parts(attention: Attention, costs: Costs) -> Extent:
-    """With dynamic keys, they keep their length as a cache grows, until there are enough."""
+    """With dynamic keys, parts keep their length as a cache grows, until there are enough."""
     room = MAX_PARTIALS // (upper_bound(attention.batch * attention.rows) * attention.part_pitch)
+    options = list(product(costs.items(), (parts for parts in PARTS if parts <= max(room, 1))))
 
     def best(work: Work) -> int:
-        options = product(costs.items(), (parts for parts in PARTS if parts <= max(room, 1)))
-        return min((microseconds(work, *option, parts), parts) for option, parts in options)[1]
+        return min(
+            (_loops_too_long(work, *option, parts), microseconds(work, *option, parts), parts)
+            for option, parts in options
+        )[-1]
 
     work = attention.work
     parts = most = best(work)
-    if isinstance(attention, FewQueries) and upper_bound(attention.keys) > work.keys:
-        most = max(parts, best(replace(work, keys=upper_bound(attention.keys))))
+    if isinstance(attention, FewQueries):
+        most = max(parts, best(replace(work, keys=work.most_keys)))
     shortest = max(ceil_div(work.keys, parts), min(tile.keys for tile in costs))
     return minimum(most, ceil_div(attention.keys, shortest))
+
+
+def _loops_too_long(work: Work, tile: Tiled, cost: Cost, parts: int) -> bool:
+    return ceil_div(work.most_keys, tile.keys * parts) * cost.iterations > MAX_ITERATIONS
 
 
 def _costs(attention: Attention, lanes: int, target: Target) -> Costs:
@@ -135,17 +148,15 @@ def _matrix_tilings(work: Work, target: Target) -> Costs:
 
 
 def _tilings(work: Work, max_sums: int, target: Target) -> Iterator[Tiling]:
+    depths = [depth for depth in (16, 8, 32) if depth <= max(2 * work.depth - 1, 8)]
+    widths = [across for across in (2, 4, 8, 16, 32) if across < max(work.width, 8)]
     for threads, across, rows, keys, depth in product(
-        (128, 256, 64, 32), (2, 4, 8, 16, 32), (4, 8), (4, 8, 16), (16, 8, 32)
+        (128, 256, 64, 32), widths, (4, 8), (4, 8, 16), depths
     ):
-        cols, turns = round_up(ceil_div(work.width, across), QUAD), max(depth // across, 1)
-        is_sensible = across < min(threads, max(work.width, 2 * QUAD)) and depth < max(
-            2 * work.depth, 16
-        )
-        if is_sensible and rows * cols <= max_sums and rows * keys <= MAX_SCORES:
-            down = threads // across
-            tiling = Tiling(down * rows, across * keys, rows, keys, cols, depth, min(turns, keys))
-            if max(tiling.rows, tiling.keys) <= MAX_ROWS and target.holds(
-                threads, tiling.workgroup_bytes
-            ):
-                yield tiling
+        down, cols = threads // across, round_up(ceil_div(work.width, across), QUAD)
+        turns = min(max(depth // across, 1), keys)
+        tiling = Tiling(down * rows, across * keys, rows, keys, cols, depth, turns)
+        is_held = rows * cols <= max_sums and rows * keys <= MAX_SCORES
+        is_small = max(tiling.rows, tiling.keys) <= MAX_SIDE
+        if down > 1 and is_held and is_small and target.holds(threads, tiling.workgroup_bytes):
+            yield tiling

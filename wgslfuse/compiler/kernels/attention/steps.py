@@ -69,20 +69,20 @@ class Steps:
 
     def write(self, emitter: Emitter, dots: Value, operands: Sequence[Node], index: Index) -> Value:
         """The scores at `index`. They are halved, so that no finite one passes for a hidden key."""
-        results = [dots]
-        for step in self.steps:
-            values = {
-                name: emitter.value(
-                    node := operands[at], broadcast_index(index, step.shape, node.shape)
-                )
-                if is_operand
-                else results[at]
-                for name, (is_operand, at) in step.sources
-            }
-            rounds = not step.formula.only_picks
-            results.append(emitter.apply(step.formula, values, is_fenced=rounds))
         if not self.steps:
             return dots
+        results = [dots]
+
+        def value(source: Source, shape: Shape) -> Value:
+            if not source.is_operand:
+                return results[source.position]
+            operand = operands[source.position]
+            return emitter.value(operand, broadcast_index(index, shape, operand.shape))
+
+        for step in self.steps:
+            values = {name: value(source, step.shape) for name, source in step.sources}
+            rounds = not step.formula.only_picks
+            results.append(emitter.apply(step.formula, values, is_fenced=rounds))
         return emitter.apply(infix("{x} * {y}"), {"x": results[-1], "y": literal(0.5, dots.type)})
 
 
