@@ -189,6 +189,15 @@ def _flag_as_bias(call: WrittenCall) -> Slip | None:
     return Slip("bias", "that adds 1", "to pass an input that holds the bias")
 
 
+def _option_as_mask(call: WrittenCall) -> Slip | None:
+    match call.positional:
+        case [q, k, v, Given(text, number=bool() | float() as number)]:
+            option = "causal" if isinstance(number, bool) else "scale"
+            likely = call.respelled(q.text, k.text, v.text, f"{option}={text}")
+            return Slip("mask", f"'{option}' comes later", likely)
+    return None
+
+
 def _looks_like_eps(given: Given) -> bool:
     value = given.default or given.number
     is_tiny = isinstance(value, float) and 0 < value <= _LARGEST_EPS
@@ -213,4 +222,5 @@ _RULES: dict[str, Sequence[Callable[[WrittenCall], Slip | None]]] = {
     "clamp": [_crossed_bounds],
     "linear": [_flag_as_bias],
     "conv2d": [_flag_as_bias, _stride_as_bias],
+    "attention": [_option_as_mask],
 }

@@ -83,6 +83,8 @@ def test_the_whole_message():
         ("min: 1.0", "1.0", "minimum(_, 1.0)"),
         ("leaky_relu(x, True)", "True", "leaky_relu(x)"),
         ("conv2d(image, f, 2, 1)", "2", "conv2d(image, f, None, 2, 1)"),
+        ("attention(x, x, x, 0.125)", "0.125", "attention(x, x, x, scale=0.125)"),
+        ("attention(x, x, x, true)", "true", "attention(x, x, x, causal=true)"),
     ],
 )
 def test_arguments_that_were_meant_for_another_signature(step, word, likely):
