@@ -84,7 +84,7 @@ def test_the_whole_message():
         ("leaky_relu(x, True)", "True", "leaky_relu(x)"),
         ("conv2d(image, f, 2, 1)", "2", "conv2d(image, f, None, 2, 1)"),
         ("attention(x, x, x, 0.125)", "0.125", "attention(x, x, x, scale=0.125)"),
-        ("attention(x, x, x, true)", "true", "attention(x, x, x, causal=true)"),
+        ("attention(x, x, x, True)", "True", "attention(x, x, x, causal=True)"),
     ],
 )
 def test_arguments_that_were_meant_for_another_signature(step, word, likely):

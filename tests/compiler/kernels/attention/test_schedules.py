@@ -42,6 +42,14 @@ def test_each_schedule_takes_every_option_and_an_epilogue(form, monkeypatch, nam
     assert schedule_of(program) == name
 
 
+@pytest.mark.sweep
+@pytest.mark.products
+@pytest.mark.parametrize("queries", [1, 9])
+def test_a_head_of_one_element_counts_once(form, queries):
+    arrays = {"q": np.ones((queries, 1)), "k": [[0], [np.log(3)]], "v": [[0], [4]]}
+    np.testing.assert_allclose(form.run(arrays, "attention(q, k, v)"), 3, rtol=form.rtol)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SHAPES)
 @pytest.mark.parametrize("storage", ["packed", pytest.param("matrices", marks=pytest.mark.dawn)])

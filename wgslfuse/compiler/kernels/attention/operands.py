@@ -40,9 +40,12 @@ class Operand:
         lines = attention.rows if name == "q" else attention.keys
         cols = attention.width if name == "v" else attention.depth
         words = ceil_div(cols, lanes)
-        ramp = emitter.lanes.ramp(cols, Var("word", words).index * lanes)
+        first = Var("word", words).index * lanes
+        ramp, padded = emitter.lanes.ramp(cols, first), emitter.lanes.ramp(words * lanes, first)
+        # Not of `ramp`: where a line has one element, that is 0 in every lane.
+        live = emitter.lanes.below(padded.index, cols) if cols % lanes else None
         index = attention.position_in(name, Var("line", lines).index, ramp.index)
-        type, word = _word(emitter, node, index, emitter.lanes.live(ramp), attention)
+        type, word = _word(emitter, node, index, live, attention)
         emitter.code.line("return {};", word)
         last = {"last_line": as_expr(lines - 1), "last_word": words - 1}
         function = render(_TEMPLATE, name=name, type=type, load=emitter.code.finished(), **last)
