@@ -10,10 +10,14 @@ MUTATIONS = {
     "dropped tail": [(r"(?:<|>=) (?P<count>[1-9]\d*)u", lambda m: _recounted(m, -1))],
     "wrong stride": [(r"[*%] (?P<count>\d+)u", lambda m: _recounted(m, +1))],
     "missing epsilon": [(rf" \+ (?:{EPSILON})", lambda m: "")],
-    "missing bias": [(rf"= (.+) \+ ({VALUE});", lambda m: f"= {m[1]} + 0.0 * {m[2]};")],
+    "missing bias": [
+        (rf"= (.+) \+ ({VALUE});", lambda m: f"= {m[1]} + 0.0 * {m[2]};"),
+        (r"\+ (q[.\[]\w\]? \* k)", lambda m: f"+ 0.0 * {m[1]}"),
+    ],
     "swapped operand": [
         (rf"= ({VALUE}) ([-/]) ({VALUE});", lambda m: f"= {m[3]} {m[2]} {m[1]};"),
         (rf"select\(({VALUE}), ({VALUE}),", lambda m: f"select({m[2]}, {m[1]},"),
+        (r"exp2\(\((\S+) - (\S+)\)", lambda m: f"exp2(({m[2]} - {m[1]})"),
         (r"a\.x \* b, (.+?) a\.y \* b", lambda m: f"a.y * b, {m[1]} a.x * b"),
     ],
 }

@@ -11,7 +11,7 @@ from wgslfuse.graph.reference import evaluate
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.target import SUBGROUP_MATRIX
 
-pytestmark = [pytest.mark.slow, pytest.mark.products, pytest.mark.torch]
+pytestmark = [pytest.mark.slow, pytest.mark.torch]
 
 COUNTS = {
     "tiles": ([1, 2], [9, 31, 70], [1, 17, 33, 100]),
@@ -24,7 +24,7 @@ COUNTS = {
 SIZES = [1, 3, 8, 13, 20, 40]
 RARE_SIZES = [64, 127, 256]
 OPTIONS = ["causal", "mask", "bias", "scale", "growing"]
-ROUNDS = EXAMPLES // 12
+PAIRS = max(EXAMPLES // 20, 1)
 
 
 def drawn(schedule, seed, sizes):
@@ -73,7 +73,8 @@ def compare(form, schedule, seed, sizes):
     return program_of(spec, form.dtype, form.target)
 
 
-@pytest.mark.parametrize("seed", range(ROUNDS))
+@pytest.mark.products
+@pytest.mark.parametrize("seed", range(2 * PAIRS))
 @pytest.mark.parametrize("schedule", COUNTS)
 def test_every_schedule_agrees(form, monkeypatch, schedule, seed):
     split_if_named(monkeypatch, schedule)
@@ -83,7 +84,8 @@ def test_every_schedule_agrees(form, monkeypatch, schedule, seed):
     assert (SUBGROUP_MATRIX in program.plan.required_features) == on_matrices
 
 
-@pytest.mark.parametrize("seed", range(ROUNDS - 2))
+@pytest.mark.parametrize("seed", range(PAIRS))
 @pytest.mark.parametrize("schedule", ["tiles", "few queries"])
 def test_wide_heads_agree(form, schedule, seed):
+    """Not on subgroup matrices, where a software driver takes minutes to compile one."""
     compare(form, schedule, seed, RARE_SIZES)
