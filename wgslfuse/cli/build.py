@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,7 +23,7 @@ from wgslfuse.cli.options import (
 from wgslfuse.cli.overwriting import FileKind, check_destination
 from wgslfuse.plan.outcome import Outcome, succeeded
 from wgslfuse.plan.target import WEB, Target
-from wgslfuse.support.errors import annotated, printable
+from wgslfuse.support.errors import LimitError, annotated, printable
 
 if TYPE_CHECKING:
     from wgslfuse.runtime.pipelines import PipelineCache
@@ -145,9 +146,11 @@ def explain(
         with outcome.catching():
             graph = spec.graph(case)
             program = compile_graph(graph, case, target, fused=not unfused)
-            other = compile_graph(graph, case, target, fused=unfused)
+            other = None
+            with suppress(LimitError):  # It is only there to compare with.
+                other = compile_graph(graph, case, target, fused=unfused).plan
             kernels = explanation.explain(program)
-            print_explanation(console, program.plan, other.plan, kernels, not unfused)
+            print_explanation(console, program.plan, other, kernels, not unfused)
         for kernel in kernels if wgsl else ():
             console.out(kernel.wgsl)
         entries.append({**outcome.to_json(), "kernels": list(map(asdict, kernels))})

@@ -125,6 +125,10 @@ class Op(ABC):
         """The same, for the last axis but one."""
         return [False] * len(node.operands)
 
+    def attrs_for_rows(self, node: Node, rows: slice) -> Attrs:
+        """Those that `reference` takes for such a slice."""
+        return node.attrs
+
 
 def constant(value: float) -> Node:
     return Node((), constant=float(value))

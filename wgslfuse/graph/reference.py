@@ -138,7 +138,9 @@ class _Evaluator:
                     value = live[operand] if uses[operand] else live.pop(operand)
                 operands.append(self.read(operand, value, node, noise))
             assert node.op
-            live[node] = np.asarray(node.op.reference(*operands, **node.attrs))
+            by_rows = sliced_as[node].axis == ROWS
+            attrs = node.op.attrs_for_rows(node, positions) if by_rows else node.attrs
+            live[node] = np.asarray(node.op.reference(*operands, **attrs))
         return live[steps[-1]]
 
     def _as_read(self, reader: Node, node: Node) -> Rounded:

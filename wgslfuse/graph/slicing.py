@@ -9,7 +9,7 @@ from wgslfuse.symbolic.dynamic import nominal
 FIRST_AXIS, ROWS = 0, -2
 
 _WIDE = 1 << 20
-"""Elements at one position of the first axis. A head of attention's scores may have far more."""
+"""Elements in a matrix, or at one position of a first axis before it. A head of scores has more."""
 _MIN_SHRINKAGE = 4
 _LEAST_ROWS = 16
 
@@ -53,10 +53,12 @@ def kept_whole(slicings: dict[Node, Slicing]) -> set[Node]:
     whole = {node for node, slicing in slicings.items() if not slicing.is_sliced}
     for node, slicing in slicings.items():
         for operand, sliced in zip(node.operands, slicing.operands, strict=True):
-            if not sliced or slicings.get(operand, slicing).axis != slicing.axis:
+            own = slicings.get(operand, slicing).axis
+            if not sliced or (own != slicing.axis and len(operand.shape) != 2):
                 whole.add(operand)
     return whole
 
 
 def _is_wide(node: Node) -> bool:
-    return bool(node.op) and nominal(node.size) > _WIDE * nominal(node.shape[0])
+    matrices = nominal(node.shape[0]) if len(node.shape) > 2 else 1
+    return bool(node.op) and nominal(node.size) > _WIDE * matrices

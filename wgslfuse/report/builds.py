@@ -39,10 +39,14 @@ def print_build(console: Console, cases: Sequence[BuiltCase], cache: CacheStats)
 
 
 def print_explanation(
-    console: Console, plan: Plan, other: Plan, kernels: Sequence[KernelExplanation], fused: bool
+    console: Console,
+    plan: Plan,
+    other: Plan | None,
+    kernels: Sequence[KernelExplanation],
+    fused: bool,
 ) -> None:
     other_name = "unfused" if fused else "fused"
-    summary = f": {_cost(plan)} ({other_name}: {_cost(other)})"
+    summary = f": {_cost(plan)} ({other_name}: {_cost(other) if other else 'too large'})"
     console.print(Text.assemble((str(plan.case), "bold"), summary), soft_wrap=True)
     for kernel in kernels:
         grid = " x ".join(f"{count:,}" for count in kernel.workgroups if count > 1) or "1"

@@ -22,9 +22,11 @@ from wgslfuse.plan.target import Target
 from wgslfuse.runtime.device import Device
 from wgslfuse.runtime.executor import run_plan
 from wgslfuse.support.arrays import Array
+from wgslfuse.support.errors import LimitError
 from wgslfuse.support.host_memory import check_host_memory
 
 _UNTRIED = "its case's generated plans did not pass"
+_UNFUSED_SCORES = "as the op `attention`, it stores no scores in either plan"
 _REMEDIES = {
     False: "`temporaries` can keep values in f32 between kernels",
     True: "an operand that is pinned to f32 keeps a product off subgroup matrices",
@@ -60,12 +62,15 @@ def prepare(
     """The inputs that are not `given` are seeded."""
     device.gpu.check_alive()
     graph = spec.graph(case)
-    programs = {
-        "fused": compile_graph(graph, case, target),
-        "unfused": compile_graph(graph, case, target, fused=False),
-    }
-    for program in programs.values():
-        check_plan(program.plan, device.adapter.target)
+    programs = {"fused": compile_graph(graph, case, target)}
+    check_plan(programs["fused"].plan, device.adapter.target)
+    try:
+        programs["unfused"] = compile_graph(graph, case, target, fused=False)
+        check_plan(programs["unfused"].plan, device.adapter.target)
+    except LimitError as error:
+        is_spelled_out = any(programs["fused"].fusion.inside.values())
+        hint = _UNFUSED_SCORES if is_spelled_out else error.hint
+        raise LimitError(f"in the unfused plan, {error.message}", hint=hint) from None
     buffers = max(sum(b.bytes for b in program.plan.buffers) for program in programs.values())
     # The buffers are freed before the reference is computed.
     work = max(buffers if device.adapter.uses_host_memory else 0, reference_bytes(graph))

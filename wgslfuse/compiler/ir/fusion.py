@@ -86,7 +86,10 @@ class Fusion:
             for written, primitive in self.primitive_of.items()
             if primitive in self.cuts
         }
-        return {**stored, **dict(self._rounded_operands())}
+        # A mask that is added to a pattern's scores can swallow them.
+        inside = (op for ops in self.inside.values() for op in ops)
+        sums: Rounding = {op: DType.F32 for op in inside if op.op_name in ("add", "sub")}
+        return {**stored, **sums, **dict(self._rounded_operands())}
 
     def factors_of(self, ops: Sequence[Node]) -> list[Use]:
         """What the products among `ops` multiply. A pattern counts as one product."""

@@ -8,14 +8,14 @@ import numpy as np
 
 from wgslfuse.graph.nodes import Attrs, Node, constant
 from wgslfuse.graph.op_kinds import Build, Composite, Layout, View
-from wgslfuse.graph.ops.contractions import with_bias
+from wgslfuse.graph.ops.contractions import MATMUL, with_bias
 from wgslfuse.graph.ops.reductions import softmax
 from wgslfuse.graph.ops.views import EXPAND
 from wgslfuse.graph.params import Kind, Param
-from wgslfuse.graph.shape_rules import broadcast_shapes, check_fits
+from wgslfuse.graph.shape_rules import broadcast_shapes, check_fits, keeps_rows
 from wgslfuse.support.arrays import Array, map_blocks
 from wgslfuse.support.errors import SpecError
-from wgslfuse.symbolic.dynamic import Extent
+from wgslfuse.symbolic.dynamic import Extent, nominal
 from wgslfuse.symbolic.index import Index
 from wgslfuse.symbolic.shapes import Shape, nominal_shape, show_shape
 
@@ -91,7 +91,9 @@ def _lower_attention(
     stacked = (*shape[:-3], _heads(k.shape), _heads(shape) // _heads(k.shape) * shape[-2])
     if q.shape[:-3] != shape[:-3]:
         q = op(EXPAND.node([q], {"shape": (*shape[:-1], depth)}))
-    dots = op("matmul", op("reshape", q, (*stacked, depth)), op("transpose", k))
+    # The attr keeps it apart from another op's equal product. Shared scores would be stored.
+    factors = op("reshape", q, (*stacked, depth)), op("transpose", k)
+    dots = op(MATMUL.node(factors, {"owner": object()}))
     scores = op("reshape", dots, (*shape[:-1], keys))
     scores = with_bias(op, op("mul", scores, scale or op("rsqrt", depth)), bias)
     if mask.constant in (None, 0):
@@ -112,8 +114,9 @@ def _attention(
     scale: Array | None = None,
     *,
     causal: bool,
+    later_queries: int = 0,
 ) -> Array:
-    """A few rows of scores at a time."""
+    """A few rows of scores at a time. They are f32, where a large bias can swallow them."""
     rank = max(q.ndim, k.ndim, v.ndim)
     q, k, v = (x.reshape(-1, *x.shape[-2:]) if x.ndim == 2 else x for x in (q, k, v))
     batch = np.broadcast_shapes(q.shape[:-3], k.shape[:-3], v.shape[:-3])
@@ -129,17 +132,30 @@ def _attention(
 
         def fill(rows: slice, head: tuple[int, ...] = head, kv: tuple[int, ...] = key_head) -> None:
             scores = q[head][rows] @ k[kv].T * scale[head][rows] + bias[head][rows]
+            scores = scores.astype(np.float32).astype(np.float64)
             may_see = mask[head][rows] != 0
             if causal:
-                may_see &= np.tri(len(scores), keys, rows.start + keys - queries, bool)
+                may_see &= np.tri(
+                    len(scores), keys, rows.start + keys - queries - later_queries, bool
+                )
             result[head][rows] = softmax(np.where(may_see, scores, -np.inf), (-1,)) @ v[kv]
 
         map_blocks(fill, queries, max(1, _SCORES_AT_A_TIME // keys))
     return result.reshape(result.shape[-rank:])
 
 
+@dataclass(frozen=True, eq=False)
+class _Attention(Composite):
+    def sliced_by_rows(self, node: Node) -> Sequence[bool]:
+        q, _, _, *others = keeps_rows(node)
+        return [q, False, False, *others]
+
+    def attrs_for_rows(self, node: Node, rows: slice) -> Attrs:
+        return {**node.attrs, "later_queries": nominal(node.shape[-2]) - rows.stop}
+
+
 OPS = (
-    Composite(
+    _Attention(
         "attention",
         (
             Param("q"),

@@ -83,8 +83,10 @@ def _linear_slices(node: Node) -> list[bool]:
     return [has_rows, False, has_rows and spans_first_axis(node.operands[2], node)]
 
 
+MATMUL = Matmul("matmul", (Param("a"), Param("b")), "a @ b, with NumPy's batch rules", np.matmul)
+
 OPS = (
-    Matmul("matmul", (Param("a"), Param("b")), "a @ b, with NumPy's batch rules", np.matmul),
+    MATMUL,
     Composite(
         "matvec",
         (Param("m"), Param("v")),

@@ -51,6 +51,15 @@ class DynamicRange:
 Pick = Extent | range | DynamicRange | None
 
 
+@dataclass(frozen=True, eq=False)
+class _Reshape(View):
+    def sliced_by_rows(self, node: Node) -> Sequence[bool]:
+        return [len(node.shape) > 1 and node.shape[-2:] == node.operands[0].shape[-2:]]
+
+    def attrs_for_rows(self, node: Node, rows: slice) -> Attrs:
+        return {"shape": (*node.shape[:-2], -1, node.shape[-1])}
+
+
 def _reshape(source: Shape, attrs: Attrs) -> Layout:
     wanted, size = attrs["shape"], prod(source)
     known = prod(extent for extent in wanted if extent != -1)
@@ -186,7 +195,7 @@ def _lower_stack(op: Build, *tensors: Node, axis: int) -> Node:
 JOINS = (Param("tensors", Kind.TENSORS), Param("axis", Kind.INTEGER, 0))
 
 OPS = (
-    View(
+    _Reshape(
         "reshape",
         (Param("x"), Param("shape", Kind.SHAPE)),
         "x in another shape; one extent may be -1",

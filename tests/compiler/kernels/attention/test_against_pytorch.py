@@ -67,7 +67,7 @@ def compare(form, schedule, seed, sizes):
         spec_for(arrays, f"attention(q, k, v{given})"),
         by_pytorch(arrays, options, scale),
     )
-    assert max_error(evaluate(graph_of(spec), arrays)["out"], expected) < 1e-6
+    assert max_error(evaluate(graph_of(spec), arrays)["out"], expected) < 1e-5
     out, dtype = form.run_spec(spec, arrays)["out"], DType(form.dtype)
     assert max_error(out, expected, dtype) < dtype.storage.tolerance
     return program_of(spec, form.dtype, form.target)

@@ -1,18 +1,26 @@
 """Which graphs become attention in one pass, and what fuses around it."""
 
+import json
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import wgslfuse
-from tests.helpers.harness import ROOT, plan_of, program_of, reason_codes, spec_of
+from tests.helpers.harness import ROOT, graph_of, plan_of, program_of, reason_codes, spec_of
 from wgslfuse import ops
+from wgslfuse.bench.check.data import generate_inputs
+from wgslfuse.bench.check.footprint import reference_bytes
 from wgslfuse.compiler.explanation import explain
 from wgslfuse.compiler.kernels.attention.domain import Attention
 from wgslfuse.compiler.pipeline import compile_graph
+from wgslfuse.graph import reference, slicing
+from wgslfuse.graph.reference import evaluate
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.limits import required_limits
 from wgslfuse.plan.target import WEB
-from wgslfuse.support.errors import SpecError
+from wgslfuse.support.errors import LimitError, SpecError
 
 QKV = {"q": [2, 3, 8], "k": [2, 7, 8], "v": [2, 7, 4]}
 MASKED = {**QKV, "m": [3, 7]}
@@ -30,6 +38,9 @@ SPELLINGS = {
     "scores used twice": (QKV, f"s = {DOTS}", "softmax(s * sigmoid(s)) @ v"),
     "by hand": (QKV, f"s = {DOTS}", "e = exp(s - max(s, -1, true))", "e / sum(e, -1, true) @ v"),
     "by hand, unshifted": (QKV, f"e = exp({DOTS} / 4)", "e / sum(e, -1)[..., None] @ v"),
+    "divided last": (QKV, f"e = exp({DOTS} / 4)", "(e @ v) / sum(e, -1, true)"),
+    "by its logarithm": (QKV, f"exp(log_softmax({DOTS})) @ v"),
+    "with an axis more": (QKV, f"softmax(({DOTS})[None] / 2) @ v"),
     "shifted twice": (QKV, f"s = {DOTS}", "softmax(s - max(s, -1, true)) @ v"),
     "keys first": (QKV, "softmax(transpose(k @ transpose(q)) * 0.5) @ v"),
     "keys lie across": ({**QKV, "k": [2, 8, 7]}, "softmax(q @ k) @ v"),
@@ -76,6 +87,8 @@ def test_every_spelling_is_one_kernel(f32, name):
         f"e = exp({DOTS} / 4); e / maximum(sum(e, -1, true), 9) @ v",
         f"e = exp({DOTS} / 4); e / reshape(sum(e, -1), [3, 2, 1])[:, 0] @ v",
         f"softmax({DOTS}) * m @ v",
+        f"e = exp({DOTS} / 4); (e @ v) / sum(e * 2, -1, true)",
+        f"e = exp({DOTS} / 4); (e @ v[0, :, 0]) / sum(e, -1, true)[:1, :, 0]",
         f"softmax(({DOTS})[:1] + ({DOTS})) @ v",
     ],
 )
@@ -86,6 +99,16 @@ def test_what_only_resembles_attention_is_left_alone(f32, step):
 def test_of_two_products_in_the_scores_one_is_stored(f32):
     spec = spec_of({**QKV, "r": [8, 7]}, f"softmax({DOTS} + q @ r) @ v")
     assert in_one_pass(f32.check(spec, [True])) == [False, True]
+
+
+def test_two_ops_on_the_same_queries_and_keys_share_no_scores(f32):
+    spec = spec_of(QKV, "attention(q, k, v) + attention(q, k, v, causal=true)")
+    assert in_one_pass(f32.check(spec, [True])) == [True, True]
+
+
+@pytest.mark.parametrize("step", [f"softmax({DOTS} + b) @ v", "attention(q, k, v, bias=b)"])
+def test_a_large_added_mask_that_swallows_whole_rows_is_no_fault(f32, step):
+    f32.check(spec_of({**QKV, "m": [3, 1]}, "b = (m < 9) * -1e9", step), [True])
 
 
 def test_one_attention_feeds_another(f32):
@@ -138,6 +161,49 @@ def test_no_buffer_of_the_field_s_cases_holds_scores(name, dtype):
 def test_32768_tokens_build_within_the_web_s_default_limits(step, heads):
     plan = plan_of(spec_of(dict.fromkeys("qkv", (heads, 32768, 128)), step))
     assert not required_limits(plan)
+
+
+@pytest.mark.no_device
+def test_a_computed_mask_and_bias_may_be_larger_than_any_buffer():
+    inputs = {**dict.fromkeys("qkv", (8, 65536, 16)), "slope": [8, 1, 1], "i": [65536]}
+    steps = "back = i[:, None] - i", "attention(q, k, v, back < 512, -slope * back, causal=true)"
+    assert not required_limits(plan_of(spec_of(inputs, *steps)))
+    with pytest.raises(LimitError, match="a value has"):
+        plan_of(spec_of(inputs, *steps, "_ + sum(back)"))
+
+
+def test_commands_tell_when_only_the_unfused_plan_is_too_large(cli):
+    Path("s.yaml").write_text(
+        f"inputs: {{q: [65536, 8], k: [65536, 8]}}\nops: [softmax({DOTS}) @ k]"
+    )
+    assert "(unfused: too large)" in cli("explain", "s.yaml", "--target", "web").output
+    [case] = json.loads(cli("check", "s.yaml", "--dtype", "f32", "--json", code=1).stdout)["cases"]
+    assert case["reason"].startswith("in the unfused plan") and "`attention`" in case["reason"]
+
+
+LONG = {
+    "plain": f"softmax({DOTS} + m) @ v",
+    "reshaped": f"softmax(reshape(reshape({DOTS}, [2, 2, t, t]) + m, [4, t, t])) @ v",
+    "the op": "attention(q, k, v, bias=slope * abs(m[:, None] - m), causal=true)",
+}
+
+
+def long_graph(name, t):
+    inputs = {**dict.fromkeys("qkv", (4, "t", 4)), "m": ["t"], "slope": [4, 1, 1]}
+    return graph_of(spec_of(inputs, LONG[name], sizes={"t": t}))
+
+
+@pytest.mark.no_device
+@pytest.mark.parametrize("name", LONG)
+def test_the_reference_holds_a_few_rows_of_scores_and_gives_the_same(monkeypatch, name):
+    monkeypatch.setattr(os, "cpu_count", lambda: 8)
+    assert reference_bytes(long_graph(name, 16384)) < 16384**2 * 4
+    graph = long_graph(name, 100)
+    whole = evaluate(graph, inputs := generate_inputs(graph))["out"]
+    monkeypatch.setattr(slicing, "_WIDE", 1000)
+    monkeypatch.setattr(reference, "BLOCK", 1)
+    assert slicing.slicings(graph.nodes())[graph.outputs[0].node].axis == slicing.ROWS
+    np.testing.assert_allclose(evaluate(graph, inputs)["out"], whole, rtol=1e-6)
 
 
 def test_a_traced_function_takes_the_op(device):

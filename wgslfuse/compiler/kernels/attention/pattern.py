@@ -8,7 +8,7 @@ from itertools import takewhile
 from wgslfuse.compiler.ir.patterns import Match, Readers, Refusal
 from wgslfuse.compiler.ir.reasons import Reason
 from wgslfuse.compiler.kernels.attention.domain import MAX_HEAD_SIZE, Attention, Stack
-from wgslfuse.compiler.kernels.attention.softmax import logits_of
+from wgslfuse.compiler.kernels.attention.softmax import Softmaxes, keeps_order
 from wgslfuse.compiler.kernels.attention.steps import Steps
 from wgslfuse.graph.nodes import Node, in_order
 from wgslfuse.graph.op_kinds import Elementwise, View
@@ -47,19 +47,40 @@ class _Product:
     @property
     def rows_to_a_matrix(self) -> Extent:
         strides = broadcast_strides((*self.right_stack.own, 1), len(self.rows))
-        sharing = takewhile(
-            lambda axis: not axis[1], zip(self.rows[::-1], strides[::-1], strict=True)
-        )
-        return math.prod(extent for extent, _ in sharing)
+        axes = reversed(list(zip(self.rows, strides, strict=True)))
+        return math.prod(extent for extent, _ in takewhile(lambda axis: not axis[1], axes))
 
 
 def match_attention(node: Node, readers: Readers) -> Match | Refusal | None:
     found = [
-        _judged(node, second, *scores, readers)
-        for second in (_readings(node) if isinstance(node.op, Matmul) else ())
-        for scores in _scores_under(second, readers)
+        _judged(node, ending, second, logits, *first, readers)
+        for ending, second, logits in _endings(node, readers)
+        for first in _products_under(logits, readers)
     ]
     return min(found, key=lambda verdict: isinstance(verdict, Refusal), default=None)
+
+
+def _endings(node: Node, readers: Readers) -> Iterator[tuple[list[Node], _Product, Node]]:
+    """Where it is `softmax(x) @ v`: what lies between it and `x`, that product, and `x`.
+
+    The softmax's division may come after the product.
+    """
+    softmaxes = Softmaxes(readers)
+    for matmul, total in [(node, None), *softmaxes.fractions(node)]:
+        if matmul not in readers or not isinstance(matmul.op, Matmul) or matmul.size != node.size:
+            continue
+        for second in _readings(matmul):
+            logits = softmaxes.logits_of(second.left, total)
+            rows_match = not total or second.left.shape[:-1] == node.shape[:-1]
+            if logits and rows_match and _are_scores_of(logits, second):
+                divisors = [operand for operand in node.operands if total and operand is not matmul]
+                between = in_order([second.left, *divisors], {logits}) + [matmul] * bool(total)
+                yield [part for part in between if not part.is_number], second, logits
+
+
+def _are_scores_of(logits: Node, second: _Product) -> bool:
+    count = math.prod(second.rows) * second.depth
+    return logits.size == count and logits.shape[-1] == second.depth
 
 
 def _readings(node: Node) -> Iterator[_Product]:
@@ -80,25 +101,21 @@ def _readings(node: Node) -> Iterator[_Product]:
         yield _Product(b, a, *stacks(n)[::-1], k, m)
 
 
-def _scores_under(second: _Product, readers: Readers) -> Iterator[tuple[Node, _Product, Node]]:
-    """Each product whose steps give the logits of `second.left`: it, its reading, and those."""
-    count = math.prod(second.rows) * second.depth
-    logits = logits_of(second.left, second.depth, readers)
-    if logits is None or logits.size != count:
-        return
+def _products_under(logits: Node, readers: Readers) -> Iterator[tuple[Node, _Product]]:
+    """Each product from which steps lead to `logits`, and how to read it."""
     stack, seen = [logits], set()
     while stack:
-        if (node := stack.pop()) in seen or node not in readers or node.size != count:
+        if (node := stack.pop()) in seen or node not in readers or node.size != logits.size:
             continue
         seen.add(node)
         if _is_step(node):
             stack += node.operands[::-1]
         elif isinstance(node.op, Matmul) or _is_transposed_product(node, readers):
-            yield from ((node, p, logits) for p in _readings(node) if p.cols == second.depth)
+            yield from ((node, p) for p in _readings(node) if p.cols == logits.shape[-1])
 
 
 def _is_step(node: Node) -> bool:
-    return isinstance(node.op, Elementwise) or node.op_name == "reshape"
+    return isinstance(node.op, Elementwise) or keeps_order(node)
 
 
 def _is_transposed_product(node: Node, readers: Readers) -> bool:
@@ -113,12 +130,17 @@ def _is_transposed_product(node: Node, readers: Readers) -> bool:
 
 
 def _judged(
-    result: Node, second: _Product, dots: Node, first: _Product, logits: Node, readers: Readers
+    result: Node,
+    ending: list[Node],
+    second: _Product,
+    logits: Node,
+    dots: Node,
+    first: _Product,
+    readers: Readers,
 ) -> Match | Refusal:
     steps = _following(dots, logits)
-    softmax = in_order([second.left], {logits})
     matmul = [dots] if isinstance(dots.op, Matmul) else [*dots.operands, dots]
-    inside = dict.fromkeys([*matmul, *steps, *(n for n in softmax if not n.is_number)])
+    inside = dict.fromkeys([*matmul, *steps, *ending])
     if second.right in inside or not _is_private(inside, steps, result, readers):
         return Refusal(NEEDED_ELSEWHERE, inside.keys() & readers.keys())
     sizes = first.depth, second.cols
@@ -150,7 +172,7 @@ def _judged(
 def _following(source: Node, last: Node) -> list[Node]:
     """All that lies between the two, and `last`."""
     found = {source: None}
-    for node in in_order([last], found.keys() | ()):
+    for node in in_order([last], {source}):
         if not found.keys().isdisjoint(node.operands):
             found[node] = None
     return list(found)[1:]

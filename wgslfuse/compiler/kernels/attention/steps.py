@@ -49,7 +49,7 @@ class Steps:
         sources, steps = {product: Source(False, 0)}, list[Step]()
         operands: list[Node] = []
         for node in nodes:
-            if not isinstance(node.op, Elementwise):  # A reshape, which moves no element.
+            if not isinstance(node.op, Elementwise):  # A view that moves no element.
                 sources[node] = sources[node.operands[0]]
                 continue
             for operand in node.operands:
@@ -92,7 +92,7 @@ def _plain_scale(product: Node, nodes: Sequence[Node]) -> float | None:
     for node in nodes:
         others = [operand.constant for operand in node.operands if operand is not last]
         match node.op_name, others:
-            case "reshape", []:
+            case "reshape" | "slice", []:
                 pass
             case "mul" | "scale", [float(factor)]:
                 gain *= factor
