@@ -1,5 +1,6 @@
 """Other ways to state a Graph, which a peer may run faster than it runs the ops as written."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from wgslfuse.graph.graph import Graph
@@ -7,13 +8,33 @@ from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.ops import call
 from wgslfuse.graph.reference import values_of
 
+_LARGEST_GROUP = 16
+"""More queries than this to a key head are a prompt's tokens, and not one token's heads."""
+
 
 def with_fused_attention(graph: Graph) -> Graph | None:
     """With one op for each `softmax(q @ keys * scale) @ v`, if there is any."""
+    return _rewritten(graph, lambda node: _as_attention(node, graph))
+
+
+def with_queries_as_heads(graph: Graph) -> Graph | None:
+    """Fused, and as decoding kernels expect it: one token, whose heads share key heads."""
+
+    def as_one_token(node: Node) -> Node | None:
+        if not (fused := _as_attention(node, graph)) or not 1 < node.shape[1] <= _LARGEST_GROUP:
+            return None
+        q, k, v, *_, scale = fused.operands
+        heads = call("reshape", q, [-1, 1, q.shape[-1]])
+        return call("reshape", call("attention", heads, k, v, scale=scale), list(node.shape))
+
+    return _rewritten(graph, as_one_token)
+
+
+def _rewritten(graph: Graph, rewrite: Callable[[Node], Node | None]) -> Graph | None:
     twins: dict[Node, Node] = {}
     for node in graph.nodes():
         twin = node.reading(twins)
-        twins[node] = _as_attention(twin, graph) or twin
+        twins[node] = rewrite(twin) or twin
     if all(twin.op is node.op for node, twin in twins.items()):
         return None
     return replace(graph, outputs=tuple(replace(o, node=twins[o.node]) for o in graph.outputs))

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from peer import ON_THE_CPU, Entrant, NotComparableError
-from peer_forms import with_fused_attention
+from peer_forms import with_fused_attention, with_queries_as_heads
 from torch.nn import functional
 
 from wgslfuse.graph.graph import Graph
@@ -136,11 +136,13 @@ def enter(graph: Graph, inputs: Mapping[str, Array], compiled: bool) -> Entrant:
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
     tensors = [torch.from_numpy(array).to("cpu" if on_cpu else "cuda") for array in inputs.values()]
+    forms = {
+        "scaled_dot_product_attention": with_fused_attention(graph),
+        "scaled_dot_product_attention, queries as heads": with_queries_as_heads(graph),
+    }
     entrant = _entrant(graph, tensors, compiled)
-    if fused := with_fused_attention(graph):
-        other = replace(_entrant(fused, tensors, compiled), form="scaled_dot_product_attention")
-        return replace(entrant, alternatives=[other])
-    return entrant
+    others = [replace(_entrant(g, tensors, compiled), form=name) for name, g in forms.items() if g]
+    return replace(entrant, alternatives=others)
 
 
 def _entrant(graph: Graph, tensors: list[torch.Tensor], compiled: bool) -> Entrant:

@@ -4,11 +4,13 @@ import importlib
 import json
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 import wgslfuse
 from tests.helpers.harness import ROOT, graph_of
+from wgslfuse.bench.check.data import generate_inputs
 
 
 @pytest.fixture
@@ -69,6 +71,19 @@ def test_spelled_out_attention_and_weights_are_found(monkeypatch):
     assert fused.operands[-1].constant == 0.25
     assert forms.with_fused_attention(dense) is None
     assert [item.name for item in block.inputs if item.node not in forms.weights_of(block)] == ["x"]
+
+
+@pytest.mark.slow
+@pytest.mark.torch
+@pytest.mark.no_device
+def test_pytorch_decodes_in_three_forms_that_agree(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    graph = graph_of(wgslfuse.load(ROOT / "benchmarks/field/decode.yaml"))
+    entrant = importlib.import_module("peer_torch").enter(graph, generate_inputs(graph), False)
+    fused, as_heads = entrant.alternatives
+    assert as_heads.form.endswith("queries as heads")
+    for form in (fused, as_heads):
+        np.testing.assert_allclose(form.outputs["out"], entrant.outputs["out"], atol=1e-5)
 
 
 def fall_back(peer, x):
