@@ -103,7 +103,9 @@ def test_yaml(f32, page):
         if jobs := yaml.safe_load(text).get("jobs"):  # test_action.py runs the action itself.
             assert jobs["gate"]["steps"][-1]["with"].keys() <= action["inputs"].keys()
         else:
-            assert len(f32.check(parse_spec(text)).plan.dispatches) == 1
+            program = f32.check(parse_spec(text))
+            merges = [cut for cut in program.fusion.cuts.values() if cut.code == "split-keys"]
+            assert len(program.plan.dispatches) == 1 + len(merges)
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -154,8 +154,8 @@ def test_a_transformer_block(form):
         "h + linear(gelu(linear(layer_norm(h), up)), down)",
     )
     program = form.check(spec, [True])
-    assert len(program.kernels) == 11
-    assert len(program.fusion.cuts) == 10
+    assert len(program.kernels) == 9
+    assert len(program.fusion.cuts) == 8
     assert len(program.plan.with_role("temp")) == 4
 
 
