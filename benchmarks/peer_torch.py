@@ -11,7 +11,7 @@ from peer_forms import with_fused_attention, with_queries_as_heads
 from torch.nn import functional
 
 from wgslfuse.graph.graph import Graph
-from wgslfuse.graph.ops.convolution import Windows
+from wgslfuse.graph.ops.patches import Windows
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.support.arrays import Array
 

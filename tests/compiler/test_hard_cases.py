@@ -27,6 +27,7 @@ RUNS = [
     *runs("hard_cases.yaml", [*FORMS, ON_MATRICES]),
     *runs("fused_cases.yaml", [*FORMS, ON_MATRICES, F32_ON_OPENGL]),
     *runs("attention_cases.yaml", [*FORMS, ON_MATRICES, F32_ON_OPENGL]),
+    *runs("type_cases.yaml", [*FORMS, F32_ON_OPENGL]),
 ]
 
 

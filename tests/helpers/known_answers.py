@@ -32,6 +32,8 @@ def assert_is_the_answer(case, out, rtol):
 def _data(entry):
     if not isinstance(entry, dict):
         return np.array(entry, float)
+    if "data" in entry:
+        return np.array(entry["data"], float)
     if "from" in entry:
         return np.arange(np.prod(entry["shape"])).reshape(entry["shape"]) + float(entry["from"])
     array = np.full(entry["shape"], entry["fill"], float)

@@ -2,24 +2,26 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
 from types import MethodType
 from typing import Any, overload
 
 from wgslfuse.api.placement import TuningChoice, choose_device, target_for, tuning_file
 from wgslfuse.compiler.pipeline import compile_graph
-from wgslfuse.frontend.host_arrays import parse_dtype, stored
+from wgslfuse.frontend.host_arrays import parse_case_dtype, stored
+from wgslfuse.frontend.tracing.dynamic import DEFAULT_LARGEST, DynamicAxes, Marks
 from wgslfuse.frontend.tracing.export import to_yaml
 from wgslfuse.frontend.tracing.recorder import current_recorder
 from wgslfuse.frontend.tracing.trace import Results, inline, trace
 from wgslfuse.frontend.tracing.trees import Arguments
 from wgslfuse.plan.arrays import DeviceArray
-from wgslfuse.plan.plan import Buffer, Case
+from wgslfuse.plan.plan import Buffer, Case, Plan
+from wgslfuse.plan.quantization import SCALES_DTYPE
 from wgslfuse.runtime.device import Device, WgpuDevice
 from wgslfuse.runtime.launcher import Launcher
 from wgslfuse.runtime.lru import Lru
-from wgslfuse.runtime.tensor import Tensor, upload
+from wgslfuse.runtime.tensor import Tensor, parts_of, upload
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import InputError
 
@@ -30,11 +32,15 @@ _POSITIONAL = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR
 
 @dataclass(frozen=True)
 class _Compiled:
-    launcher: Launcher
-    inputs: list[Buffer]
-    """Of the arguments. The captured tensors follow them."""
-    captured: list[Tensor]
+    plan: Plan
+    order: list[str]
+    """Of the plan's inputs."""
+    arguments: list[tuple[Buffer, int]]
+    """Each input that a call gives, and the position of its array."""
+    captured: dict[str, Tensor]
     results: Results
+    launchers: Lru[Hashable, Launcher] = field(default_factory=lambda: Lru(MAX_TRACES))
+    """By the values of the dynamic dims."""
 
 
 class Fused:
@@ -48,6 +54,8 @@ class Fused:
         adapter: str | None = None,
         tuning: TuningChoice = True,
         engine: str | None = None,
+        dynamic: Marks | None = None,
+        largest: int | Mapping[str, int] = DEFAULT_LARGEST,
     ) -> None:
         if not callable(function):
             raise InputError(
@@ -61,7 +69,8 @@ class Fused:
         self._is_positional = all(
             parameter.kind in _POSITIONAL for parameter in self._signature.parameters.values()
         )
-        self._dtype = parse_dtype(dtype)
+        self._dtype = parse_case_dtype(dtype)
+        self._dynamic = DynamicAxes.of(dynamic, largest, list(self._signature.parameters))
         self._choice = device, adapter, engine
         self._device: Device | None = None
         self._tuning = tuning
@@ -71,20 +80,27 @@ class Fused:
         values = self._bind(args, kwargs)
         if recorder := current_recorder():
             return inline(recorder, self._invoke, values)
-        arguments = Arguments(values)
+        arguments = Arguments(values, self._dynamic)
         arrays = arguments.arrays
         device = self._choose_device(arrays)
         key = device, arguments.key
         compiled, _ = self._compiled.get(key, lambda: self._compile(arguments, device))
-        inputs = [_on(device, *pair) for pair in zip(arrays, compiled.inputs, strict=True)]
-        outputs = compiled.launcher.launch(inputs + compiled.captured)
+        launcher, _ = compiled.launchers.get(
+            tuple(arguments.dims.values()), lambda: _launcher(device, compiled.plan, arguments)
+        )
+        inputs = dict(compiled.captured)
+        for buffer, position in compiled.arguments:
+            inputs[buffer.name] = _on(device, arrays[position], buffer)
+        outputs = launcher.launch(list(map(inputs.__getitem__, compiled.order)))
         if any(isinstance(array, Tensor) for array in arrays):
             return compiled.results.filled(outputs)
         return compiled.results.filled([output.numpy() for output in outputs])
 
     def to_yaml(self, /, *args: Any, **kwargs: Any) -> str:
         """The spec of a call with these arguments. It runs nothing, and opens no device."""
-        traced = trace(self._invoke, Arguments(self._bind(args, kwargs)), self._dtype)
+        traced = trace(
+            self._invoke, Arguments(self._bind(args, kwargs), self._dynamic), self._dtype
+        )
         summary = (inspect.getdoc(self._function) or "").partition("\n")[0]
         return to_yaml(traced, self._name, summary if hasattr(self._function, "__name__") else "")
 
@@ -126,10 +142,18 @@ class Fused:
         traced = trace(self._invoke, arguments, self._dtype)
         target = target_for(device, tuning_file(self._tuning))
         plan = compile_graph(traced.graph, Case(self._name, "traced", traced.dtype), target).plan
-        launcher = Launcher(device, plan)
         inputs, count = plan.with_role("input"), len(arguments.arrays)
-        captured = [_on(device, *p) for p in zip(traced.captured, inputs[count:], strict=True)]
-        return _Compiled(launcher, inputs[:count], captured, traced.results)
+        sources = list(zip(inputs, traced.sources, strict=True))
+        given = [(buffer, position) for buffer, position in sources if position < count]
+        captured = {
+            b.name: _on(device, traced.captured[i - count], b) for b, i in sources if i >= count
+        }
+        return _Compiled(plan, [buffer.name for buffer in inputs], given, captured, traced.results)
+
+
+def _launcher(device: Device, plan: Plan, arguments: Arguments) -> Launcher:
+    arguments.dynamic.fields_at(arguments.dims)  # Checks their ranges.
+    return Launcher(device, plan.at(arguments.dims))
 
 
 def _signature_of(function: Callable[..., object]) -> inspect.Signature:
@@ -142,7 +166,7 @@ def _signature_of(function: Callable[..., object]) -> inspect.Signature:
 
 def _on(device: Device, array: Array | DeviceArray, buffer: Buffer) -> Tensor:
     if isinstance(array, Tensor):
-        return array
+        return parts_of(array)[-1 if buffer.dtype is SCALES_DTYPE else 0]
     assert not isinstance(array, DeviceArray)
     return upload(device, stored(f"'{buffer.name}'", array, buffer.dtype), buffer.dtype)
 
@@ -157,6 +181,8 @@ def fuse(
     adapter: str | None = None,
     engine: str | None = None,
     tuning: TuningChoice = True,
+    dynamic: Marks | None = None,
+    largest: int | Mapping[str, int] = DEFAULT_LARGEST,
 ) -> Fused: ...
 @overload
 def fuse(
@@ -166,6 +192,8 @@ def fuse(
     adapter: str | None = None,
     engine: str | None = None,
     tuning: TuningChoice = True,
+    dynamic: Marks | None = None,
+    largest: int | Mapping[str, int] = DEFAULT_LARGEST,
 ) -> Callable[[Callable[..., object]], Fused]: ...
 def fuse(
     function: Callable[..., object] | None = None,
@@ -176,14 +204,26 @@ def fuse(
     adapter: str | None = None,
     engine: str | None = None,
     tuning: TuningChoice = True,
+    dynamic: Marks | None = None,
+    largest: int | Mapping[str, int] = DEFAULT_LARGEST,
 ) -> Fused | Callable[[Callable[..., object]], Fused]:
     """Makes a function over `wgslfuse.ops` and the operators run as fused kernels.
 
     It is traced once for each set of shapes, dtypes and scalar arguments. It gives NumPy arrays,
     or Tensors if any argument is one. With `dtype`, results and NumPy arguments are stored as
     that. `device`, `adapter`, `engine` and `tuning` are as for `run`.
+
+    `dynamic` names axes that need no new trace, as in `{"x": {0: "batch"}}`. They may go up to
+    `largest`: one number, or one for each name.
     """
     decorate = functools.partial(
-        Fused, dtype=dtype, device=device, adapter=adapter, engine=engine, tuning=tuning
+        Fused,
+        dtype=dtype,
+        device=device,
+        adapter=adapter,
+        engine=engine,
+        tuning=tuning,
+        dynamic=dynamic,
+        largest=largest,
     )
     return decorate if function is None else decorate(function)

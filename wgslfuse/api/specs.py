@@ -13,9 +13,10 @@ from wgslfuse.frontend.arguments import bind_arguments
 from wgslfuse.frontend.host_arrays import parse_dtype
 from wgslfuse.frontend.yaml.reader import load_spec
 from wgslfuse.frontend.yaml.spec import Spec
+from wgslfuse.plan.quantization import scales_name
 from wgslfuse.runtime.device import WgpuDevice
 from wgslfuse.runtime.launcher import Launcher
-from wgslfuse.runtime.tensor import Tensor, upload
+from wgslfuse.runtime.tensor import Tensor, parts_of, upload
 from wgslfuse.support.errors import InputError
 
 
@@ -39,6 +40,7 @@ def run(
 ) -> dict[str, Any]:
     """Runs `spec`, and gives its outputs by name: NumPy arrays, or Tensors if any input is one.
 
+    State is among the inputs, or else starts as zeros, and a copy comes back among the outputs.
     Dims come from the arrays' shapes, then from `dims`, then from the spec's first size.
     `params` replace the spec's defaults. `dtype` is how tensors are stored: "f32" unless the spec
     lacks it. With `fuse=False`, each op is a kernel of its own.
@@ -49,24 +51,32 @@ def run(
     """
     if not isinstance(spec, Spec):
         raise InputError(f"expected a Spec, not {type(spec).__name__}", hint="use wgslfuse.load")
-    tensors = {name: value for name, value in inputs.items() if isinstance(value, Tensor)}
+    tensors = _by_buffer({name: v for name, v in inputs.items() if isinstance(v, Tensor)})
     blanks = {name: stand_in(tensor.shape, tensor.dtype) for name, tensor in tensors.items()}
-    call = bind_arguments(spec, {**inputs, **blanks}, parse_dtype(dtype), dims or {}, params)
-    for item in call.graph.inputs:
-        if item.name in tensors and tensors[item.name].dtype != item.dtype:
+    given = {**inputs, **blanks}
+    call = bind_arguments(spec, given, parse_dtype(dtype), dims or {}, params, on_device=tensors)
+    for item in (item for item in call.graph.inputs if item.name in tensors):
+        is_whole = item.quantized and scales_name(item.name) not in given
+        if (found := tensors[item.name].dtype) != item.dtype or is_whole:
             raise InputError(
-                f"input '{item.name}' is {tensors[item.name].dtype} on the device, "
-                f"and must be {item.dtype}",
+                f"{item.role} '{item.name}' is {found} on the device, "
+                f"and must be {item.quantized or item.dtype}",
                 hint="pass dtype=, or convert it with wgslfuse.to_device",
             )
     home = choose_device(device, adapter, engine, tensors.values())
     plan = plan_for(spec, call.case, home, tuning_file(tuning), fuse).at(call.values)
     launcher = Launcher(home, plan)
-    results = launcher.launch(
-        [
-            tensors[b.name] if b.name in tensors else upload(home, call.inputs[b.name], b.dtype)
-            for b in plan.with_role("input")
-        ]
-    )
-    named = zip(plan.with_role("output"), results, strict=True)
+    uploads = (b for b in plan.buffers if b.name in call.inputs)
+    held = tensors | {b.name: upload(home, call.inputs[b.name], b.dtype) for b in uploads}
+    state = [held.get(buffer.name) for buffer in plan.with_role("state")]
+    results = launcher.launch([held[buffer.name] for buffer in plan.with_role("input")], state)
+    named = zip(plan.results, results, strict=True)
     return {buffer.tensor: result if tensors else result.numpy() for buffer, result in named}
+
+
+def _by_buffer(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {
+        buffer: part
+        for name, tensor in tensors.items()
+        for buffer, part in zip((name, scales_name(name)), parts_of(tensor), strict=False)
+    }

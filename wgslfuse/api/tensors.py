@@ -6,10 +6,19 @@ from collections.abc import Sequence
 from numpy.typing import ArrayLike
 
 from wgslfuse.api.placement import choose_device
-from wgslfuse.frontend.host_arrays import as_numbers, check_shape, parse_dtype, storage_for, stored
+from wgslfuse.frontend.host_arrays import (
+    as_numbers,
+    check_shape,
+    parse_dtype,
+    quantized,
+    storage_for,
+    stored,
+)
 from wgslfuse.plan.dtypes import DType
-from wgslfuse.runtime.device import WgpuBuffer, WgpuDevice
-from wgslfuse.runtime.tensor import Tensor, home_of, upload, wrap
+from wgslfuse.plan.quantization import SCALES_DTYPE, codes_dtype
+from wgslfuse.runtime.device import Device, WgpuBuffer, WgpuDevice
+from wgslfuse.runtime.tensor import Tensor, from_parts, home_of, upload, wrap
+from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import InputError
 
 
@@ -31,9 +40,17 @@ def to_device(
     numbers = as_numbers("the input", array)
     check_shape("the input", numbers.shape)
     storage = storage_for(numbers, wanted)
-    tensor = upload(home, stored("the input", numbers, storage), storage)
+    tensor = put_on(home, "the input", numbers, storage)
     home.gpu.flush()
     return tensor
+
+
+def put_on(device: Device, what: str, array: Array, dtype: DType) -> Tensor:
+    if not dtype.is_quantized:
+        return upload(device, stored(what, array, dtype), dtype)
+    codes, scales = quantized(what, array, dtype)
+    parts = upload(device, codes, codes_dtype(dtype)), upload(device, scales, SCALES_DTYPE)
+    return from_parts(*parts, dtype)
 
 
 def from_buffer(
@@ -48,4 +65,7 @@ def from_buffer(
     except TypeError:
         raise InputError("`shape` is a list of whole numbers, and `offset` is one") from None
     check_shape("the tensor", extents)
-    return wrap(buffer, extents, parse_dtype(dtype) or DType.F32, offset)
+    if (storage := parse_dtype(dtype) or DType.F32).is_quantized:
+        hint = "wrap its codes and its scales apart, and pass them as `w` and `w.scales`"
+        raise InputError(f"a {storage} tensor takes two buffers", hint=hint)
+    return wrap(buffer, extents, storage, offset)

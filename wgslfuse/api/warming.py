@@ -50,7 +50,7 @@ def warm(
     for spec, case in cases:
         try:
             blanks = {i.name: stand_in(i.node.shape, i.dtype) for i in spec.graph(case).inputs}
-            call = bind_arguments(spec, blanks, case.dtype, case.dims)
+            call = bind_arguments(spec, blanks, case.dtype, case.dims, on_device=blanks)
             plan = plan_for(spec, call.case, home, file, fuse).at(call.values)
             check_plan(plan, home.adapter.target)
             for dispatch in plan.dispatches:
@@ -84,7 +84,7 @@ def _cases(
     labels = [size for size in sizes if not isinstance(size, Mapping)]
     _check_known("size", labels, [label for spec in specs for label in spec.sizes])
     dims = [name for size in sizes if isinstance(size, Mapping) for name in size]
-    _check_known("dim", dims, [name for spec in specs for name in _first_size(spec)])
+    _check_known("dim", dims, [name for spec in specs for name in spec.usual_dims])
     for spec in specs:
         for size, dtype in product(sizes or spec.sizes, spec.dtypes):
             if (not wanted or dtype in wanted) and (case := _case(spec, size, dtype)):
@@ -94,17 +94,14 @@ def _cases(
 def _case(spec: Spec, size: Size, dtype: DType) -> Case | None:
     if isinstance(size, str):
         return spec.case(size, dtype) if size in spec.sizes else None
-    dims = {name: _extent(name, size.get(name, first)) for name, first in _first_size(spec).items()}
+    dims = {n: _extent(n, size.get(n, first), spec) for n, first in spec.usual_dims.items()}
     return Case(spec.name, "x".join(map(str, dims.values())) or "default", dtype, dims)
 
 
-def _first_size(spec: Spec) -> Mapping[str, int]:
-    return next(iter(spec.sizes.values()))
-
-
-def _extent(name: str, value: object) -> int:
-    if not isinstance(value, int | np.integer) or value < 1:
-        raise InputError(f"the dim '{name}' is {value!r}, and must be a whole number from 1")
+def _extent(name: str, value: object, spec: Spec) -> int:
+    least = 0 if name in spec.bounds else 1
+    if not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"the dim '{name}' is {value!r}, and must be a whole number from {least}")
     return operator.index(value)
 
 

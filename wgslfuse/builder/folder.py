@@ -15,7 +15,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.dtypes import CASE_DTYPES
 from wgslfuse.plan.manifest import MANIFEST_FILE, plan_files
 from wgslfuse.plan.plan import Case, Plan
 from wgslfuse.support.errors import InputError, SpecWarning
@@ -36,7 +36,7 @@ def built_cases(out: Path, target: str) -> list[Case]:
     """Those that have a folder with a manifest."""
     return [
         Case(folder.parent.name, folder.name.removesuffix(f"-{dtype}"), dtype)
-        for dtype in DType
+        for dtype in CASE_DTYPES
         for folder in (out / target).glob(f"*/*-{dtype}")
         if (folder / MANIFEST_FILE).is_file()
     ]

@@ -152,7 +152,7 @@ class Selection:
 
     def admits(self, case: Case) -> bool:
         has_size = not self.sizes or bool({case.size, ALL_SIZES} & set(self.sizes))
-        has_dtype = not self.dtypes or case.dtype in map(DType.parse, self.dtypes)
+        has_dtype = not self.dtypes or case.dtype in map(DType.parse_case, self.dtypes)
         return has_size and has_dtype and (self.keyword or "") in str(case)
 
     def defines(self, case: Case) -> bool:
@@ -163,7 +163,7 @@ class Selection:
 
     def cases(self) -> list[tuple[Spec, Case]]:
         for dtype in self.dtypes:
-            DType.parse(dtype)
+            DType.parse_case(dtype)
         labels = dict.fromkeys([*(size for spec in self.specs for size in spec.sizes), ALL_SIZES])
         for size in self.sizes:
             if size not in labels:

@@ -77,7 +77,7 @@ def run(
     plan = program.plan.at(call.values)
     write_outputs(out, run_plan(machine.device(), plan, call.inputs))
 
-    outputs = plan.with_role("output")
+    outputs = plan.results
     listed = ", ".join(f"{b.tensor}: {b.dtype}{show_shape(b.shape)}" for b in outputs)
     click.echo(f"Wrote {out} with {listed}", err=as_json)
     if as_json:

@@ -14,7 +14,6 @@ from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.ir.patterns import Match, Readers, Refusal
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.graph.nodes import Node, Op
-from wgslfuse.graph.op_kinds import Concat, Elementwise, View
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.shapes import Shape
@@ -72,16 +71,17 @@ class Scheduler(NodeBuilder):
         for family in self._families:
             if taken := family.schedule(node, self):
                 return taken
-        is_pointwise = node.op is None or isinstance(node.op, Elementwise | View | Concat)
-        assert is_pointwise, f"no kernel family takes {node}"
+        assert node.op is None or node.op.is_pointwise, f"no kernel family takes {node}"
         return self.intern(node)
 
     def may_round_operands(self, node: Node) -> bool:
         """To f16, as subgroup matrices do."""
         return self.dtype is DType.F16 and node not in self.precise
 
-    def anchor(self, op: Op, operands: Sequence[Node], shape: Shape, domain: Domain) -> Node:
-        return self.intern(Anchor(shape, op, tuple(operands), domain=domain))
+    def anchor(
+        self, op: Op, operands: Sequence[Node], shape: Shape, domain: Domain, **attrs: object
+    ) -> Node:
+        return self.intern(Anchor(shape, op, tuple(operands), attrs, domain=domain))
 
     def decide_once(self, key: Hashable, decide: Callable[[], T]) -> T:
         """So that anchors which could share a kernel get equal domains."""

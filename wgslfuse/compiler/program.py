@@ -27,7 +27,8 @@ class Program:
         features = tuple(sorted({name for kernel in self.kernels for name in kernel.features}))
         target = self.fusion.target
         matrix = target.subgroup_matrix if SUBGROUP_MATRIX in features else None
-        return Plan(self.case, target.name, self.buffers, self._dispatches(), features, matrix)
+        dispatches, conditions = self._dispatches(), self.fusion.graph.conditions
+        return Plan(self.case, target.name, self.buffers, dispatches, features, matrix, conditions)
 
     @property
     def tuned_kernels(self) -> int:

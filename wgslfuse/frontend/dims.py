@@ -4,8 +4,9 @@ import ast
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 
+from wgslfuse.frontend.yaml.declarations import InputDeclaration
 from wgslfuse.frontend.yaml.scope import Scope, identifier
-from wgslfuse.frontend.yaml.spec import InputDeclaration, Spec
+from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.frontend.yaml.syntax import Expression
 from wgslfuse.support.errors import InputError, suggest
 from wgslfuse.symbolic.shapes import StaticShape, show_shape
@@ -16,14 +17,14 @@ _SEARCHED = range(1, 1 << 31)
 def infer_dims(
     spec: Spec, shapes: Mapping[str, StaticShape], given: Mapping[str, int], size: str | None = None
 ) -> dict[str, int]:
-    """Dims from the arrays, then from `given`, then from `size` or else the spec's first."""
-    defaults = spec.sizes[size or next(iter(spec.sizes))]
+    """Dims from the arrays, then from `given`, then from `size` or else the spec's usual ones."""
+    defaults = spec.sizes[size] if size else spec.usual_dims
     dims = {identifier(name): value for name, value in defaults.items()}
     given = {identifier(name): value for name, value in given.items()}
     for name, value in given.items():
         if name not in dims:
             raise InputError(f"{spec.name} has no dim '{name}'", hint=suggest(name, dims))
-        if value < 1:
+        if value < 1 and name not in map(identifier, spec.bounds):
             raise InputError(f"the dim '{name}' must be at least 1")
     dims |= given
 

@@ -1,13 +1,16 @@
 """Checks a user's arrays, and gives them the form in which they are stored."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wgslfuse.graph.graph import Input
 from wgslfuse.graph.shape_rules import MAX_RANK
 from wgslfuse.plan.arrays import DeviceArray, to_storage
 from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.quantization import BLOCK_SIZE, quantize, scales_name, scales_shape
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import InputError
 from wgslfuse.symbolic.shapes import StaticShape, show_shape
@@ -45,10 +48,14 @@ def check_shape(what: str, shape: StaticShape) -> None:
 
 
 def parse_dtype(name: object) -> DType | None:
-    """From a word such as "f16", or from NumPy's float16 or float32."""
+    """From a word such as "f16", or from a dtype of NumPy's."""
     if isinstance(name, type | np.dtype):
         name = np.dtype(name).name
     return None if name is None else DType.parse(str(name))
+
+
+def parse_case_dtype(name: object) -> DType | None:
+    return (dtype := parse_dtype(name)) and DType.parse_case(dtype)
 
 
 def storage_for(array: Array | DeviceArray, wanted: DType | None = None) -> DType:
@@ -58,12 +65,52 @@ def storage_for(array: Array | DeviceArray, wanted: DType | None = None) -> DTyp
     return wanted or (DType.F16 if array.dtype.char == "e" else DType.F32)
 
 
+def stored_inputs(inputs: Sequence[Input], arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """By buffer, for those that `arrays` name. A quantised one is floats, or codes and scales."""
+    found = {}
+    for item in (item for item in inputs if item.name in arrays):
+        what, array, scales = (
+            f"{item.role} '{item.name}'",
+            arrays[item.name],
+            scales_name(item.name),
+        )
+        if item.quantized and scales not in arrays:
+            found[item.name], found[scales] = quantized(what, array, item.quantized)
+        else:
+            found[item.name] = stored(what, array, item.dtype)
+    return found
+
+
+def quantized(what: str, array: Array, dtype: DType) -> tuple[Array, Array]:
+    scales_shape(array.shape, dtype)
+    codes, scales = quantize(array, dtype)
+    if not (is_scaled := np.isfinite(scales)).all():
+        block = int(np.argmin(is_scaled)) * BLOCK_SIZE
+        place = block + int(np.argmax(np.abs(array.flat[block : block + BLOCK_SIZE])))
+        raise InputError(f"{_element(what, array, place)}, which no f16 scale of {dtype} can reach")
+    return codes, scales
+
+
 def stored(what: str, array: Array, dtype: DType) -> Array:
     result = to_storage(array, dtype)
-    if not np.can_cast(array.dtype, dtype.numpy) and not _is_within(array, _exact_up_to(dtype)):
+    if dtype.is_integer:
+        if result is not array and (changed := result != array).any():
+            ends = f"{dtype.storage.least:,.0f} to {dtype.storage.largest:,.0f}"
+            element = _element(what, array, int(np.argmax(changed)))
+            raise InputError(f"{element}, and {dtype} holds the whole numbers from {ends}")
+    elif not _always_fits(array, dtype) and not _is_within(array, _exact_up_to(dtype)):
         for loss in filter(None, (_overflow(array, dtype), _rounding(array, result, dtype))):
             warnings.warn(f"{what}: {loss}", stacklevel=2)
     return result
+
+
+def _element(what: str, array: Array, place: int) -> str:
+    position = show_shape(np.unravel_index(place, array.shape))
+    return f"{what} has {array.flat[place]} at {position}"
+
+
+def _always_fits(array: Array, dtype: DType) -> bool:
+    return np.can_cast(array.dtype, dtype.numpy) and 8 * dtype.host_itemsize == dtype.storage.bits
 
 
 def _exact_up_to(dtype: DType) -> int:

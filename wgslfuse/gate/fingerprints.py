@@ -33,10 +33,11 @@ def unchanged_since(run: SavedRun, fingerprints: Mapping[str, str]) -> set[str]:
 
 def _fingerprint(spec: Spec, case: Case, target: Target) -> str | None:
     """Of all that the gate looks at: the plans but for their comments, and how they are checked."""
-    parts: list[object] = [spec.tolerance, [item.range for item in spec.inputs]]
+    parts: list[object] = [spec.tolerance]
     outcomes = [Outcome(case)]
     with outcomes[0].catching():
         graph = spec.graph(case)
+        parts.append([item.range for item in graph.inputs])
         parts.append(saved_plan(compile_graph(graph, case, target).plan, {}))
         for shader in spec.shaders_at(graph, case.dims):
             outcomes.append(Outcome(case, shader=shader.name))

@@ -46,7 +46,7 @@ class Gate:
         unchanged: Iterable[tuple[Spec, Case]] = (),
     ) -> GateResult:
         """`unchanged` were not run, since their fingerprints are the baseline's."""
-        inputs = {spec.name: spec.inputs for spec in specs}
+        by_name = {spec.name: spec for spec in specs}
         findings: dict[str, Finding | None] = {}
         raced, pairs = [], []
         for result in (part for case in results.cases for part in case.gated):
@@ -55,7 +55,8 @@ class Gate:
             findings[result.name] = untimed and Finding(result.case, *untimed, shader=result.shader)
             if not untimed:
                 assert saved and saved.plan and result.plan
-                ranges = {item.name.text: item.range for item in inputs[result.case.spec]}
+                inputs = by_name[result.case.spec].graph(result.plan.case).inputs
+                ranges = {item.name: item.range for item in inputs if not item.quantized}
                 raced.append(result)
                 pairs.append(Pair(saved.plan, result.plan, ranges))
         observe = partial(in_a_worker, results.adapter, cache_dir)

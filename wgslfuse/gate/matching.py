@@ -72,7 +72,7 @@ def _reshaping(old: Plan, new: Plan) -> str | None:
     for name, was in old.case.dims.items():
         if (now := new.case.dims.get(name, was)) != was:
             return f"{name} was {was:,}, and is {now:,}"
-    tensors = {b.name: b for b in new.buffers if b.role in ("input", "output")}
+    tensors = {b.name: b for b in new.buffers if b.role in ("input", "output", "state")}
     for buffer in old.buffers:
         if _describe(current := tensors.get(buffer.name, buffer)) != _describe(buffer):
             return f"'{buffer.name}' was {_describe(buffer)}, and is {_describe(current)}"

@@ -35,7 +35,7 @@ def observe(rig: Rig, pair: Pair) -> Answer:
         return Verdict.NO_BASELINE, f"its plan cannot run here: {' '.join(error.message.split())}"
     # Neither goes first by habit: not in memory, not in warming up, and not in any round.
     plans = random.sample([pair.old, pair.new], 2)
-    buffers = {buffer.name: buffer for plan in plans for buffer in plan.with_role("input")}
+    buffers = {buffer.name: buffer for plan in plans for buffer in plan.with_role("input", "state")}
     inputs = generate(
         [Input.of(n, b.shape, b.dtype, pair.ranges.get(n)) for n, b in buffers.items()]
     )

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from wgslfuse.graph.foreign import ARGUMENT_HINTS
-from wgslfuse.graph.nodes import Node, Op, number
+from wgslfuse.graph.nodes import Node, Op, Several, number
 from wgslfuse.graph.params import ALL_AXES, REQUIRED, Kind, Param
+from wgslfuse.graph.promotion import I32
+from wgslfuse.plan.dtypes import DType
 from wgslfuse.support.errors import SpecError, suggest
 from wgslfuse.symbolic.dynamic import Dynamic, Extent
 
@@ -14,6 +16,16 @@ FIXED_AT_BUILD = "it shapes the code, so it cannot be set at run time"
 
 def apply_op(op: Op, arguments: Mapping[str, object]) -> Node:
     """The result of `op` on arguments given by parameter name."""
+    return op.node(*_read_arguments(op, arguments))
+
+
+def results_of(op: Op, arguments: Mapping[str, object]) -> Node | tuple[Node, ...]:
+    """As `apply_op`, but an op may have several."""
+    read = _read_arguments(op, arguments)
+    return op.results(*read) if isinstance(op, Several) else op.node(*read)
+
+
+def _read_arguments(op: Op, arguments: Mapping[str, object]) -> tuple[list[Node], dict[str, Any]]:
     operands: list[Node] = []
     attrs: dict[str, Any] = {}
     for param in op.params:
@@ -26,13 +38,14 @@ def apply_op(op: Op, arguments: Mapping[str, object]) -> Node:
             operands += value
         else:
             attrs[param.name] = value
-    return op.node(operands, attrs)
+    return operands, attrs
 
 
 def read_argument(op: Op, param: Param, value: object) -> object:
     """`None` stands for the default."""
     if value is None and param.default is not REQUIRED:
-        value = param.default
+        if (value := param.default) is None:
+            return None
     if (result := _convert(param, value)) is None:
         kinds = [param.kind.value] * (param.kind is not Kind.CHOICE)
         items = value if isinstance(value, list) else [value]
@@ -53,6 +66,14 @@ def _convert(param: Param, value: object) -> object:
             return list(map(_tensor, items))
         case Kind.NUMBER:
             return _number(value)
+        case Kind.NUMBERS if None not in map(_number, items):
+            return tuple(map(_number, items))
+        case Kind.BOUND:
+            return _bound(value)
+        case Kind.DATA:
+            return _data(value)
+        case Kind.DTYPE if isinstance(value, str):
+            return DType.parse_written(value)
         case Kind.INTEGER:
             return _integer(value)
         case Kind.AXES if value == ALL_AXES:
@@ -79,6 +100,21 @@ def _tensor(value: object) -> Node | None:
 def _number(value: object) -> float | None:
     node = _tensor(value)
     return node.constant if node else None
+
+
+def _bound(value: object) -> Extent | float | None:
+    """A float only if it was written as one."""
+    if (node := _tensor(value)) is None:
+        return None
+    is_whole = node.is_weak or node.element is I32 or node.constant is None
+    return node.whole if is_whole else node.constant
+
+
+def _data(value: object) -> object:
+    if isinstance(value, list | tuple):
+        rows = tuple(map(_data, value))
+        return None if None in rows else rows
+    return None if isinstance(bound := _bound(value), Dynamic) else bound
 
 
 def _extent(value: object) -> Extent | None:

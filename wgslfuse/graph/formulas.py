@@ -10,7 +10,11 @@ COSTLY = 8
 
 @dataclass(frozen=True)
 class Formula:
-    """`text` has `{name}` for each operand. `{zero}` and `{convert}` follow the result's type."""
+    """`text` has `{name}` for each operand.
+
+    `{convert}` is the result's type, `{unsigned}` u32 at its width, and `{zero}` the 0 of the first
+    operand's type.
+    """
 
     text: str
     cost: int = CHEAP
@@ -20,7 +24,7 @@ class Formula:
     """A function of `math.wgsl` that it calls. Those take only vectors."""
     is_one_call: bool = False
     only_picks: bool = False
-    """Whether it gives one of its operands, or the negative of one, and so rounds nothing."""
+    """Whether it rounds nothing, as when it gives one of its operands, or the negative of one."""
     bounds_first: bool = False
     """Whether `x` meets a constant only after `clamp`, `min` or `abs`, so that none can merge."""
     multiplies_first: bool = False
@@ -41,8 +45,12 @@ def picks(text: str) -> Formula:
     return Formula(text, only_picks=True)
 
 
-def helper(name: str, arguments: str = "{x}") -> Formula:
-    return Formula(f"{name}({arguments})", COSTLY, helper=name, is_one_call=True)
+def helper(name: str, arguments: str = "{x}", cost: int | None = None) -> Formula:
+    return Formula(f"{name}({arguments})", cost or COSTLY, helper=name, is_one_call=True)
+
+
+def exact(formula: Formula) -> Formula:
+    return replace(formula, only_picks=True)
 
 
 def bounded(formula: Formula) -> Formula:

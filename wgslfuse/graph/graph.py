@@ -2,25 +2,34 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from wgslfuse.graph.nodes import Node, in_order
+from wgslfuse.graph.state import in_running_order
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.uniforms import Field
+from wgslfuse.symbolic.conditions import Condition
 from wgslfuse.symbolic.shapes import Shape
+
+Range = tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Input:
+    """What one buffer holds when a run starts."""
+
     name: str
     node: Node
     dtype: DType
-    range: tuple[float, float] | None = None
+    range: Range | None = None
+    role: Literal["input", "state"] = "input"
+    quantized: DType | None = None
+    """If it holds the codes of a tensor of this dtype. The next input holds their scales."""
 
     @classmethod
-    def of(
-        cls, name: str, shape: Shape, dtype: DType, bounds: tuple[float, float] | None = None
-    ) -> "Input":
-        return cls(name, Node(shape, element=dtype.storage.element), dtype, bounds)
+    def of(cls, name: str, shape: Shape, dtype: DType, bounds: Range | None = None) -> "Input":
+        node = Node(shape, element=dtype.storage.element, is_logical=dtype is DType.BOOL)
+        return cls(name, node, dtype, bounds)
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,7 @@ class Output:
 @dataclass(frozen=True)
 class Graph:
     inputs: tuple[Input, ...]
+    """State is among them."""
     outputs: tuple[Output, ...]
     labels: Mapping[Node, str]
     """The names that the user gave to values."""
@@ -41,6 +51,21 @@ class Graph:
     """The storage type that the user chose for a value, should it be stored between kernels."""
     steps: tuple[Node, ...] = ()
     """The value of each of a spec's steps."""
+    writes: tuple[Output, ...] = ()
+    """Each new version of a state tensor, in order."""
+    conditions: tuple[Condition, ...] = ()
+
+    @property
+    def results(self) -> tuple[Output, ...]:
+        """All that a run leaves: its outputs, and the last version of each state tensor."""
+        state = {i.name: Output(i.name, i.node, i.dtype) for i in self.inputs if i.role == "state"}
+        state |= {write.name: write for write in self.writes}
+        return (*self.outputs, *state.values())
+
+    @property
+    def roundings(self) -> set[DType]:
+        """The dtypes to which its own ops round: casts, and writes to state."""
+        return {node.attrs["dtype"] for node in self.nodes() if "dtype" in node.attrs}
 
     def describe(self, node: Node) -> str:
         """For a message: the user's name for a value, or its op, and the step that computes it."""
@@ -53,5 +78,6 @@ class Graph:
         return what
 
     def nodes(self) -> list[Node]:
-        """What the outputs depend on, operands first. Dead code is not among them."""
-        return in_order(output.node for output in self.outputs)
+        """What the results depend on, operands first. Dead code is not among them."""
+        nodes = in_order(result.node for result in self.results)
+        return in_running_order(nodes) if self.writes else nodes

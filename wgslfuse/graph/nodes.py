@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import Any, ClassVar
+
+import numpy as np
 
 from wgslfuse.graph.params import Param
+from wgslfuse.graph.promotion import F32, FLOATS, I32, Promotion
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.plan.uniforms import Field
 from wgslfuse.support.arrays import Array
@@ -20,7 +23,7 @@ from wgslfuse.symbolic.shapes import Shape
 
 Attrs = Mapping[str, Any]
 
-_TORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims", "negative_slope": "alpha"}
+_TORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims", "negative_slope": "alpha", "dims": "axes"}
 
 
 @dataclass(eq=False, repr=False)
@@ -39,15 +42,22 @@ class Node:
     """A number that is set at run time: a formula in dynamic dims, or a param."""
     element: ElementType = ElementType.F32
     """Given for an input or a number. An op decides that of its result."""
+    is_weak: bool = False
+    """Whether it is made of dims and whole literals: an integer beside one, and else a float."""
+    is_logical: bool = False
+    """Whether it is a comparison or a bool, so that `~` gives its opposite."""
     is_number: bool = field(init=False)
     """Whether it is computed from constants and uniforms alone, and so needs no buffer."""
 
     def __post_init__(self) -> None:
         if self.op:
-            self.element = self.op.element_type(self.operands)
+            self.element = self.op.element_type(self.operands, self.attrs)
             self.is_number = self.op.category == "elementwise" and all(
                 operand.is_number for operand in self.operands
             )
+            keeps_whole = self.is_number and bool(self.op.promotion.joined)
+            self.is_weak = keeps_whole and all(operand.is_weak for operand in self.operands)
+            self.is_logical = self.op.gives_logic(self)
         else:
             self.is_number = self.constant is not None or self.uniform is not None
 
@@ -68,11 +78,47 @@ class Node:
 
     def reading(self, replacements: Mapping[Node, Node]) -> Node:
         """The same op on other operands, of the same shapes."""
-        operands = tuple([replacements.get(operand, operand) for operand in self.operands])
-        return Node(self.shape, self.op, operands, self.attrs) if self.op else self
+        return self.on([replacements.get(operand, operand) for operand in self.operands])
+
+    def on(self, operands: Sequence[Node]) -> Node:
+        """It keeps its type, whatever theirs are."""
+        if not self.op:
+            return self
+        twin = Node(self.shape, self.op, tuple(operands), self.attrs)
+        twin.element, twin.is_logical = self.element, self.is_logical
+        return twin
+
+    @property
+    def operand_types(self) -> list[ElementType]:
+        """What its op converts them to."""
+        return self.op.promotion.operand_types(self.element, self.operands) if self.op else []
+
+    def compute(self, operands: Sequence[Array], attrs: Attrs | None = None) -> Array:
+        """Its op's reference. Every value is held in float64, and integers wrap as an i32 does."""
+        assert self.op
+        types = zip(operands, self.operands, self.operand_types, strict=True)
+        typed = (_converted(values, operand.element, type) for values, operand, type in types)
+        result = np.asarray(self.op.reference(*typed, **(attrs or self.attrs)))
+        if self.element is I32:
+            result = result.astype(np.int64).astype(np.int32)
+        return result.astype(np.float64, copy=False)
 
     def __repr__(self) -> str:
         return f"<{self.op_name} {self.shape}>"
+
+
+def _converted(values: Array, source: ElementType, wanted: ElementType) -> Array:
+    if wanted is I32:
+        return np.clip(values, -(2.0**53), 2.0**53).astype(np.int64)
+    return values if source is F32 else values.astype(np.float32).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Bound:
+    """An op needs this many elements along an axis of its first operand."""
+
+    needed: Extent
+    axis: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +129,16 @@ class Op(ABC):
     params: tuple[Param, ...]
     summary: str
     reference: Callable[..., Array]
-    """The op's meaning in NumPy: called with float64 operands, then the attrs by keyword."""
+    """The op's meaning in NumPy: called with float64 or int64 operands, then the attrs by keyword."""
 
     category: str = field(init=False)
     """What `wgslfuse ops` lists it under. Only an Elementwise op has "elementwise"."""
     factors: int = field(default=2, kw_only=True)
     """Of a contraction: how many of its first operands it multiplies together."""
+    promotion: Promotion = field(default=FLOATS, kw_only=True)
+
+    is_pointwise: ClassVar[bool] = False
+    """Whether a thread can compute any of its elements alone, so that no kernel family need."""
 
     @property
     def signature(self) -> str:
@@ -109,9 +159,21 @@ class Op(ABC):
     def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
         """The shape rule: checks the operands, and gives the result."""
 
-    def element_type(self, operands: Sequence[Node]) -> ElementType:
-        """Of the result: a float, unless the op only moves or picks its operands' elements."""
-        return ElementType.F32
+    def element_type(self, operands: Sequence[Node], attrs: Attrs) -> ElementType:
+        """Of the result."""
+        return self.promotion.result_type(operands)
+
+    def gives_logic(self, node: Node) -> bool:
+        """For `Node.is_logical`."""
+        return self.promotion.gives_logic(node.operands)
+
+    def bounds_needed(self, node: Node) -> list[Bound]:
+        """Where dynamic dims could break one, the host checks it before each run."""
+        return []
+
+    def call_of(self, node: Node) -> Hashable:
+        """Equal for the results of one call, which the unfused plan computes together."""
+        return node
 
     def operand_indices(self, node: Node, index: Index) -> list[Index]:
         """The element of each operand that the result's element at `index` comes from."""
@@ -130,12 +192,26 @@ class Op(ABC):
         return node.attrs
 
 
+@dataclass(frozen=True, eq=False)
+class Several(Op):
+    """An op with several results, as in `a, b = split(x, 4)`."""
+
+    @abstractmethod
+    def results(self, operands: Sequence[Node], attrs: Attrs) -> tuple[Node, ...]: ...
+
+    def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
+        hint = f"name them, as in `a, b = {self.name}(...)`"
+        raise SpecError(f"{self.name} has several results", hint=hint)
+
+
 def constant(value: float) -> Node:
-    return Node((), constant=float(value))
+    return Node((), constant=float(value), is_weak=isinstance(value, int))
 
 
 def number(value: float | Dynamic | Field) -> Node:
-    return Node((), uniform=value) if isinstance(value, Dynamic | Field) else constant(value)
+    if isinstance(value, Dynamic | Field):
+        return Node((), uniform=value, is_weak=isinstance(value, Dynamic))
+    return constant(value)
 
 
 def in_order(roots: Iterable[Node], leaves: Container[Node] = ()) -> list[Node]:

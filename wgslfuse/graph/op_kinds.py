@@ -7,22 +7,24 @@ from math import prod
 import numpy as np
 
 from wgslfuse.graph.formulas import Formula
-from wgslfuse.graph.nodes import Attrs, Node, Op, constant, number
+from wgslfuse.graph.nodes import Attrs, Node, Op
+from wgslfuse.graph.promotion import F32, I32, PICKS, Promotion
 from wgslfuse.graph.shape_rules import (
-    MAX_RANK,
     broadcast_shapes,
+    check_rank,
     keeps_first_axis,
     keeps_rows,
     reduced_shape,
     resolve_axis,
     spans_first_axis,
 )
+from wgslfuse.plan.dtypes import I32_MAX, I32_MIN
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import SpecError
-from wgslfuse.symbolic.dynamic import Extent, lower_bound, memoized, upper_bound
+from wgslfuse.symbolic.dynamic import Dynamic, Extent, lower_bound, memoized, upper_bound
 from wgslfuse.symbolic.index import MAX_ELEMENTS, Index, broadcast_index, restride
-from wgslfuse.symbolic.shapes import Shape, show_shape
+from wgslfuse.symbolic.shapes import Shape, broadcast_strides, row_major_strides, show_shape
 
 Build = Callable[..., Node]
 """Applies the op of a name to arguments, or takes a ready Node. Lowerings are written with it."""
@@ -38,19 +40,21 @@ class Elementwise(Op):
     """For an op that jumps: the nearest value of the first operand at which it does."""
 
     category: str = field(default="elementwise", init=False)
+    is_pointwise = True
 
     def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
-        if any(operand.constant is None for operand in operands):
-            if (extent := _on_extents(self.name, operands)) is not None:
-                return number(extent)
-            shape = broadcast_shapes([operand.shape for operand in operands])
-            return Node(shape, self, tuple(operands), attrs)
-        numbers = [np.array(operand.constant) for operand in operands]
-        with np.errstate(all="ignore"):
-            folded = float(self.reference(*numbers, **attrs))
-        if np.isnan(folded):
-            raise SpecError(f"{self.name}({', '.join(f'{n:g}' for n in numbers)}) is not a number")
-        return constant(folded)
+        shape = broadcast_shapes([operand.shape for operand in operands])
+        node = Node(shape, self, tuple(operands), attrs)
+        if node.element is I32:
+            _check_literals(node)
+        if all(operand.constant is not None for operand in operands):
+            return _number_like(node, _folded(node))
+        extent = _on_extents(self.name, operands)
+        return node if extent is None else _number_like(node, extent)
+
+    def jumps(self, node: Node) -> bool:
+        """Whether rounding in its operands could move its result by a whole step."""
+        return self.edge is not None and F32 in node.operand_types
 
     def formula(self, node: Node) -> Formula:
         return self.wgsl if isinstance(self.wgsl, Formula) else self.wgsl(node)
@@ -63,6 +67,32 @@ class Elementwise(Op):
 
     def sliced_by_rows(self, node: Node) -> Sequence[bool]:
         return keeps_rows(node)
+
+
+def _folded(node: Node) -> float:
+    numbers = [np.array(operand.constant) for operand in node.operands]
+    with np.errstate(all="ignore"):
+        folded = float(node.compute(numbers))
+    if np.isnan(folded):
+        raise SpecError(f"{node.op_name}({', '.join(f'{n:g}' for n in numbers)}) is not a number")
+    return folded
+
+
+def _number_like(node: Node, value: Extent | float) -> Node:
+    """A power of whole literals is one too, as in `ids % 2**16`."""
+    formula, fixed = (value, None) if isinstance(value, Dynamic) else (None, float(value))
+    is_a_power = node.op_name == "pow" and all(operand.is_weak for operand in node.operands)
+    is_weak = node.is_weak or (is_a_power and (fixed is None or fixed.is_integer()))
+    return Node((), None, (), {}, fixed, formula, node.element, is_weak, node.is_logical)
+
+
+def _check_literals(node: Node) -> None:
+    """Where only the low 32 bits count, a literal may be a u32, as a hash's factors are."""
+    wraps = node.op_name in ("add", "sub", "mul", "bitwise_and", "bitwise_or", "bitwise_xor")
+    for operand, type in zip(node.operands, node.operand_types, strict=True):
+        value = operand.constant if type is I32 and operand.is_weak else None
+        if value and not I32_MIN <= value <= (2 * I32_MAX + 1 if wraps else I32_MAX):
+            raise SpecError(f"{value:.0f} does not fit i32", hint="write it with a point")
 
 
 def _on_extents(op: str, operands: Sequence[Node]) -> Extent | None:
@@ -81,6 +111,10 @@ def _on_extents(op: str, operands: Sequence[Node]) -> Extent | None:
             result = a * b
         case "div", [a, b] if lower_bound(b) > 0 and a % b == 0:
             result = a // b
+        case "floor_divide", [a, b] if lower_bound(a) >= 0 and lower_bound(b) > 0:
+            result = a // b
+        case "remainder", [a, b] if lower_bound(a) >= 0 and lower_bound(b) > 0:
+            result = a % b
         case "pow", [a, 2]:
             result = a * a
         case _:
@@ -156,9 +190,8 @@ class View(Op):
     """Whether it repeats its operand's elements, as sliding windows do. It is then never stored."""
 
     category: str = field(default="view", init=False)
-
-    def element_type(self, operands: Sequence[Node]) -> ElementType:
-        return operands[0].element
+    promotion: Promotion = field(default=PICKS, init=False)
+    is_pointwise = True
 
     def layout_of(self, node: Node) -> Layout:
         return _layout(self, node.operands[0].shape, tuple(node.attrs.items()))
@@ -169,9 +202,7 @@ class View(Op):
 
     def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
         shape = _layout(self, operands[0].shape, tuple(attrs.items())).shape
-        if len(shape) > MAX_RANK:
-            raise SpecError(f"a tensor may have at most {MAX_RANK} axes")
-        return Node(shape, self, tuple(operands), attrs)
+        return Node(check_rank(shape), self, tuple(operands), attrs)
 
     def operand_indices(self, node: Node, index: Index) -> list[Index]:
         layout = self.layout_of(node)
@@ -190,9 +221,8 @@ def overlaps(node: Node) -> bool:
 @dataclass(frozen=True, eq=False)
 class Concat(Op):
     category: str = field(default="view", init=False)
-
-    def element_type(self, operands: Sequence[Node]) -> ElementType:
-        return operands[0].element
+    promotion: Promotion = field(default=PICKS, init=False)
+    is_pointwise = True
 
     def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
         first = operands[0].shape
@@ -220,6 +250,60 @@ class Concat(Op):
             indices.append(turn * span + (within + (span - start % span) % span) % span)
             start += span
         return indices
+
+
+@dataclass(frozen=True, eq=False)
+class Positions(Op):
+    """The primitive whose every element is its own position."""
+
+    category: str = field(default="making", init=False)
+    is_pointwise = True
+
+    def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
+        return Node((attrs["count"],), self, (), attrs)
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Op):
+    """The primitive that reads along an axis at an index, which broadcasts on the other axes."""
+
+    category: str = field(default="look-up", init=False)
+    is_pointwise = True
+
+    def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
+        (x, index), axis = operands, attrs["axis"]
+        shape = (*x.shape[:axis], index.shape[axis], *x.shape[axis + 1 :])
+        return Node(shape, self, (x, index), attrs)
+
+    def operand_indices(self, node: Node, index: Index) -> list[Index]:
+        """In the table, where the axis starts."""
+        table, ids = node.operands
+        strides = broadcast_strides(table.shape, len(node.shape))
+        strides[node.attrs["axis"]] = 0
+        start = restride(index, node.shape, tuple(strides))
+        return [start, broadcast_index(index, node.shape, ids.shape)]
+
+    @staticmethod
+    def axis_of(node: Node) -> tuple[Extent, Extent]:
+        """Its extent and its stride, in the table."""
+        shape, axis = node.operands[0].shape, node.attrs["axis"]
+        return shape[axis], row_major_strides(shape)[axis]
+
+
+@dataclass(frozen=True, eq=False)
+class Write(Op):
+    """The next version of a state tensor. Its operands are the last, a value, and maybe an index."""
+
+    lower: Callable[[Build, Node], Node]
+    """Gives what a kernel stores."""
+
+    category: str = field(default="state", init=False)
+
+    def node(self, operands: Sequence[Node], attrs: Attrs) -> Node:
+        return Node(operands[0].shape, self, tuple(operands), attrs)
+
+    def element_type(self, operands: Sequence[Node], attrs: Attrs) -> ElementType:
+        return operands[0].element
 
 
 def _without(shape: Shape, axis: int) -> Shape:

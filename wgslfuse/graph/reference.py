@@ -16,6 +16,7 @@ from numpy.random import Generator, default_rng
 from wgslfuse.graph.graph import Graph
 from wgslfuse.graph.nodes import Node, in_order
 from wgslfuse.graph.op_kinds import Elementwise
+from wgslfuse.graph.promotion import I32
 from wgslfuse.graph.slicing import ROWS, Slicing, kept_whole, slicings
 from wgslfuse.plan.arrays import to_storage
 from wgslfuse.plan.dtypes import DType
@@ -50,7 +51,7 @@ def evaluate(
     fixed: Mapping[Node, Array] | None = None,
     noise_seed: int | None = None,
 ) -> dict[str, Array]:
-    """Each output by name, rounded to its dtype.
+    """Each result by name, rounded to its dtype.
 
     A value in `rounding` that is too large for its dtype stays as it is, unless it is `saturating`.
     One that is `fixed` is taken as given.
@@ -58,8 +59,8 @@ def evaluate(
     """
     known = {item.node: inputs[item.name] for item in graph.inputs} | {**(fixed or {})}
     evaluator = _Evaluator(rounding or {}, saturating, noise_seed)
-    values = evaluator.compute([output.node for output in graph.outputs], known)
-    return {output.name: _stored(values[output.node], output.dtype) for output in graph.outputs}
+    values = evaluator.compute([output.node for output in graph.results], known)
+    return {output.name: _stored(values[output.node], output.dtype) for output in graph.results}
 
 
 def values_of(
@@ -109,7 +110,7 @@ class _Evaluator:
             result[part] = self._slice(steps, known, shared, sliced_as, positions)
 
         count = result.shape[slicing.axis] if slicing.is_sliced else 1
-        widest = max(result.size, *(nominal(o.size) if sliced else 0 for _, o, sliced in uses))
+        widest = max([result.size, *(nominal(o.size) for _, o, sliced in uses if sliced)])
         map_blocks(fill, count, max(slicing.least, BLOCK * count // widest))
         return result
 
@@ -140,7 +141,7 @@ class _Evaluator:
             assert node.op
             by_rows = sliced_as[node].axis == ROWS
             attrs = node.op.attrs_for_rows(node, positions) if by_rows else node.attrs
-            live[node] = np.asarray(node.op.reference(*operands, **attrs))
+            live[node] = node.compute(operands, attrs)
         return live[steps[-1]]
 
     def _as_read(self, reader: Node, node: Node) -> Rounded:
@@ -154,6 +155,7 @@ class _Evaluator:
     def read(self, node: Node, value: Array, reader: Node, noise: Generator | None) -> Array:
         # An input has no error of its own. But in a sum, noise on the terms stands for the sum's.
         is_exact = node.is_number or (node.op is None and isinstance(reader.op, Elementwise))
+        is_exact |= node.element is I32
         with np.errstate(all="ignore"):
             value, use = np.asarray(value, np.float64), Use(reader, node)
             dtype = self.rounding.get(use) or self.rounding.get(node)
@@ -170,7 +172,7 @@ class _Evaluator:
 
 def _rounded(values: Array, dtype: DType, saturates: bool) -> Array:
     rounded, largest = to_storage(values, dtype).astype(np.float64), dtype.storage.largest
-    if not dtype.storage.saturates:
+    if dtype.is_integer or not dtype.storage.saturates:
         return rounded
     if saturates:
         return np.asarray(np.fmin(rounded, largest))  # As in a kernel, NaN and +inf too.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from wgslfuse.graph.nodes import Attrs, Node
 from wgslfuse.graph.params import ALL_AXES
+from wgslfuse.graph.promotion import I32
 from wgslfuse.support.errors import SpecError
 from wgslfuse.symbolic.dynamic import Extent, is_dynamic
 from wgslfuse.symbolic.shapes import Shape, show_shape
@@ -15,6 +16,20 @@ def resolve_axis(axis: int, shape: Shape) -> int:
     if not -len(shape) <= axis < len(shape):
         raise SpecError(f"axis {axis} is out of range for the shape {show_shape(shape)}")
     return axis % len(shape)
+
+
+def check_rank(shape: Shape) -> Shape:
+    if len(shape) > MAX_RANK:
+        raise SpecError(f"a tensor may have at most {MAX_RANK} axes")
+    return shape
+
+
+def check_index(index: Node) -> None:
+    if index.is_logical:
+        raise SpecError("a mask cannot be an index", hint="write where(mask, a, b)")
+    if index.element is not I32 and not index.is_weak:
+        hint = "give its input `dtype: i32`, or write cast(x, i32)"
+        raise SpecError("an index must be an integer, and this is a float", hint=hint)
 
 
 def reduced_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]:

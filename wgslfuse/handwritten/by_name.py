@@ -18,7 +18,7 @@ from wgslfuse.handwritten.layout import (
     scalar_types,
 )
 from wgslfuse.handwritten.values import Filler
-from wgslfuse.plan.dtypes import WORD_BYTES, DType
+from wgslfuse.plan.dtypes import CASE_DTYPES, WORD_BYTES, DType
 from wgslfuse.plan.members import Member
 from wgslfuse.plan.plan import Access, Binding, Buffer, Slot
 from wgslfuse.support.errors import CompileError
@@ -141,6 +141,11 @@ class Binder:
             _check_dtype(use, holder, buffer)
         size = max(layout.size, offset + _room_for(use, holder, held, offset))
         laid_out = replace(tensor, members=members, offset=offset, min_bytes=size)
+        if "state" in (buffer.role for buffer in held):
+            if members or offset or given.zeroed or held[-1] != tensor:
+                message = "state lasts between runs, so it is bound alone, and as it is"
+                raise given.span.error(message, f"write `{use.name}: {held[-1].name}`")
+            return self._keep(tensor.name, laid_out), size
         if tensor.role == "input":
             return self._place_input(use, laid_out, tensor.name in written), size
         result = replace(laid_out, zeroed=given.zeroed, copy_of=original.name if original else None)
@@ -195,7 +200,7 @@ class Binder:
 def _check_dtype(use: Use, holder: Layout, tensor: Buffer) -> None:
     """Integers may hold any bits."""
     types = scalar_types(holder)
-    if types <= {*DType} and tensor.dtype not in types:
+    if types <= {*CASE_DTYPES} and tensor.dtype not in types:
         raise DTypeMismatchError(
             f"'{use.name}' holds {min(types)}, and '{tensor.tensor}' is {tensor.dtype}",
             use.entry.module.source.locate(use.variable.type),

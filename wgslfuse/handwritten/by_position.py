@@ -9,7 +9,12 @@ from wgslfuse.plan.plan import Access, Binding, Buffer, Role
 from wgslfuse.plan.uniforms import FIELD_BYTES
 from wgslfuse.support.errors import CompileError
 
-_ACCESS: dict[Role, Access] = {"input": "read", "output": "read_write", "uniform": "uniform"}
+_ACCESS: dict[Role, Access] = {
+    "input": "read",
+    "output": "read_write",
+    "state": "read_write",
+    "uniform": "uniform",
+}
 _SPELLINGS = {"read": "storage, read", "read_write": "storage, read_write", "uniform": "uniform"}
 _BY_NAME = "`bindings` as a mapping from the shader's names takes any layout"
 

@@ -175,6 +175,7 @@ def _plan(
         origins.append(Origin(lines, stage.entry.location))
     matrix = target.subgroup_matrix if SUBGROUP_MATRIX in features else None
     plan = Plan(case, target.name, tuple(buffers.values()), tuple(dispatches), features, matrix)
+    plan = replace(plan, conditions=graph.conditions if plan.fields else ())
     return HandwrittenProgram(plan, origins, bool(shader.variant))
 
 

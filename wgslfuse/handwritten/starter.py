@@ -22,7 +22,7 @@ from wgslfuse.handwritten.layout import (
     scalar_types,
 )
 from wgslfuse.handwritten.planning import read_module
-from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.dtypes import CASE_DTYPES, DType
 from wgslfuse.support.errors import CompileError
 
 SHADER_NAME = "mine"
@@ -104,7 +104,7 @@ class _Draft:
         layout = users[0].layout_of(declared)
         is_written = declared.access == "read_write" and may_write(self._module, name)
         is_fixed = not isinstance(layout, ArrayLayout) and not _ends_in_tensor(layout)
-        are_numbers = is_fixed or scalar_types(_holder(layout)).isdisjoint(DType)
+        are_numbers = is_fixed or scalar_types(_holder(layout)).isdisjoint(CASE_DTYPES)
         holds_values = declared.address_space == "uniform" or (are_numbers and not is_written)
         last = layout.members[-1].name.text if isinstance(layout, StructLayout) else None
         read = first_read(self._module, name, last)

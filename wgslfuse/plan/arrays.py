@@ -11,7 +11,7 @@ from wgslfuse.symbolic.shapes import StaticShape
 
 @dataclass(frozen=True)
 class Codec:
-    """For a storage type that NumPy has. Any other overrides all three methods."""
+    """For floats that NumPy has. Other storage types override what differs."""
 
     storage: Storage
 
@@ -35,7 +35,67 @@ class Codec:
         return data.view(self.storage.numpy)[:count]
 
 
-CODECS = {DType.F32: Codec(DType.F32.storage), DType.F16: Codec(DType.F16.storage)}
+class _BFloats(Codec):
+    """The upper halves of f32s."""
+
+    def round(self, values: Array) -> Array:
+        largest = self.storage.largest
+        with np.errstate(over="ignore"):
+            singles = np.clip(values.astype(np.float32), -largest, largest)
+        bits = np.asarray(singles).view(np.uint32)
+        nearest = (bits + (bits >> 16 & 1) + 0x7FFF) & 0xFFFF0000
+        rounded = np.where(np.isfinite(values), nearest.view(np.float32), values)
+        return rounded.astype(np.float32)
+
+    def encode(self, rounded: Array) -> Array:
+        return super().encode(super().encode(rounded).view("<u2")[1::2])
+
+    def decode(self, data: Array, count: int) -> Array:
+        return (data.view("<u2")[:count].astype(np.uint32) << 16).view(np.float32)
+
+
+class _Integers(Codec):
+    def round(self, values: Array) -> Array:
+        """Toward zero, and then into range."""
+        if values.dtype == self.storage.numpy and 8 * values.itemsize == self.storage.bits:
+            return values
+        numbers = np.nan_to_num(values.astype(np.float64))
+        held = np.clip(numbers, self.storage.least, self.storage.largest)
+        return np.asarray(held).astype(self.storage.numpy)
+
+
+class _Flags(Codec):
+    def round(self, values: Array) -> Array:
+        return np.asarray(values != 0)
+
+    def decode(self, data: Array, count: int) -> Array:
+        return self.round(data[:count])
+
+
+class _Nibbles(_Integers):
+    """Two to a byte, the first in the low half."""
+
+    def encode(self, rounded: Array) -> Array:
+        flat = rounded.reshape(-1)
+        data = flat[::2].copy()
+        data[: flat.size // 2] |= flat[1::2] << 4
+        return data
+
+    def decode(self, data: Array, count: int) -> Array:
+        return np.stack([data & 15, data >> 4], axis=1).reshape(-1)[:count]
+
+
+_CODEC_TYPES = {
+    DType.F32: Codec,
+    DType.F16: Codec,
+    DType.BF16: _BFloats,
+    DType.I32: _Integers,
+    DType.U8: _Integers,
+    DType.I8: _Integers,
+    DType.BOOL: _Flags,
+    DType.U4: _Nibbles,
+}
+CODECS = {dtype: codec(dtype.storage) for dtype, codec in _CODEC_TYPES.items()}
 
 
 def to_storage(values: Array, dtype: DType) -> Array:

@@ -5,6 +5,7 @@ from enum import Enum
 
 class ElementType(Enum):
     F32 = "f32", "vec4f"
+    I32 = "i32", "vec4i"
     U32 = "u32", "vec4u"
     """Of positions."""
     BOOL = "bool", "vec4<bool>"

@@ -10,14 +10,16 @@ import msgspec
 from msgspec import Meta, to_builtins
 from msgspec.structs import asdict
 
-from wgslfuse.plan.dtypes import WORD_BYTES, DType
+from wgslfuse.plan.dtypes import CASE_DTYPES, WORD_BYTES, WRITTEN_DTYPES, DType
 from wgslfuse.plan.limits import required_limits
 from wgslfuse.plan.members import Member, ScalarType, holds
 from wgslfuse.plan.plan import UNIFORM_BUFFER, Access, Binding, Buffer, Case, Dispatch, Plan, Role
+from wgslfuse.plan.quantization import SCHEMES
 from wgslfuse.plan.source import code_key
 from wgslfuse.plan.target import SubgroupMatrix
 from wgslfuse.plan.uniforms import FIELD_BYTES, Field, fits_f32
 from wgslfuse.support.models import Count, PositiveCount, Record, about, requires
+from wgslfuse.symbolic.conditions import Condition
 from wgslfuse.symbolic.rules import Rule, dims_in
 
 FORMAT = 2
@@ -26,7 +28,7 @@ MANIFEST_FILE = "manifest.json"
 
 SpecName = Annotated[str, about("The spec's name.")]
 SizeLabel = Annotated[str, about("The size's label.")]
-CaseDType = Annotated[DType, about("How tensors are stored, unless pinned.")]
+CaseDType = Annotated[DType, about("How tensors are stored, unless pinned.", enum=[*CASE_DTYPES])]
 TargetName = Annotated[
     str, about("Code for any WebGPU device, or for one adapter.", enum=["web", "native"])
 ]
@@ -48,26 +50,31 @@ class FieldEntry(Record, frozen=True):
     value: Annotated[
         int | float | _Infinity, about("The dim at this size, or the param's default.")
     ]
-    min: Annotated[PositiveCount | None, about("A dim's bound, for the host to check.")] = None
-    max: Annotated[PositiveCount | None, about("A dim's bound, for the host to check.")] = None
+    min: Annotated[Count | None, about("A dim's bound, for the host to check.")] = None
+    max: Annotated[Count | None, about("A dim's bound, for the host to check.")] = None
 
     def __post_init__(self) -> None:
         if self.type == "u32":
-            if not (isinstance(self.value, int) and 1 <= self.value <= (self.max or 0) < 1 << 32):
-                raise ValueError("A dim's `value` must be from 1 to its `max`, which is a u32")
+            most = self.max or 0
+            if not (isinstance(self.value, int) and self._least <= self.value <= most < 1 << 32):
+                raise ValueError("A dim's `value` must be from its `min` to its `max`, a u32")
         elif not (isinstance(self.value, str) or fits_f32(self.value)):
             raise ValueError("A param's `value` must be an f32 number")
+
+    @property
+    def _least(self) -> int:
+        return 1 if self.min is None else self.min
 
     @classmethod
     def of(cls, field: Field) -> "FieldEntry":
         offset, value = field.slot * FIELD_BYTES, _INFINITIES.get(field.value, field.value)
         if field.is_dim:
-            return cls(field.name, "u32", offset, value, min=1, max=field.largest)
+            return cls(field.name, "u32", offset, value, min=field.least, max=field.largest)
         return cls(field.name, "f32", offset, value)
 
     def to_field(self, slot: int) -> Field:
         if self.type == "u32":
-            return Field(self.name, slot, int(self.value), self.max)
+            return Field(self.name, slot, int(self.value), self.max, self._least)
         return Field(self.name, slot, float(self.value))
 
 
@@ -97,8 +104,12 @@ class MemberEntry(Record, frozen=True):
 class BufferEntry(Record, frozen=True, kw_only=True):
     name: Annotated[str, about("Unique in this manifest.")]
     tensor: Annotated[str | None, about("The name in the spec, where that differs.")] = None
-    role: Role
-    dtype: DType
+    role: Annotated[Role, about("A `state` starts as zeros, and lasts between runs. Format 2.")]
+    dtype: Annotated[DType, about("Any but f32 and f16 is format 2.", enum=[*WRITTEN_DTYPES])]
+    quantized: Annotated[
+        DType | None,
+        about("If it holds codes, whose scales are the buffer `<name>.scales`.", enum=[*SCHEMES]),
+    ] = None
     shape: Annotated[tuple[PositiveCount, ...], about("At this size. Data is dense and row-major.")]
     bytes: Annotated[PositiveCount, about("At this size, with padding.", multipleOf=WORD_BYTES)]
     shape_rule: Annotated[
@@ -120,6 +131,8 @@ class BufferEntry(Record, frozen=True, kw_only=True):
     ] = ()
 
     def __post_init__(self) -> None:
+        if self.dtype not in WRITTEN_DTYPES or self.quantized not in (None, *SCHEMES):
+            raise ValueError("A quantised dtype goes in `quantized`, and no other does")
         if self.offset % 4:
             raise ValueError("`offset` must be a multiple of 4")
         if any(entry.to_member().end > (self.offset or self.bytes) for entry in self.members):
@@ -136,6 +149,7 @@ class BufferEntry(Record, frozen=True, kw_only=True):
             tensor=None if buffer.tensor == buffer.name else buffer.tensor,
             role=buffer.role,
             dtype=buffer.dtype,
+            quantized=buffer.quantized,
             shape=buffer.shape,
             bytes=buffer.bytes,
             shape_rule=buffer.shape_rule,
@@ -156,6 +170,7 @@ class BufferEntry(Record, frozen=True, kw_only=True):
             self.shape_rule,
             self.bytes_rule,
             fields=tuple(entry.to_field(slot) for slot, entry in enumerate(self.fields)),
+            quantized=self.quantized,
             members=tuple(entry.to_member() for entry in self.members),
             offset=self.offset,
             zeroed=self.start == "zeros",
@@ -260,7 +275,7 @@ class Manifest(Record, frozen=True, kw_only=True):
     size: SizeLabel
     dtype: CaseDType
     target: TargetName
-    dims: Annotated[dict[str, Annotated[int, Meta(ge=1)]], about("Every dim's value at this size.")]
+    dims: Annotated[dict[str, Annotated[int, Meta(ge=0)]], about("Every dim's value at this size.")]
     required_features: Annotated[
         tuple[str, ...], about("To ask the device for, by WebGPU's names.")
     ]
@@ -271,10 +286,15 @@ class Manifest(Record, frozen=True, kw_only=True):
         dict[str, PositiveCount],
         about("Those above WebGPU's defaults, for the largest values of dynamic dims."),
     ]
+    conditions: Annotated[
+        tuple[Condition, ...], about("What must hold between dynamic dims. Format 2.")
+    ] = ()
     buffers: Annotated[tuple[_Buffer, ...], _NOT_EMPTY]
     dispatches: Annotated[tuple[DispatchEntry, ...], about("What to run, in order."), _NOT_EMPTY]
 
     def __post_init__(self) -> None:
+        if self.dtype not in CASE_DTYPES:
+            raise ValueError("A case's `dtype` must be f32 or f16")
         names = {buffer.name for buffer in self.buffers}
         if len(names) < len(self.buffers):
             raise ValueError("`buffers` repeats a name")
@@ -294,6 +314,8 @@ class Manifest(Record, frozen=True, kw_only=True):
             yield f"buffers[{i}]", (*buffer.shape_rule, buffer.bytes_rule or 0)
         for i, dispatch in enumerate(self.dispatches):
             yield f"dispatches[{i}]", dispatch.workgroups_rule
+        for i, condition in enumerate(self.conditions):
+            yield f"conditions[{i}]", (condition.value, condition.at_most)
 
     @classmethod
     def of(cls, plan: Plan) -> "Manifest":
@@ -308,6 +330,7 @@ class Manifest(Record, frozen=True, kw_only=True):
             required_features=plan.required_features,
             subgroup_matrix=MatrixEntry(**vars(matrix)) if matrix else None,
             required_limits=required_limits(plan),
+            conditions=plan.conditions,
             buffers=tuple(map(BufferEntry.of, plan.buffers)),
             dispatches=tuple(map(DispatchEntry.of, plan.dispatches)),
         )
@@ -317,6 +340,9 @@ def _suits_format_1(plan: Plan) -> bool:
     bindings = [binding for dispatch in plan.dispatches for binding in dispatch.bindings]
     return not (
         plan.subgroup_matrix
+        or plan.conditions
+        or any(b.role == "state" or b.dtype not in CASE_DTYPES for b in plan.buffers)
+        or any(field.least != 1 for field in plan.fields)
         or any(dispatch.overrides for dispatch in plan.dispatches)
         or any(b.slot or b.size for b in bindings)
         or any(b.access == "uniform" and b.buffer != UNIFORM_BUFFER for b in bindings)
@@ -341,6 +367,7 @@ class SavedPlan(Manifest, frozen=True, kw_only=True):
             tuple(entry.to_dispatch(shaders[entry.shader]) for entry in self.dispatches),
             self.required_features,
             SubgroupMatrix(**asdict(self.subgroup_matrix)) if self.subgroup_matrix else None,
+            self.conditions,
         )
 
 

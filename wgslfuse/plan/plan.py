@@ -10,11 +10,12 @@ from wgslfuse.plan.dtypes import WORD_BYTES, DType
 from wgslfuse.plan.members import Member, pack_members
 from wgslfuse.plan.target import SubgroupMatrix
 from wgslfuse.plan.uniforms import Field, packed, with_values
+from wgslfuse.symbolic.conditions import Condition
 from wgslfuse.symbolic.dynamic import Extent, is_dynamic, nominal, rule_for
 from wgslfuse.symbolic.rules import Rule, evaluate
 from wgslfuse.symbolic.shapes import Shape, StaticShape, nominal_shape, round_up
 
-Role = Literal["input", "output", "temp", "uniform", "constant"]
+Role = Literal["input", "output", "state", "temp", "uniform", "constant"]
 Access = Literal["read", "read_write", "uniform"]
 Extent3 = tuple[int, int, int]
 Slot = tuple[int, int]
@@ -50,6 +51,8 @@ class Buffer:
     bytes_rule: Rule | None = None
     fields: tuple[Field, ...] = ()
     """Of the uniform buffer."""
+    quantized: DType | None = None
+    """If it holds the codes of a tensor of this dtype. Another buffer holds their scales."""
 
     # The rest is for hand-written shaders.
     members: tuple[Member, ...] = ()
@@ -143,6 +146,7 @@ class Plan:
     dispatches: tuple[Dispatch, ...]
     required_features: tuple[str, ...] = ()
     subgroup_matrix: SubgroupMatrix | None = None
+    conditions: tuple[Condition, ...] = ()
 
     @property
     def bytes_moved(self) -> int:
@@ -156,8 +160,13 @@ class Plan:
             first.setdefault(dispatch.file, dispatch)
         return first
 
-    def with_role(self, role: Role) -> list[Buffer]:
-        return [buffer for buffer in self.buffers if buffer.role == role]
+    def with_role(self, *roles: Role) -> list[Buffer]:
+        return [buffer for buffer in self.buffers if buffer.role in roles]
+
+    @property
+    def results(self) -> list[Buffer]:
+        """What a run leaves for its caller."""
+        return [*self.with_role("output"), *self.with_role("state")]
 
     @property
     def fields(self) -> tuple[Field, ...]:
@@ -165,6 +174,16 @@ class Plan:
 
     def at(self, values: Mapping[str, object]) -> "Plan":
         """The same shaders, with these values of dynamic dims and params."""
+        plan = self._at(values)
+        for condition in self.conditions:
+            condition.check(plan.case.dims)
+        return plan
+
+    def at_largest(self) -> "Plan":
+        """For its needs. Its conditions may forbid running it so."""
+        return self._at({field.name: field.largest for field in self.fields if field.is_dim})
+
+    def _at(self, values: Mapping[str, object]) -> "Plan":
         if not values:
             return self
         fields = with_values(self.fields, values)
@@ -184,9 +203,6 @@ class Plan:
             buffers=tuple(map(resized, self.buffers)),
             dispatches=tuple(map(relaunched, self.dispatches)),
         )
-
-    def at_largest(self) -> "Plan":
-        return self.at({field.name: field.largest for field in self.fields if field.is_dim})
 
 
 def uniform_buffer(fields: Sequence[Field]) -> Buffer:

@@ -20,7 +20,8 @@ class Field:
     slot: int
     value: float
     largest: int | None = None
-    """A dim lies between 1 and this. A param has no bounds."""
+    least: int = 1
+    """A dim lies between these. A param has no bounds."""
 
     @property
     def is_dim(self) -> bool:
@@ -33,7 +34,7 @@ class Field:
     @property
     def dim(self) -> Dim:
         assert self.largest is not None
-        return Dim(self.name, self.slot, int(self.value), self.largest)
+        return Dim(self.name, self.slot, int(self.value), self.largest, self.least)
 
     @property
     def member(self) -> str:
@@ -42,10 +43,11 @@ class Field:
 
     def set_to(self, value: object) -> "Field":
         if self.largest is not None:
-            if not isinstance(value, Integral) or not 1 <= int(value) <= self.largest:
+            if not isinstance(value, Integral) or not self.least <= int(value) <= self.largest:
                 raise InputError(
-                    f"the dim '{self.name}' is {value}, and must be from 1 to {self.largest:,}",
-                    hint="a dynamic dim goes up to its largest value under `sizes`",
+                    f"the dim '{self.name}' is {value}, "
+                    f"and must be from {self.least:,} to {self.largest:,}",
+                    hint="its bounds are under `dynamic`, or else its largest is under `sizes`",
                 )
             return replace(self, value=int(value))
         if not isinstance(value, Real) or not fits_f32(value):

@@ -81,7 +81,7 @@ def allocate(device: Device, copies: Mapping[Buffer, int]) -> Iterator[Memory]:
 def run_plan(
     device: Device, plan: Plan, inputs: Mapping[str, Array], *, poison: bool = False
 ) -> dict[str, Array]:
-    """The outputs by name. `inputs` must have the dtypes and shapes of the plan's buffers."""
+    """Outputs and state by name. `inputs` must have the dtypes and shapes of the plan's buffers."""
     check_plan(plan, device.adapter.target)
     with allocate(device, dict.fromkeys(plan.buffers, 1)) as memory:
         write_inputs(memory, inputs)
@@ -94,9 +94,9 @@ def write_inputs(memory: Memory, inputs: Mapping[str, Array]) -> None:
 
 
 def run_in(device: Device, plan: Plan, memory: Memory, *, poison: bool = False) -> dict[str, Array]:
-    """The outputs by name, of one run on the inputs that `memory` holds."""
+    """Outputs and state by name, after one run on the inputs that `memory` holds."""
     for buffer in plan.buffers:
         if poison and buffer.role in ("output", "temp", "uniform"):
             memory[buffer.name].poison()
     BoundPlan(device, plan.dispatches, memory).run()
-    return {buffer.tensor: memory[buffer.name].read() for buffer in plan.with_role("output")}
+    return {buffer.tensor: memory[buffer.name].read() for buffer in plan.results}

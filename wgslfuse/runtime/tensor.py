@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from wgslfuse.plan.arrays import DeviceArray
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.plan import Buffer
+from wgslfuse.plan.quantization import SCHEMES, dequantize
 from wgslfuse.plan.target import Limit
 from wgslfuse.runtime.blocks import Block
 from wgslfuse.runtime.device import Device, adopt_device
@@ -27,9 +28,10 @@ class Tensor(DeviceArray):
     wgslfuse never writes to it again.
     """
 
-    __slots__ = ("__weakref__", "_block", "_dtype", "_home", "_shape")
+    __slots__ = ("__weakref__", "_block", "_dtype", "_home", "_parts", "_shape")
 
     def __init__(self, home: Device, block: Block, shape: StaticShape, dtype: DType) -> None:
+        self._parts: tuple[Tensor, Tensor] | None = None
         self._home = home
         self._block = block
         self._shape = shape
@@ -41,7 +43,7 @@ class Tensor(DeviceArray):
 
     @property
     def dtype(self) -> DType:
-        """Equal to "f32" or "f16"."""
+        """Equal to its name, such as "f32"."""
         return self._dtype
 
     @property
@@ -50,17 +52,16 @@ class Tensor(DeviceArray):
 
     @property
     def buffer(self) -> wgpu.GPUBuffer:
-        """Its elements, dense and row-major. The buffer keeps them after the tensor is dropped."""
+        """Its elements or codes, dense and row-major. They stay after the tensor is dropped."""
         self._block.is_shared = True
         return self._block.buffer
 
     def numpy(self) -> Array:
         """A copy on the host. It waits for the tensor to be computed."""
-        block = self._block
-        if not block.buffer.usage & wgpu.BufferUsage.COPY_SRC:
-            raise InputError("cannot read this tensor: its buffer lacks the usage COPY_SRC")
-        if block.is_shared:
-            _check_alive(self._home, block)
+        if self._parts:
+            codes, scales = (part.numpy() for part in self._parts)
+            return dequantize(codes, scales, SCHEMES[self._dtype].zero)
+        block = readable_block(self._home, self)
         return read_array(self._home.gpu, block.buffer, block.offset, self._shape, self._dtype)
 
     def wait(self) -> Tensor:
@@ -90,7 +91,7 @@ class Tensor(DeviceArray):
         raise TypeError("a tensor on a device cannot be pickled: pickle its .numpy()")
 
     def __del__(self) -> None:
-        if hasattr(self, "_block"):
+        if hasattr(self, "_block") and not self._parts:
             self._home.pool.give_back(self._block)
 
 
@@ -105,6 +106,26 @@ def block_on(device: Device, tensor: Tensor) -> Block:
             hint="all tensors of a call must be on one device; pass device= to choose it",
         )
     return tensor._block
+
+
+def readable_block(device: Device, tensor: Tensor) -> Block:
+    block = block_on(device, tensor)
+    if not block.buffer.usage & wgpu.BufferUsage.COPY_SRC:
+        raise InputError("cannot read this tensor: its buffer lacks the usage COPY_SRC")
+    if block.is_shared:
+        _check_alive(device, block)
+    return block
+
+
+def parts_of(tensor: Tensor) -> tuple[Tensor, ...]:
+    """One for each buffer that it takes: if it is quantised, its codes and its scales."""
+    return tensor._parts or (tensor,)
+
+
+def from_parts(codes: Tensor, scales: Tensor, dtype: DType) -> Tensor:
+    tensor = Tensor(codes._home, codes._block, codes.shape, dtype)
+    tensor._parts = codes, scales
+    return tensor
 
 
 def upload(device: Device, array: Array, dtype: DType) -> Tensor:

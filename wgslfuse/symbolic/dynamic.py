@@ -33,12 +33,13 @@ memoized = lru_cache(maxsize=1 << 14)
 
 @dataclass(frozen=True)
 class Dim:
-    """A dynamic dim, which lies between 1 and `largest`."""
+    """A dynamic dim, which lies between `least` and `largest`."""
 
     name: str
     slot: int
     nominal: int
     largest: int
+    least: int = 1
 
     @property
     def member(self) -> str:
@@ -48,6 +49,11 @@ class Dim:
     @property
     def extent(self) -> Extent:
         return _total([((self,), 1)])
+
+    def __repr__(self) -> str:
+        # Terms are sorted by this text, and so it is in the code that tuning files name.
+        known = f"name={self.name!r}, slot={self.slot}, nominal={self.nominal}"
+        return f"Dim({known}, largest={self.largest})"
 
 
 @dataclass(frozen=True)
@@ -73,17 +79,14 @@ class Dynamic:
         self.weight = weight
         self._hash = hash(terms)
 
+    # A traced function meets these in shapes, beside floats and tensors.
     def __add__(self, other: Extent) -> Extent:
-        return _add(self, other)
-
-    def __radd__(self, other: int) -> Extent:
-        return _add(self, other)
+        return _add(self, other) if isinstance(other, int | Dynamic) else NotImplemented
 
     def __mul__(self, other: Extent) -> Extent:
-        return _multiply(self, other)
+        return _multiply(self, other) if isinstance(other, int | Dynamic) else NotImplemented
 
-    def __rmul__(self, other: int) -> Extent:
-        return _multiply(self, other)
+    __radd__, __rmul__ = __add__, __mul__
 
     def __neg__(self) -> Extent:
         return self * -1
@@ -95,16 +98,16 @@ class Dynamic:
         return -self + other
 
     def __floordiv__(self, other: Extent) -> Extent:
-        return _divide(self, other)[0]
+        return _divide(self, other)[0] if isinstance(other, int | Dynamic) else NotImplemented
 
     def __rfloordiv__(self, other: int) -> Extent:
-        return _divide(other, self)[0]
+        return _divide(other, self)[0] if isinstance(other, int) else NotImplemented
 
     def __mod__(self, other: Extent) -> Extent:
-        return _divide(self, other)[1]
+        return _divide(self, other)[1] if isinstance(other, int | Dynamic) else NotImplemented
 
     def __rmod__(self, other: int) -> Extent:
-        return _divide(other, self)[1]
+        return _divide(other, self)[1] if isinstance(other, int) else NotImplemented
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Dynamic) and self.terms == other.terms
@@ -123,7 +126,11 @@ class Dynamic:
 
     @cached_property
     def _without_names(self) -> str:
-        return as_text(rule_for(self, lambda dim: f"{dim.member}({dim.nominal} of {dim.largest})"))
+        def describe(dim: Dim) -> str:
+            least = f" from {dim.least}" * (dim.least != 1)
+            return f"{dim.member}({dim.nominal} of {dim.largest}{least})"
+
+        return as_text(rule_for(self, describe))
 
     @cached_property
     def bounds(self) -> tuple[int, int]:
@@ -301,7 +308,7 @@ def _nominal(factor: _Factor) -> int:
 
 def _range(factor: _Factor) -> tuple[int, int]:
     if isinstance(factor, Dim):
-        return 1, factor.largest
+        return factor.least, factor.largest
     if factor.op == "mod":
         return 0, upper_bound(factor.b) - 1
     # A divisor is at least 1, even where its bounds cannot show that.

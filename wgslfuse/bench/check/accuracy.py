@@ -17,9 +17,11 @@ from wgslfuse.bench.check.error import max_error
 from wgslfuse.bench.check.footprint import float64_bytes, reference_bytes
 from wgslfuse.bench.check.ranges import range_warnings
 from wgslfuse.compiler.ir.pins import view_sources
-from wgslfuse.graph.graph import Graph
+from wgslfuse.graph.graph import Graph, Output
+from wgslfuse.graph.ops.integers import CAST
 from wgslfuse.graph.reference import Rounded, Rounding, Use, evaluate
 from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.elements import ElementType
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import LimitError, WgslfuseError
 from wgslfuse.support.host_memory import check_host_memory
@@ -41,6 +43,8 @@ class Deviation:
     storage_fault: str | None = None
     """If the code is right, and a value does not fit where it is stored: which, and the remedy."""
 
+    is_of_integers: bool = False
+
     @property
     def gross_error(self) -> float:
         return self.error + self.noise
@@ -51,7 +55,9 @@ class Deviation:
 
     def __str__(self) -> str:
         fault = f"max_error {self.error:.2g}, above {self.tolerance:g}"
-        if math.isinf(self.error):
+        if self.is_of_integers:
+            fault = "integers that differ from the reference's"
+        elif math.isinf(self.error):
             fault = "elements that are unwritten, not finite, or wrongly not 0"
         if self.storage_fault:
             fault += f", since {self.storage_fault}"
@@ -74,12 +80,13 @@ class Reference:
         dtype: DType,
         tolerance: float | None = None,
     ) -> None:
+        graph = replace(graph, outputs=tuple(map(_with_its_cast, graph.outputs)))
         self._graph, self._inputs, self._rounding = graph, inputs, rounding
         self._evaluate = partial(evaluate, graph, inputs, rounding=rounding)
-        coarsest = partial(default_tolerance, dtype, *graph.temporaries.values())
+        coarsest = partial(default_tolerance, dtype, *graph.temporaries.values(), *graph.roundings)
         self._tolerances = {
-            o.name: coarsest(o.dtype) if tolerance is None else tolerance for o in graph.outputs
-        }
+            o.name: coarsest(o.dtype) if tolerance is None else tolerance for o in graph.results
+        } | {result.name: 0 for result in graph.results if result.dtype.is_integer}
         check_host_memory(reference_bytes(graph), "the reference")
         self._expected = self._evaluate()
         self._is_undone_by_rounding = bool(rounding) and not _all_defined(self._expected)
@@ -114,7 +121,8 @@ class Reference:
         with suppress(LimitError, MemoryError):  # It is wrong all the same.
             if cause := self._storage_fault(outputs):
                 return [replace(deviation, storage_fault=cause) for deviation in found]
-            steps: Rounding = {**dict.fromkeys(self._graph.nodes(), DType.F32), **self._rounding}
+            floats = (node for node in self._graph.nodes() if node.element is ElementType.F32)
+            steps: Rounding = {**dict.fromkeys(floats, DType.F32), **self._rounding}
             check_host_memory(reference_bytes(self._graph), "the reference")
             in_f32 = self._deviations(self._evaluate(rounding=steps), self._expected)
             pairs = zip(found, in_f32, strict=True)
@@ -128,7 +136,7 @@ class Reference:
         found = self._deviations(outputs, expected)
         if not _any_wrong(found):
             return found
-        held = allowances.COPIES * float64_bytes(output.node for output in self._graph.outputs)
+        held = allowances.COPIES * float64_bytes(output.node for output in self._graph.results)
         check_host_memory(held + reference_bytes(self._graph), "the reference")
         edges = around_edges(self._graph, self._inputs, self._rounding, saturating, expected)
         found = self._deviations(outputs, expected, edges)
@@ -148,7 +156,8 @@ class Reference:
         reaches = allowances.noise_reaches(partial(self._evaluate, saturating=saturating), expected)
         first = next(reaches)
         exact = self._evaluate(rounding={}) if self._rounding else expected
-        zeros = {name for name in exact if allowances.cancels_to_zero(exact[name], first[name])}
+        floats = (result.name for result in self._graph.results if not result.dtype.is_integer)
+        zeros = {name for name in floats if allowances.cancels_to_zero(exact[name], first[name])}
         limits = {
             name: allowances.noise_limit(values, self._tolerances[name])
             for name, values in expected.items()
@@ -176,8 +185,9 @@ class Reference:
                     outputs[o.name], expected[o.name], o.dtype, (intervals or {}).get(o.name)
                 ),
                 self._tolerances[o.name],
+                is_of_integers=o.dtype.is_integer,
             )
-            for o in self._graph.outputs
+            for o in self._graph.results
         ]
 
     def _storage_fault(self, outputs: Outputs) -> str | None:
@@ -186,7 +196,7 @@ class Reference:
         in_order: list[Rounded] = []
         for node in self._graph.nodes():
             in_order += [*(Use(node, operand) for operand in node.operands), node]
-        stored = [n for n in in_order if n in rounding and rounding[n].storage.saturates]
+        stored = [n for n in in_order if n in rounding and _may_saturate(rounding[n])]
         if not stored:
             return None
         check_host_memory(reference_bytes(self._graph), "the reference")
@@ -226,6 +236,17 @@ class Reference:
 
 def default_tolerance(*dtypes: DType) -> float:
     return max(dtype.storage.tolerance for dtype in dtypes)
+
+
+def _with_its_cast(output: Output) -> Output:
+    """Storing a float as an integer is a step, which rounding may tip."""
+    if not output.dtype.is_integer or output.node.element is ElementType.I32:
+        return output
+    return replace(output, node=CAST.node([output.node], {"dtype": output.dtype}))
+
+
+def _may_saturate(dtype: DType) -> bool:
+    return dtype.storage.saturates and not dtype.is_integer
 
 
 def _any_wrong(deviations: list[Deviation]) -> bool:

@@ -74,7 +74,7 @@ def prepare(
     buffers = max(sum(b.bytes for b in program.plan.buffers) for program in programs.values())
     # The buffers are freed before the reference is computed.
     work = max(buffers if device.adapter.uses_host_memory else 0, reference_bytes(graph))
-    held = stored_bytes(graph.inputs) + 2 * stored_bytes(graph.outputs)
+    held = stored_bytes(graph.inputs) + 2 * stored_bytes(graph.results)
     check_host_memory(held + work, "checking it")
     shaders = spec.shaders_at(graph, case.dims)
     inputs = generate_inputs(graph, given=given)

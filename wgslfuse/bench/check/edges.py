@@ -1,4 +1,4 @@
-"""Where a step, such as `floor` or a comparison, may rightly fall either way.
+"""Where a step, such as `floor`, a comparison or `argmax`, may rightly fall either way.
 
 Each value that a kernel rounds is disturbed, and an element is in doubt if that could carry it over
 the edge. A tie that no rounding breaks, as in `relu(h) > 0` or `h == max(h)`, has one answer.
@@ -14,12 +14,14 @@ from numpy.random import default_rng
 from wgslfuse.bench.check.allowances import Intervals, Outputs
 from wgslfuse.bench.check.error import scale_of
 from wgslfuse.bench.check.footprint import float64_bytes, reference_bytes
+from wgslfuse.bench.check.ties import is_a_search, near_ties
 from wgslfuse.graph.graph import Graph
 from wgslfuse.graph.nodes import Node, in_order
 from wgslfuse.graph.op_kinds import Elementwise, Reduction
 from wgslfuse.graph.reference import Rounded, Rounding, evaluate, values_of
 from wgslfuse.plan.arrays import to_storage
 from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.elements import ElementType
 from wgslfuse.support.arrays import Array, map_blocks
 from wgslfuse.support.host_memory import check_host_memory
 
@@ -31,6 +33,7 @@ _COPIES = 8
 """Of a step's result, in float64, that are held while its doubts are worked out."""
 
 _EXACT_ON_WHOLE_NUMBERS = ("add", "sub", "mul", "scale", "square", "sum")
+_MOVING = ("view", "look-up", "mask")
 
 
 def around_edges(
@@ -62,8 +65,7 @@ def _tipped_results(
     rounding: Rounding,
     saturating: Container[Rounded],
 ) -> Iterator[Array]:
-    """The step's result with its doubtful elements below the edge, on it, and above it."""
-    assert isinstance(step.op, Elementwise) and step.op.edge
+    """The step's result, in each way that its doubtful elements may fall."""
     nodes = in_order(step.operands, {node for node in graph.nodes() if not _can_be_exact(node)})
     check_host_memory(
         2 * float64_bytes(nodes) + _COPIES * float64_bytes([step]) + reference_bytes(graph),
@@ -71,18 +73,33 @@ def _tipped_results(
     )
     sources = [node for node in nodes if not _can_be_exact(node)]
     known = values_of([*sources, *step.operands], graph, inputs, rounding, saturating)
-    x, *others = operands = [known[operand] for operand in step.operands]
+    operands = [known[operand] for operand in step.operands]
+    coarse = (*rounding.values(), *graph.roundings)
     with np.errstate(all="ignore"):
         difference, reach = _difference(operands), np.zeros(())
         for seed, sign in product(range(_DRAWS), (-1, 1)):
-            drawn = _Draw(rounding, seed, sign).compute(nodes, known)
+            drawn = _Draw(rounding, coarse, seed, sign).compute(nodes, known)
             moved = _difference([drawn[operand] for operand in step.operands])
             reach = np.fmax(reach, np.abs(moved - difference))
-        edge = step.op.edge(*operands)
+    if not (reach > 0).any():
+        return iter(())
+    if isinstance(step.op, Elementwise):
+        return _across_the_edge(step, operands, reach)
+    return near_ties(step, operands[0], reach)
+
+
+def _across_the_edge(step: Node, operands: Sequence[Array], reach: Array) -> Iterator[Array]:
+    """Below it, on it, and above it."""
+    assert isinstance(step.op, Elementwise) and step.op.edge
+    x, *others = operands
+    with np.errstate(all="ignore"):
+        edge = step.op.edge(*operands, **step.attrs)
         is_doubtful = (np.abs(x - edge) <= reach) & (reach > 0) & np.isfinite(x - edge)
     if is_doubtful.any():
         for side in (np.nextafter(edge, -np.inf), edge, np.nextafter(edge, np.inf)):
-            yield step.op.reference(np.where(is_doubtful, side, x), *others)
+            yield np.asarray(
+                step.op.reference(np.where(is_doubtful, side, x), *others, **step.attrs)
+            )
 
 
 @dataclass(frozen=True)
@@ -90,6 +107,8 @@ class _Draw:
     """One way that a kernel might round."""
 
     rounding: Rounding
+    coarse: Sequence[DType]
+    """All to which the plan rounds anywhere."""
     seed: int
     sign: int
 
@@ -98,13 +117,16 @@ class _Draw:
         drawn: dict[Node, Array] = {}
         for place, node in enumerate(nodes):
             dtype = self.rounding.get(node, DType.F32)
+            if node.element is ElementType.I32 and node in known:
+                drawn[node] = known[node]
+                continue
             if node.op and _can_be_exact(node):
                 operands = [drawn[operand] for operand in node.operands]
-                value = np.asarray(node.op.reference(*operands, **node.attrs), np.float64)
+                value = node.compute(operands)
                 is_exact, slack = _where_exact(node, operands, value), _slack(dtype)
             else:  # What it is computed from may have been stored in any of the plan's dtypes.
                 value, is_exact = known[node], np.array(node.op is None)
-                slack = _slack(*self.rounding.values()) if node.op else _SLACK
+                slack = _slack(*self.coarse) if node.op else _SLACK
             drawn[node] = self._disturbed(value, is_exact, dtype, slack, place)
         return drawn
 
@@ -129,15 +151,17 @@ class _Draw:
 
 
 def _is_step(node: Node) -> bool:
-    return isinstance(node.op, Elementwise) and node.op.edge is not None
+    return node.op.jumps(node) if isinstance(node.op, Elementwise) else is_a_search(node)
 
 
 def _can_be_exact(node: Node) -> bool:
     """Whether it only moves or picks its operands, or gives or keeps whole numbers."""
+    if node.element is ElementType.I32:  # It is exact already. If it may tip, it is a step itself.
+        return False
     if isinstance(node.op, Elementwise):
         picks = node.op.formula(node).only_picks
         return picks or _is_step(node) or node.op_name in _EXACT_ON_WHOLE_NUMBERS
-    return node.op is not None and (isinstance(node.op, Reduction) or node.op.category == "view")
+    return node.op is not None and (isinstance(node.op, Reduction) or node.op.category in _MOVING)
 
 
 def _where_exact(node: Node, operands: Sequence[Array], value: Array) -> Array:

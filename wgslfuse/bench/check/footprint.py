@@ -28,10 +28,10 @@ def reference_bytes(graph: Graph) -> int:
     nodes = [node for node in graph.nodes() if node.op]
     sliced_as = slicings(nodes)
     shared = {o for node in nodes for o in node.operands if o not in _sliced(node, sliced_as)}
-    whole = kept_whole(sliced_as) | {output.node for output in graph.outputs}
+    whole = kept_whole(sliced_as) | {output.node for output in graph.results}
     kept = [node for node in nodes if node in whole]
     work = _peak_work(nodes, sliced_as) * _FLOAT64_BYTES
-    return float64_bytes([*kept, *shared]) + work + stored_bytes(graph.outputs)
+    return float64_bytes([*kept, *shared]) + work + stored_bytes(graph.results)
 
 
 def _peak_work(nodes: Sequence[Node], sliced_as: Mapping[Node, Slicing]) -> int:

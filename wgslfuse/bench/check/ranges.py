@@ -14,9 +14,13 @@ def range_warnings(
 ) -> Iterator[str]:
     """`outputs` are the reference's."""
     for item in graph.inputs:
-        if item.range and (loss := _loss(item, _largest(inputs[item.name]))):
+        if (
+            item.range
+            and not item.dtype.is_integer
+            and (loss := _loss(item, _largest(inputs[item.name])))
+        ):
             yield f"input '{item.name}' {loss}"
-    for output in graph.outputs:
+    for output in (result for result in graph.results if not result.dtype.is_integer):
         largest = _largest(outputs[output.name])
         if not largest:  # It may be all that is left of small values, or truly 0.
             largest = _largest(values_of([output.node], graph, inputs)[output.node])

@@ -54,7 +54,7 @@ def rotation_copies(buffers: Iterable[Buffer], adapter: Adapter) -> int:
 def _copies_for(plan: Plan, adapter: Adapter) -> dict[Buffer, int]:
     """Temporaries are not rotated: in real use they would stay in cache too."""
     buffers = [replace(buffer, shape_rule=(), bytes_rule=None) for buffer in plan.buffers]
-    rotated = [b for b in buffers if b.role in ("input", "output") or b.is_reset]
+    rotated = [b for b in buffers if b.role in ("input", "output", "state") or b.is_reset]
     copies = rotation_copies(rotated, adapter)
     return dict.fromkeys(buffers, 1) | {
         b: copies for b in rotated if b.is_reset or not adapter.is_software
@@ -112,7 +112,7 @@ class Rig:
             for buffer, count in distinct:
                 memory = stack.enter_context(allocate(self.device, {buffer: count}))
                 made[buffer, count] = memory[buffer.name]
-                if buffer.role == "input":
+                if buffer.role in ("input", "state"):
                     memory[buffer.name].write(inputs[buffer.name])
             yield [
                 Loaded(self.device, {b.name: made[b, n] for b, n in own.items()}, max(own.values()))

@@ -24,11 +24,19 @@ export interface Kernel {
    *
    * An f16 input is a `Float16Array`, a `Uint16Array` of bits, or a `Float32Array`, which is
    * rounded. An f16 output is a `Float16Array`, or a `Float32Array` where there is no such type.
+   * An integer input is any array of integers that fit, one to an element. A quantised input `w`
+   * is a `Float32Array`; or else its codes, with `w.scales`.
    */
-  run(
-    inputs: Named<Float32Array | Float16 | Uint16Array>,
-    values?: Values,
-  ): Promise<Record<string, Float32Array | Float16>>;
+  run(inputs: Named<Input>, values?: Values): Promise<Record<string, Output>>;
+
+  /** A copy of a state tensor, after all that has been submitted. */
+  readState(name: string): Promise<Output>;
+
+  /** Replaces all of a state tensor. */
+  writeState(name: string, array: Input): void;
+
+  /** Sets all state back to zeros. */
+  reset(): void;
 
   /** The inputs and outputs by buffer name, with their shapes and bytes at these values. */
   tensors(values?: Values): Record<string, Tensor>;
@@ -36,10 +44,11 @@ export interface Kernel {
   /**
    * Prepares a run on your own buffers: one for each of `tensors(values)`, with STORAGE usage.
    * A hand-written shader's may need other usages, which the error names.
+   * State is the kernel's own, unless you give a buffer for it too.
    */
   bind(buffers: Named<GPUBuffer | GPUBufferBinding>, values?: Values): Call;
 
-  /** Destroys the calls that are left, and the device if `load` opened it. */
+  /** Destroys its state, the calls that are left, and the device if `load` opened it. */
   destroy(): void;
 }
 
@@ -65,7 +74,18 @@ export type Float16 = typeof globalThis extends { Float16Array: { prototype: inf
   ? T
   : never;
 
-export type DType = "f32" | "f16";
+export type Output = Float32Array | Float16 | Int32Array | Uint8Array | Int8Array;
+
+export type Input =
+  | Output
+  | Uint8ClampedArray
+  | Int16Array
+  | Uint16Array
+  | Uint32Array
+  | BigInt64Array
+  | BigUint64Array;
+
+export type DType = "f32" | "f16" | "bf16" | "i32" | "u8" | "i8" | "bool" | "u4";
 
 /** A whole number, a dynamic dim's name, or an operation. `div` rounds down. */
 export type Rule =
@@ -77,13 +97,15 @@ export interface Manifest {
   format: number;
   spec: string;
   size: string;
-  dtype: DType;
+  dtype: "f32" | "f16";
   target: string;
   dims: Record<string, number>;
   required_features: string[];
   /** If the shaders use subgroup matrices: their shape, and the threads of a subgroup. */
   subgroup_matrix?: { m: number; n: number; k: number; subgroup_size: number };
   required_limits: Record<string, number>;
+  /** What must hold between dynamic dims. */
+  conditions?: { value: Rule; at_most: Rule; text: string }[];
   buffers: (Tensor | Uniform | Constant)[];
   dispatches: Dispatch[];
 }
@@ -92,8 +114,10 @@ export interface Tensor {
   name: string;
   /** The name in the spec, where it differs: the output `p` of `p = p - g` is the buffer `p.out`. */
   tensor?: string;
-  role: "input" | "output" | "temp";
+  role: "input" | "output" | "state" | "temp";
   dtype: DType;
+  /** If it holds codes, whose scales are the buffer `<name>.scales`. */
+  quantized?: "q4" | "q8";
   shape: number[];
   /** Padded to a multiple of 16. */
   bytes: number;

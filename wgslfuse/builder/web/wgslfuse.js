@@ -50,6 +50,8 @@ class Kernel {
   #usages;
   #ownsDevice;
   #calls = new Set();
+  #stateMemory;
+  #state = new Map();
 
   constructor(manifest, device, pipelines, ownsDevice) {
     this.manifest = manifest;
@@ -57,6 +59,7 @@ class Kernel {
     this.#pipelines = pipelines;
     this.#usages = usagesOf(manifest);
     this.#ownsDevice = ownsDevice;
+    this.#stateMemory = new Memory(device);
   }
 
   tensors(values) {
@@ -69,7 +72,8 @@ class Kernel {
     const plan = this.#planAt(values);
     const outputs = plan.buffers.filter(({ role }) => role === "output");
     const wanted = plan.buffers.filter(({ role }) => role === "input");
-    const arrays = pick(inputs, wanted, "input").map((array, i) => toStorage(wanted[i], array));
+    const named = withScales(byName(inputs ?? {}, wanted, "input"), wanted);
+    const arrays = pick(named, wanted, "input").map((array, i) => toStorage(wanted[i], array));
     const memory = new Memory(device);
     const { COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
     const own = (b, data) => ({ buffer: memory.create(b, this.#usageOf(b) | COPY_SRC, data) });
@@ -114,8 +118,38 @@ class Kernel {
     return call;
   }
 
+  async readState(name) {
+    const entry = this.#stateNamed(name);
+    const memory = new Memory(this.device);
+    try {
+      const copy = memory.create(entry, GPUBufferUsage.COPY_DST | GPUBufferUsage.MAP_READ);
+      const encoder = this.device.createCommandEncoder();
+      encoder.copyBufferToBuffer(this.#stateBuffer(entry), 0, copy, 0, entry.bytes);
+      this.device.queue.submit([encoder.finish()]);
+      await copy.mapAsync(GPUMapMode.READ);
+      return fromStorage(entry, copy.getMappedRange());
+    } finally {
+      memory.free();
+    }
+  }
+
+  writeState(name, array) {
+    const entry = this.#stateNamed(name);
+    const padded = new Uint8Array(entry.bytes);
+    padded.set(bytesOf(toStorage(entry, array)));
+    this.device.queue.writeBuffer(this.#stateBuffer(entry), 0, padded);
+  }
+
+  reset() {
+    this.#planAt();
+    const encoder = this.device.createCommandEncoder();
+    for (const buffer of this.#state.values()) encoder.clearBuffer(buffer);
+    this.device.queue.submit([encoder.finish()]);
+  }
+
   destroy() {
     for (const call of this.#calls) call.destroy();
+    this.#stateMemory.free();
     if (this.#ownsDevice) this.device.destroy();
     this.#pipelines = null;
   }
@@ -125,6 +159,21 @@ class Kernel {
     const plan = planAt(this.manifest, fieldValues(this.manifest, values));
     checkFit(plan, this.device.limits);
     return plan;
+  }
+
+  #stateNamed(name) {
+    const state = this.#planAt().buffers.filter(isState);
+    byName(new Map([[name]]), state, "state");
+    return state.find((entry) => entry.name === name);
+  }
+
+  // Made at its first use, since a caller may bind buffers of their own instead.
+  #stateBuffer(entry) {
+    if (!this.#state.has(entry.name)) {
+      const usage = this.#usageOf(entry) | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
+      this.#state.set(entry.name, this.#stateMemory.create(entry, usage));
+    }
+    return this.#state.get(entry.name);
   }
 
   #usageOf({ name }) {
@@ -137,7 +186,9 @@ class Kernel {
     for (const entry of plan.buffers) {
       const preset = isReset(entry) ? undefined : packNumbers(entry, plan.values);
       const resource = given.get(entry.name) ?? {
-        buffer: memory.create(entry, this.#usageOf(entry), preset),
+        buffer: isState(entry)
+          ? this.#stateBuffer(entry)
+          : memory.create(entry, this.#usageOf(entry), preset),
       };
       resources.set(entry.name, { offset: 0, ...resource, size: entry.bytes });
     }
@@ -316,6 +367,7 @@ function groupsOf({ bindings }) {
 const caseName = ({ spec, size, dtype }) => `${spec}/${size}/${dtype}`;
 const isDim = (field) => field.type === "u32";
 const isTensor = ({ role }) => role === "input" || role === "output";
+const isState = ({ role }) => role === "state";
 const elementCount = ({ shape }) => shape.reduce((count, extent) => count * extent, 1);
 
 // What a caller may set. A hand-written shader's own struct may hold a param too.
@@ -370,6 +422,10 @@ function planAt(manifest, values) {
     if (typeof rule === "string") return values.get(rule);
     return OPERATORS[rule.op](...rule.args.map(evaluate));
   };
+  for (const { value, at_most: atMost, text } of manifest.conditions ?? []) {
+    const [left, right] = [value, atMost].map(evaluate);
+    if (left > right) throw new RangeError(`${text} must hold, and here it is ${left} <= ${right}`);
+  }
   return {
     values,
     buffers: manifest.buffers.map((buffer) => ({
@@ -418,8 +474,7 @@ class Memory {
     const buffer = this.#device.createBuffer({ label, size, usage, mappedAtCreation: !!data });
     this.#buffers.push(buffer);
     if (data) {
-      const bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
-      new Uint8Array(buffer.getMappedRange()).set(bytes, offset);
+      new Uint8Array(buffer.getMappedRange()).set(bytesOf(data), offset);
       buffer.unmap();
     }
     return buffer;
@@ -456,7 +511,8 @@ function usagesOf({ buffers, dispatches }) {
 }
 
 function checkBuffers(plan, usages, given, limits) {
-  const tensors = plan.buffers.filter(isTensor);
+  const named = byName(given ?? {}, plan.buffers.filter((b) => isTensor(b) || isState(b)), "buffer");
+  const tensors = plan.buffers.filter((entry) => isTensor(entry) || named.has(entry.name));
   const resources = pick(given, tensors, "buffer").map((it) => (it.buffer ? it : { buffer: it }));
   const alignment = limits.minStorageBufferOffsetAlignment;
   for (const [i, tensor] of tensors.entries()) {
@@ -472,7 +528,7 @@ function checkBuffers(plan, usages, given, limits) {
     }
     const room = Math.min(size, buffer.size - offset);
     if (room < bytes) throw new RangeError(`'${name}' needs ${bytes} bytes, and has ${room}`);
-    const twin = role === "output" && twins.find((other) => !isInPlace(other));
+    const twin = role !== "input" && twins.find((other) => !isInPlace(other));
     if (twin) {
       throw new TypeError(`'${name}' is written, so it cannot share a buffer with '${twin.name}'`);
     }
@@ -540,6 +596,28 @@ async function watched(device, work) {
 
 // Typed arrays
 
+const bytesOf = (array) => new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
+
+const INTEGER_ARRAYS = [
+  ...["Int32Array", "Uint8Array", "Uint8ClampedArray", "Int8Array", "Int16Array", "Uint16Array"],
+  ...["Uint32Array", "BigInt64Array", "BigUint64Array"],
+];
+
+// It takes any array of integers whose values fit.
+function integers(Type, least, most) {
+  const checked = (array, name) =>
+    Type.from(array, (value, i) => {
+      if (least <= value && value <= most) return Number(value);
+      throw new RangeError(`'${name}' has ${value} at ${i}, and holds ${least} to ${most}`);
+    });
+  const holdsAll = most - least + 1 === 256 ** Type.BYTES_PER_ELEMENT;
+  return {
+    takes: INTEGER_ARRAYS,
+    encode: (array, name) => (holdsAll && array instanceof Type ? array : checked(array, name)),
+    decode: (mapped, start, count) => new Type(mapped, start, count).slice(),
+  };
+}
+
 // For each dtype: the typed arrays that it takes, their bytes, and the values in a buffer.
 const CODECS = {
   f32: {
@@ -555,7 +633,70 @@ const CODECS = {
         ? new Float16Array(mapped, start, count).slice()
         : Float32Array.from(new Uint16Array(mapped, start, count), fromHalf),
   },
+  bf16: {
+    takes: ["Float32Array", "Uint16Array"],
+    encode: (array) => (array.BYTES_PER_ELEMENT === 4 ? toBFloats(array) : array),
+    decode: (mapped, start, count) => {
+      const words = Uint32Array.from(new Uint16Array(mapped, start, count), (bits) => bits << 16);
+      return new Float32Array(words.buffer);
+    },
+  },
+  i32: integers(Int32Array, -(2 ** 31), 2 ** 31 - 1),
+  u8: integers(Uint8Array, 0, 255),
+  i8: integers(Int8Array, -128, 127),
+  bool: integers(Uint8Array, 0, 1),
+  u4: {
+    takes: INTEGER_ARRAYS,
+    encode: (array, name) => {
+      const codes = integers(Uint8Array, 0, 15).encode(array, name);
+      const bytes = new Uint8Array(Math.ceil(codes.length / 2));
+      return bytes.map((_, i) => codes[2 * i] | (codes[2 * i + 1] << 4));
+    },
+    decode: (mapped, start, count) => {
+      const bytes = new Uint8Array(mapped, start);
+      return new Uint8Array(count).map((_, i) => (bytes[i >> 1] >> (4 * (i % 2))) & 15);
+    },
+  },
 };
+
+// GGML's Q4_0 and Q8_0, in f32 steps: a block's scale from its peak, and a scaled value's code.
+const BLOCK_SIZE = 32;
+const SCHEMES = {
+  q4: {
+    Codes: Uint8Array,
+    scale: (peak) => peak / -8,
+    code: (x) => Math.min(15, Math.trunc(Math.fround(x + 8.5))),
+  },
+  q8: {
+    Codes: Int8Array,
+    scale: (peak) => Math.abs(peak) / 127,
+    code: (x) => Math.sign(x) * Math.round(Math.abs(x)),
+  },
+};
+
+// A quantised input that comes as floats gives its codes and its scales.
+function withScales(arrays, inputs) {
+  for (const tensor of inputs.filter(({ quantized }) => quantized)) {
+    const { name, quantized } = tensor;
+    if (!arrays.get(name) || arrays.has(`${name}.scales`)) continue;
+    const floats = toStorage({ ...tensor, dtype: "f32" }, arrays.get(name));
+    const { Codes, scale, code } = SCHEMES[quantized];
+    const codes = new Codes(floats.length);
+    const scales = new Float32Array(floats.length / BLOCK_SIZE);
+    for (let i = 0; i < scales.length; i++) {
+      const block = floats.subarray(i * BLOCK_SIZE, (i + 1) * BLOCK_SIZE);
+      scales[i] = scale(block.reduce((a, b) => (Math.abs(b) > Math.abs(a) || b !== b ? b : a)));
+      if (!(Math.abs(scales[i]) < 65520)) {
+        throw new RangeError(`no f16 scale can reach the block of '${name}' at ${i * BLOCK_SIZE}`);
+      }
+      const inverse = Math.fround(1 / scales[i]);
+      const gain = Number.isFinite(inverse) ? inverse : 0;
+      block.forEach((x, j) => (codes[i * BLOCK_SIZE + j] = code(Math.fround(x * gain))));
+    }
+    arrays.set(name, codes).set(`${name}.scales`, scales);
+  }
+  return arrays;
+}
 
 function toStorage(tensor, array) {
   const { name, dtype, shape } = tensor;
@@ -566,7 +707,7 @@ function toStorage(tensor, array) {
   if (array.length !== count) {
     throw new RangeError(`'${name}' at [${shape}] needs ${count} values, and has ${array.length}`);
   }
-  return encode(array);
+  return encode(array, name);
 }
 
 function fromStorage(tensor, mapped) {
@@ -588,6 +729,17 @@ function toHalves(floats) {
     halves[i] = ((words[i] >> 16) & 0x8000) | half;
   }
   return halves;
+}
+
+// As `toHalves`, for the upper half of an f32.
+function toBFloats(floats) {
+  const words = new Uint32Array(floats.buffer, floats.byteOffset, floats.length);
+  return Uint16Array.from(words, (word) => {
+    const bits = word & 0x7fffffff;
+    let size = bits > 0x7f800000 ? 0x7fc0 : 0x7f80;
+    if (bits < 0x7f800000) size = Math.min((bits + 0x7fff + ((bits >> 16) & 1)) >> 16, 0x7f7f);
+    return ((word >> 16) & 0x8000) | size;
+  });
 }
 
 function fromHalf(half) {

@@ -1,7 +1,7 @@
 """How a Graph divides into kernels, as the passes work that out."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
@@ -11,6 +11,7 @@ from wgslfuse.graph.graph import Graph, Output
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import View
 from wgslfuse.graph.reference import Rounding, Use
+from wgslfuse.graph.state import outliving_their_state
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.target import Target
 
@@ -22,8 +23,9 @@ class Region:
     ops: list[Node]
     """As the user wrote them, operands first."""
     outputs: list[Output]
-    has_later_readers: bool = False
-    """Whether another region reads its last op."""
+    """Writes to state are among them."""
+    read_later: list[Node] = field(default_factory=list)
+    """Those of its ops that another region reads."""
 
     primitives: dict[Node, list[Node]] = field(default_factory=dict)
     """From `decompose`: each primitive, and the ops that need it."""
@@ -41,15 +43,20 @@ class Region:
 
 def regions_of(graph: Graph, fused: bool) -> Iterator[Region]:
     """The whole graph; or, as an eager framework runs it, each op alone."""
-    nodes = graph.nodes()
+    nodes, stored = graph.nodes(), [*graph.outputs, *graph.writes]
     if fused:
-        yield Region(nodes, list(graph.outputs))
+        yield Region(nodes, stored)
         return
-    read_later = {operand for node in nodes for operand in node.operands}
-    outputs = defaultdict(list)
-    for output in graph.outputs:
+    # A write does not load the version that it replaces, and later ones load from the same buffer.
+    read = {operand for node in nodes for operand in node.operands} - {w.node for w in graph.writes}
+    outputs: dict[Node, list[Output]] = defaultdict(list)
+    for output in stored:
         outputs[output.node].append(output)
-    yield from (Region([node], outputs[node], node in read_later) for node in nodes)
+    calls: dict[Hashable, list[Node]] = defaultdict(list)
+    for node in nodes:
+        calls[node.op.call_of(node) if node.op else node].append(node)
+    for ops in calls.values():
+        yield Region(ops, [o for op in ops for o in outputs[op]], [op for op in ops if op in read])
 
 
 class Fusion:
@@ -71,7 +78,11 @@ class Fusion:
         """Each written op that ends a pattern, and those before it that no kernel holds."""
         self.labels: dict[Node, str] = {}
         """The user's names for primitives."""
-        self.stored = {i.node: Tensor(i.node, i.dtype, "input", i.name) for i in graph.inputs}
+        self.saved = outliving_their_state(graph.nodes()) if graph.writes else set()
+        """The written values that must be stored before their state is overwritten."""
+        self.versions = {w.node: Node(w.node.shape, element=w.node.element) for w in graph.writes}
+        """Each write, and the value that later kernels load in its place."""
+        self.stored = {tensor.node: tensor for tensor in self._given_tensors()}
         """Each value that kernels load, and the tensor that holds it."""
         self.binding_order = {tensor: rank for rank, tensor in enumerate(self.stored.values())}
         """A kernel binds inputs first, as they are declared, and then the others as they run."""
@@ -99,6 +110,14 @@ class Fusion:
             Use(op, value) for op in products if op.op for value in op.operands[: op.op.factors]
         )
         return [use for use in uses if use.value not in inside]
+
+    def _given_tensors(self) -> Iterator[Tensor]:
+        inputs = self.graph.inputs
+        for before, item in zip((None, *inputs), inputs, strict=False):
+            are_scales = bool(before and before.quantized)
+            yield Tensor(item.node, item.dtype, item.role, item.name, holds_scales=are_scales)
+        for number, write in enumerate(self.graph.writes, start=1):
+            yield Tensor(self.versions[write.node], write.dtype, "state", write.name, number)
 
     def _rounded_operands(self) -> Iterator[tuple[Use, DType]]:
         for group in self.groups:

@@ -8,6 +8,7 @@ from wgslfuse.compiler.ir.domain import Anchor, Domain
 from wgslfuse.compiler.ir.reasons import Reason
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import View
+from wgslfuse.graph.ops.writes import Placement
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.plan import Role
 from wgslfuse.symbolic.dynamic import Extent, nominal
@@ -21,6 +22,14 @@ class Tensor:
     dtype: DType
     role: Role
     name: str | None = None
+    version: int = 0
+    """Of state: the number of the write that makes it. A store holds only the part written."""
+    holds_scales: bool = False
+
+    @property
+    def placement(self) -> Placement | None:
+        """Of a store to state."""
+        return self.node.attrs.get("placement")
 
     @property
     def bytes(self) -> Extent:
@@ -59,10 +68,19 @@ class Group:
         return [*self.loads.values(), *self.stores]
 
     @property
+    def uses_state(self) -> bool:
+        return any(tensor.role == "state" for tensor in self.tensors)
+
+    @property
     def lanes(self) -> int:
-        """Elements that a thread handles together: a whole word of the narrowest dtype."""
+        """Elements that a thread handles together: a word of the narrowest dtype, up to eight."""
+        return min(max(self.word_lengths), DType.F16.per_word)
+
+    @property
+    def word_lengths(self) -> set[int]:
+        """The elements in a word, for each tensor that is more than a number."""
         wide = [tensor for tensor in self.loads.values() if tensor.node.size != 1]
-        return max(tensor.dtype.per_word for tensor in (*wide, *self.stores))
+        return {tensor.dtype.per_word for tensor in (*wide, *self.stores)}
 
     @property
     def bytes_moved(self) -> int:

@@ -13,7 +13,8 @@ def storage_pins(graph: Graph) -> dict[Node, DType]:
     nodes = list(source)
     pins = dict.fromkeys(_tested_for_non_finite(nodes), DType.F32)
     pins |= {source[node]: dtype for node, dtype in graph.temporaries.items() if node in source}
-    return {node: pins[source[node]] for node in nodes if source[node] in pins}
+    pinned = {node: pins[source[node]] for node in nodes if source[node] in pins}
+    return {node: dtype for node, dtype in pinned.items() if dtype.storage.element is node.element}
 
 
 def precise_uses(graph: Graph) -> set[Use]:
@@ -21,9 +22,9 @@ def precise_uses(graph: Graph) -> set[Use]:
     source = view_sources(graph)
     nodes = list(source)
     pins = [(item.node, item.dtype) for item in graph.inputs]
-    pins += [(output.node, output.dtype) for output in graph.outputs]
+    pins += [(output.node, output.dtype) for output in (*graph.outputs, *graph.writes)]
     pins += [(source[node], dtype) for node, dtype in graph.temporaries.items() if node in source]
-    in_f32 = {node for node, dtype in pins if dtype is DType.F32}
+    in_f32 = {node for node, dtype in pins if dtype in (DType.F32, DType.I32)}
     for node in nodes:
         tensors = [operand for operand in node.operands if not operand.is_number]
         pinned = [operand for operand in tensors if operand in in_f32]

@@ -36,9 +36,13 @@ READERS_TOO_WIDE = Reason(
 READER_WAITS = Reason(
     "reader-waits", "it is costly, and one of its readers waits for other kernels"
 )
+OUTLIVES_STATE = Reason(
+    "outlives-state", "it is computed from state, and is needed when that is written"
+)
 
 # Why a kernel is apart from the one before it.
 READS_ITS_RESULT = Reason("reads-its-result", "it reads what that one stores")
+USES_ITS_STATE = Reason("uses-its-state", "one of the two writes state that the other uses")
 OTHER_POSITIONS = Reason("other-positions", "its result does not follow that one's rows")
 NOTHING_IN_COMMON = Reason("nothing-in-common", "they read nothing in common")
 TOO_MANY_BUFFERS = Reason("too-many-buffers", "together they would need more than {limit} buffers")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from wgslfuse.compiler.ir.domain import Anchor
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.graph.nodes import Node
+from wgslfuse.plan.elements import ElementType
 from wgslfuse.plan.uniforms import Field
 
 
@@ -18,6 +19,7 @@ class Signature:
     load_count: int
     stored_numbers: str
     fenced: frozenset[int]
+    elements: tuple[ElementType, ...]
 
     @classmethod
     def of(cls, group: Group) -> "Signature":
@@ -29,7 +31,8 @@ class Signature:
         ]
         numbers = [_number(tensor.node) for tensor in group.stores]
         fenced = frozenset(ids[node] for node in group.fenced)
-        return cls(repr((tensors, steps)), len(group.loads), repr(numbers), fenced)
+        elements = tuple(node.element for node in (*group.nodes, *(t.node for t in group.stores)))
+        return cls(repr((tensors, steps)), len(group.loads), repr(numbers), fenced, elements)
 
     @property
     def tuning_key(self) -> str:

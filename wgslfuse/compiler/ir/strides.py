@@ -3,7 +3,7 @@
 from collections.abc import Container, Sequence
 
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op_kinds import Elementwise, View, overlaps
+from wgslfuse.graph.op_kinds import Elementwise, Lookup, View, overlaps
 from wgslfuse.symbolic.dynamic import nominal
 from wgslfuse.symbolic.index import ZERO, Index
 
@@ -17,6 +17,8 @@ def distances(node: Node, positions: Sequence[Index], stored: Container[Node]) -
     """
     probes = [ZERO, *positions]
     for _ in range(_DEEPEST_PROBE):
+        if isinstance(node.op, Lookup) and node not in stored:
+            return _looked_up(node, probes, stored)
         if node in stored or overlaps(node) or not isinstance(node.op, Elementwise | View):
             break
         sizes = [nominal(operand.size) for operand in node.operands]
@@ -24,3 +26,12 @@ def distances(node: Node, positions: Sequence[Index], stored: Container[Node]) -
         probes = [node.op.operand_indices(node, probe)[largest] for probe in probes]
         node = node.operands[largest]
     return [abs(nominal(probe.offset - probes[0].offset)) for probe in probes[1:]]
+
+
+def _looked_up(node: Node, probes: Sequence[Index], stored: Container[Node]) -> list[int]:
+    """As if the indices counted up."""
+    assert isinstance(node.op, Lookup)
+    pairs = [node.op.operand_indices(node, probe) for probe in probes]
+    stride = node.op.axis_of(node)[1]
+    first, *others = (start + (place != pairs[0][1]) * stride for start, place in pairs)
+    return distances(node.operands[0], [other - first for other in others], stored)

@@ -1,7 +1,7 @@
 """Gives each tensor a buffer. Temporaries whose lives do not overlap share one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
 from wgslfuse.graph.graph import Graph
@@ -13,13 +13,16 @@ def allocate_buffers(
     graph: Graph, groups: Sequence[Group]
 ) -> tuple[tuple[Buffer, ...], dict[Tensor, Buffer]]:
     """All buffers in manifest order, and the one that each tensor lives in."""
-    inputs = {i.name: Buffer.of(i.name, "input", i.dtype, i.node.shape) for i in graph.inputs}
+    inputs = {
+        i.name: replace(Buffer.of(i.name, i.role, i.dtype, i.node.shape), quantized=i.quantized)
+        for i in graph.inputs
+    }
     outputs = {
         o.name: Buffer.of(o.name + ".out" * (o.name in inputs), "output", o.dtype, o.node.shape)
         for o in graph.outputs
     }
     placed = {
-        tensor: (inputs if tensor.role == "input" else outputs)[tensor.name]
+        tensor: (outputs if tensor.role == "output" else inputs)[tensor.name]
         for group in groups
         for tensor in group.tensors
         if tensor.name is not None

@@ -1,9 +1,9 @@
 """Rough costs of primitives, for deciding what is worth recomputing."""
 
 from wgslfuse.compiler.ir.domain import Anchor
-from wgslfuse.graph.formulas import COSTLY
+from wgslfuse.graph.formulas import CHEAP, COSTLY
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op_kinds import Concat, Elementwise, View, overlaps
+from wgslfuse.graph.op_kinds import Concat, Elementwise, Lookup, View, overlaps
 from wgslfuse.symbolic.dynamic import nominal
 from wgslfuse.symbolic.index import Var
 
@@ -15,7 +15,7 @@ _FEW_ELEMENTS = 1 << 16
 def cost_of(node: Node) -> int:
     if isinstance(node.op, Elementwise):
         return node.op.formula(node).cost
-    return COSTLY if isinstance(node.op, Concat) else 0
+    return COSTLY if isinstance(node.op, Concat) else CHEAP if isinstance(node.op, Lookup) else 0
 
 
 def wasteful_repeats(node: Node, operand: Node, is_in_a_loop: bool) -> int | None:
@@ -29,13 +29,15 @@ def wasteful_repeats(node: Node, operand: Node, is_in_a_loop: bool) -> int | Non
         if not (varies_within_a_thread and is_worth_a_dispatch):
             return None
         limit = _MAX_BROADCAST_REPEATS
-    elif not overlaps(node):
+    elif not (overlaps(node) or (isinstance(node.op, Lookup) and operand is node.operands[0])):
         return None
     return repeats if repeats > limit else None
 
 
 def index_repeats(node: Node) -> int:
     """How many times the index that `node` is read at appears in its operand's."""
+    if isinstance(node.op, Lookup):
+        return len(node.operands)
     if not isinstance(node.op, View | Concat):
         return 1
     source = node.op.operand_indices(node, Var("i", node.size).index)[0]

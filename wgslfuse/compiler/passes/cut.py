@@ -15,7 +15,7 @@ from wgslfuse.compiler.ir.reasons import Reason
 from wgslfuse.compiler.passes.costs import cost_of, index_repeats, wasteful_repeats
 from wgslfuse.graph.formulas import COSTLY
 from wgslfuse.graph.nodes import Node, in_order
-from wgslfuse.graph.op_kinds import Concat, Elementwise, View, overlaps
+from wgslfuse.graph.op_kinds import Concat, Elementwise, Lookup, View, overlaps
 from wgslfuse.symbolic.dynamic import nominal
 from wgslfuse.symbolic.index import ZERO, Var
 from wgslfuse.symbolic.shapes import row_major_strides
@@ -31,21 +31,28 @@ _MAX_INDEX_REPEATS = 256
 
 
 def cut(region: Region, fusion: Fusion) -> None:
-    last = region.ops[-1]
-    is_kept = region.has_later_readers and not _is_free_when_eager(last, fusion)
-    kept = {fusion.primitive_of[last]: reasons.UNFUSED} if is_kept else {}
-    roots = [*dict.fromkeys(fusion.primitive_of[output.node] for output in region.outputs), *kept]
+    held = [op for op in region.read_later if not _is_free_when_eager(op, fusion)]
+    kept = {fusion.primitive_of[op]: reasons.UNFUSED for op in held}
+    saved = {
+        fusion.primitive_of[op]: reasons.OUTLIVES_STATE for op in region.ops if op in fusion.saved
+    }
+    roots = list(
+        dict.fromkeys([*(fusion.primitive_of[o.node] for o in region.outputs), *saved, *kept])
+    )
     region.nodes = in_order(roots, fusion.stored)
     cutter = _Cutter(roots, region.nodes, fusion.stored, fusion.target.max_bindings)
-    cuts = cutter.find_cuts()
+    cuts = cutter.find_cuts(saved)
     region.cuts = {node: region.refused.get(node, reason) for node, reason in cuts.items()} | kept
 
 
 def _is_free_when_eager(op: Node, fusion: Fusion) -> bool:
-    """Whether an eager framework runs nothing for it: a number, or a view by plain strides."""
+    """Whether an eager framework runs nothing for it: a number, or a view by plain strides.
+
+    Nor does a good one store a count, or the values of quantised weights.
+    """
     node = fusion.primitive_of[op]
     if not isinstance(op.op, View):
-        return node.op is None or node.is_number
+        return not op.op or node.is_number or op.op.category == "making"
     index = ZERO
     for axis, stride in enumerate(row_major_strides(node.shape)):
         index += Var(f"axis{axis}", node.shape[axis]).index * stride
@@ -73,7 +80,8 @@ class _Cutter:
         self._index_repeats = {node: index_repeats(node) for node in self._nodes}
         self._cuts: dict[Node, Reason] = {}
 
-    def find_cuts(self) -> dict[Node, Reason]:
+    def find_cuts(self, given: dict[Node, Reason]) -> dict[Node, Reason]:
+        self._cuts |= given
         while True:  # A cut changes what its earlier readers see, so go on until none is added.
             count = len(self._cuts)
             anchored = self._cut_between_domains()
@@ -129,7 +137,7 @@ class _Cutter:
         readers: dict[Node, set[Node | None]] = defaultdict(set)
         for node in self._nodes:
             for operand in node.operands:
-                readers[operand].add(node if isinstance(node.op, View | Concat) else None)
+                readers[operand].add(node if isinstance(node.op, View | Concat | Lookup) else None)
 
         costs: dict[Node, int] = {}
         for node in self._nodes:

@@ -1,15 +1,21 @@
-"""Turns ops as written into primitives: elementwise ops, views, reductions and `matmul`."""
+"""Turns ops as written into primitives: what a thread can compute alone, and what a family takes."""
+
+from collections import ChainMap
 
 from wgslfuse.compiler.ir.builder import NodeBuilder
 from wgslfuse.compiler.ir.fusion import Fusion, Region
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op_kinds import Composite, Concat
+from wgslfuse.graph.op_kinds import Composite, Concat, Write
 
 
 def decompose(region: Region, fusion: Fusion) -> None:
     decomposer = _Decomposer()
     for op in region.ops:
-        fusion.primitive_of[op] = decomposer.build(op.reading(fusion.primitive_of))
+        node = op.reading(ChainMap(fusion.versions, fusion.primitive_of))
+        if isinstance(op.op, Write):
+            fusion.primitive_of[op] = op.op.lower(decomposer.build, node)
+        else:
+            fusion.primitive_of[op] = decomposer.build(node)
         for primitive in decomposer.take_used():
             region.primitives.setdefault(primitive, []).append(op)
 

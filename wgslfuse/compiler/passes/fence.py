@@ -14,6 +14,7 @@ from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Elementwise, View
 from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.elements import ElementType
 
 _ADDITIONS = ("add", "sub")
 _MULTIPLICATIONS = ("mul", "scale")
@@ -55,6 +56,8 @@ def _computed_from_loads(group: Group) -> set[Node]:
 
 
 def _rounds(node: Node) -> bool:
+    if node.element is not ElementType.F32:
+        return False
     if node.op_name in _MULTIPLICATIONS and _EXACT_FACTORS & {o.constant for o in node.operands}:
         return False
     return isinstance(node.op, Elementwise) and not node.op.formula(node).only_picks

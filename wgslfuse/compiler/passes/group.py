@@ -8,7 +8,7 @@ from wgslfuse.compiler.ir.fusion import Fusion, Region
 from wgslfuse.compiler.ir.groups import Group, Tensor
 from wgslfuse.compiler.ir.reasons import Reason
 from wgslfuse.graph.nodes import Node, in_order
-from wgslfuse.graph.op_kinds import Concat
+from wgslfuse.graph.op_kinds import Elementwise, View
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.symbolic.index import Index
 
@@ -19,7 +19,9 @@ def group(region: Region, fusion: Fusion) -> None:
         [tensor] = alone.stores
         return alone.domain is None and fusion.stored.get(tensor.node) is not tensor
 
-    singles = sorted((_group_for(tensor, fusion) for tensor in region.stores), key=can_wait)
+    singles = [_group_for(tensor, fusion) for tensor in region.stores]
+    times = _times(singles)
+    singles.sort(key=lambda g: (times[g.stores[0]], not g.stores[0].version, can_wait(g)))
     groups = _first_fit(singles, fusion.target.max_bindings)
     _undo_needless_cuts(groups, region, fusion)
     for packed in groups:
@@ -28,10 +30,18 @@ def group(region: Region, fusion: Fusion) -> None:
     fusion.groups += groups
 
 
+def _times(singles: Sequence[Group]) -> dict[Tensor, int]:
+    """For each store, the last write to state that it needs. It must run before the next one."""
+    times: dict[Tensor, int] = {}
+    for alone in singles:
+        times[alone.stores[0]] = max(times.get(tensor, tensor.version) for tensor in alone.tensors)
+    return times
+
+
 def _group_for(tensor: Tensor, fusion: Fusion) -> Group:
     """The kernel that would store this tensor alone."""
     root, stored = tensor.node, fusion.stored
-    if root in stored and stored[root].role == "input":
+    if root in stored and stored[root].role in ("input", "state"):
         return Group([tensor], {root: stored[root]}, fusion.labels)
     below = in_order(root.operands, stored)
     loads = {node: stored[node] for node in below if node in stored}
@@ -46,6 +56,9 @@ def _first_fit(singles: Sequence[Group], max_bindings: int) -> list[Group]:
     stored_by: dict[Tensor, int] = {}
     for alone in singles:
         earliest = max((stored_by.get(load, 0) for load in alone.loads.values()), default=0)
+        if alone.uses_state:
+            clashes = (at for at, host in enumerate(groups) if _share_written_state(host, alone))
+            earliest = max([earliest, *clashes])
         for position in range(earliest, len(groups)):
             alone.apart = _obstacle(groups[position], alone, max_bindings)
             if alone.apart is None:
@@ -60,6 +73,8 @@ def _first_fit(singles: Sequence[Group], max_bindings: int) -> list[Group]:
 
 def _obstacle(host: Group, alone: Group, max_bindings: int) -> Reason | None:
     """Why `alone` cannot join `host`, if it cannot."""
+    if alone.uses_state and _share_written_state(host, alone):
+        return reasons.USES_ITS_STATE
     handed_over = [tensor for tensor in alone.loads.values() if tensor in host.stores]
     domain = host.domain
     if handed_over and not (domain and _can_hand_over(host, alone, handed_over, domain)):
@@ -76,12 +91,22 @@ def _obstacle(host: Group, alone: Group, max_bindings: int) -> Reason | None:
     return None
 
 
+def _share_written_state(a: Group, b: Group) -> bool:
+    """A kernel cannot bind a buffer that it writes a second time."""
+    return any(
+        store.role == other.role == "state" and store.name == other.name
+        for writer, user in ((a, b), (b, a))
+        for store in writer.stores
+        for other in user.tensors
+    )
+
+
 def _can_hand_over(host: Group, alone: Group, tensors: Sequence[Tensor], domain: Domain) -> bool:
     """Whether `alone` can take from registers what `host` stores for other kernels."""
     position = domain.position_of(alone.stores[0].node)
     if position is None or len({*host.anchors, *alone.anchors}) > domain.max_stages:
         return False
-    if any(tensor.dtype is not DType.F32 for tensor in tensors):
+    if any(tensor.dtype not in (DType.F32, DType.I32) for tensor in tensors):
         return False  # Its readers must all see one value: the rounded one.
     read_at: dict[Node, set[Index | None]] = {alone.stores[0].node: {position}}
     for node in reversed(alone.nodes):
@@ -90,7 +115,7 @@ def _can_hand_over(host: Group, alone: Group, tensors: Sequence[Tensor], domain:
             indices: Sequence[Index | None]
             if isinstance(node, Anchor) and node.domain.streams_operands:
                 indices = list(map(domain.position_of, node.operands))
-            elif index is None or isinstance(node, Anchor) or isinstance(node.op, Concat):
+            elif index is None or not isinstance(node.op, Elementwise | View):
                 indices = [None] * len(node.operands)
             else:
                 indices = node.op.operand_indices(node, index)
@@ -102,7 +127,8 @@ def _can_hand_over(host: Group, alone: Group, tensors: Sequence[Tensor], domain:
 def _undo_needless_cuts(groups: Sequence[Group], region: Region, fusion: Fusion) -> None:
     """Where all of a value's readers joined the kernel that computes it, it stays in registers."""
     loaded = {node for packed in groups for node in packed.loads}
-    needless = {node for node, why in region.cuts.items() if why is not reasons.UNFUSED} - loaded
+    for_later = reasons.UNFUSED, reasons.OUTLIVES_STATE
+    needless = {node for node, why in region.cuts.items() if why not in for_later} - loaded
     for node in needless:
         del fusion.cuts[node], fusion.stored[node]
     for packed in groups:

@@ -26,6 +26,7 @@ def _readers(region: Region, fusion: Fusion) -> dict[Node, set[Node | None]]:
     for node in region.primitives:
         for operand in readers.keys() & node.operands:
             readers[operand].add(node)
-    for node in readers.keys() & {fusion.primitive_of[output.node] for output in region.outputs}:
+    stored = [*(output.node for output in region.outputs), *fusion.saved.intersection(region.ops)]
+    for node in readers.keys() & {fusion.primitive_of[op] for op in stored}:
         readers[node].add(None)
     return readers

@@ -7,9 +7,11 @@ from dataclasses import replace
 
 from wgslfuse.compiler.wgsl.expr import Expr, Piece, joined, named, uses_of, wgsl
 from wgslfuse.compiler.wgsl.values import Value
+from wgslfuse.plan.elements import ElementType
 from wgslfuse.support.errors import printable
 
 _INDENT = "    "
+_TYPE_NAMES = {type.scalar for type in ElementType}
 _HALVES = ("_lo", "_hi")
 
 _Parts = tuple[Expr, ...]
@@ -40,7 +42,7 @@ class Code:
         return Value(value.type, self.bind(value.parts, prefix, comment), value.is_vector)
 
     def bind(self, parts: _Parts, prefix: str = "v", comment: str | None = None) -> _Parts:
-        """Names one expression, or the two halves of eight lanes."""
+        """Names one expression, or the quads of more than four lanes."""
         if parts not in self._bound:
             self._bound[parts] = names = tuple(map(Expr, self._fresh_names(prefix, len(parts))))
             for name, part in zip(names, parts, strict=True):
@@ -53,7 +55,7 @@ class Code:
         names = self._fresh_names(prefix, len(initial.parts))
         for name, part in zip(names, initial.parts, strict=True):
             self.line("var {} = {};", name, part)
-        return replace(initial, parts=tuple(map(named, names)))
+        return Value(initial.type, tuple(map(named, names)), initial.is_vector)
 
     def assign(self, variable: Value, value: Value) -> None:
         for quad, name in enumerate(variable.parts):
@@ -79,4 +81,8 @@ class Code:
     def _fresh_names(self, prefix: str, count: int) -> list[str]:
         name = f"{prefix}{self._counts[prefix]}"
         self._counts[prefix] += 1
+        if name in _TYPE_NAMES:
+            return self._fresh_names(prefix, count)
+        if count > len(_HALVES):
+            return [f"{name}_{quad}" for quad in range(count)]
         return [name] if count == 1 else [name + half for half in _HALVES]

@@ -5,28 +5,36 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
-from wgslfuse.compiler.ir.groups import Group
+from wgslfuse.compiler.ir.groups import Group, Tensor
 from wgslfuse.compiler.wgsl.code import Code
-from wgslfuse.compiler.wgsl.expr import UNIFORMS, Expr, Piece, call, filled, named, wgsl
+from wgslfuse.compiler.wgsl.expr import UNIFORMS, Expr, Piece, call, filled, joined, named, wgsl
+from wgslfuse.compiler.wgsl.indirect import Picked
 from wgslfuse.compiler.wgsl.lanes import Lanes, less_than
 from wgslfuse.compiler.wgsl.memory import Memory
 from wgslfuse.compiler.wgsl.values import Value, literal
-from wgslfuse.graph.formulas import Formula
+from wgslfuse.graph.formulas import Formula, builtin
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op_kinds import Concat, Elementwise, View
+from wgslfuse.graph.op_kinds import Concat, Elementwise, Lookup, Positions, View
+from wgslfuse.graph.ops.integers import cast_formula
+from wgslfuse.graph.ops.making import Literal
+from wgslfuse.graph.ops.quantized import CENTRED
+from wgslfuse.graph.ops.writes import Placement
 from wgslfuse.graph.params import Kind
+from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.plan.uniforms import Field
 from wgslfuse.symbolic.dynamic import Dynamic, Extent, common_factor, lower_bound
-from wgslfuse.symbolic.index import Index, Var
+from wgslfuse.symbolic.index import MAX_ELEMENTS, Index, Var, restride
 
 Element = tuple[Node, Index]
 """A value, at a row-major position in it."""
 
+_MAX_CHOICES = 16
+
 
 class Emitter:
     def __init__(self, group: Group, lanes: int) -> None:
-        """`lanes` is 4 or 8. An index with no `Lanes.ramp` in it gives one element, a scalar."""
+        """An index with no `Lanes.ramp` in it gives one element, a scalar."""
         self.code = Code()
         self.lanes = Lanes(lanes, self.code)
         self.memory = Memory(group, self.code, self.lanes)
@@ -67,11 +75,12 @@ class Emitter:
         is_vector = any(operand.is_vector for operand in operands.values())
         in_vectors = is_vector or formula.helper is not None
         pick = Value.quad if in_vectors and not formula.mixes_widths else Value.part
-        values = {**operands, "zero": literal(0, type)}
+        values = {**operands, "zero": literal(0, next(iter(operands.values())).type)}
 
         def at(quad: int) -> Expr:
             pieces: dict[str, Piece] = {name: pick(value, quad) for name, value in values.items()}
-            pieces["convert"] = type.vector if in_vectors else type.scalar
+            for name, named_type in (("convert", type), ("unsigned", ElementType.U32)):
+                pieces[name] = named_type.vector if in_vectors else named_type.scalar
             expr = filled(formula.text, pieces)
             return replace(expr, uses=expr.uses | {formula.helper}) if formula.helper else expr
 
@@ -83,11 +92,32 @@ class Emitter:
             result = Value.scalar(type, at(0))
         return self.code.let(_fenced(result) if is_fenced else result, comment=comment)
 
+    def store(
+        self, tensor: Tensor, index: Index, value: Value, live: Value | None, owns_words: bool
+    ) -> None:
+        """As `Memory.store`, for a value of any type, and for a part of a state tensor."""
+        if value.type is not (element := tensor.dtype.storage.element):
+            dtype = tensor.dtype if tensor.dtype.is_integer else DType.F32
+            value = self.apply(cast_formula(value.type, dtype), {"x": value}, element)
+        if placement := tensor.placement:
+            owns_words = owns_words and placement.keeps_words(self.lanes.count)
+            index, is_within = self._placed(tensor.node, placement, index)
+            live = self.lanes.both(live, is_within)
+        self.memory.store(tensor, index, value, live, owns_words)
+
     def masked(self, value: Value, live: Value | None, blank: Value | None = None) -> Value:
         """`value`, with `blank`, or else 0, in the lanes that are not `live`."""
         if live is None:
             return value
         return self.code.let(live.select(blank or literal(0, value.type), value, self.lanes.quads))
+
+    def integers(self, index: Index) -> Value:
+        """A position, as a value to compute with."""
+        positions = self.lanes.positions(index)
+        type = ElementType.I32
+        name = type.vector if positions.is_vector else type.scalar
+        parts = tuple(wgsl("{}({})", name, part) for part in positions.parts)
+        return self.code.let(Value(type, parts, positions.is_vector))
 
     def bounded(self, name: str | None, index: Index, extent: Extent) -> tuple[Index, Value | None]:
         """A position that is the same in all lanes, and whether it lies within `extent`."""
@@ -112,9 +142,11 @@ class Emitter:
         return nullcontext() if condition is None else self.block(wgsl("if ({})", condition))
 
     def _operands(self, node: Node, index: Index) -> list[Element]:
-        if node in self.group.loads or not isinstance(node.op, Elementwise | View):
+        """Those whose positions are known before any is computed."""
+        if node in self.group.loads or not isinstance(node.op, Elementwise | View | Lookup):
             return []
-        return list(zip(node.operands, node.op.operand_indices(node, index), strict=True))
+        elements = list(zip(node.operands, node.op.operand_indices(node, index), strict=True))
+        return elements[1:] if isinstance(node.op, Lookup) else elements
 
     def _loads(self, node: Node, index: Index) -> list[Element]:
         """Those that an element needs, whatever branches it takes."""
@@ -134,6 +166,10 @@ class Emitter:
         if node in self.group.loads:
             return self.memory.load(self.group.loads[node], index, label)
         match node.op:
+            case Elementwise() if node.op is CENTRED and operands[0].nibbles:
+                zero = literal(node.attrs["zero"], node.element).first_lane
+                quads = (call("centred_nibbles", bits, zero) for bits in operands[0].nibbles)
+                return self.code.let(Value.vector(node.element, quads))
             case Elementwise() as op:
                 names = [param.name for param in op.params if param.kind is Kind.TENSOR]
                 by_name = dict(zip(names, operands, strict=True))
@@ -147,7 +183,49 @@ class Emitter:
                 return value if node.operands[0].constant is None else self.code.let(value)
             case Concat() as op:
                 return self._concat(op, node, index)
+            case Lookup() as op:
+                return self._look_up(op, node, index, *operands)
+            case Positions():
+                return self.integers(index)
+            case Literal():
+                return self._literal(node, index)
         return self._provided[node]
+
+    def _look_up(self, op: Lookup, node: Node, index: Index, ids: Value) -> Value:
+        table, (extent, stride) = node.operands[0], op.axis_of(node)
+        picked = Picked.of(self.code, ids, extent, node.attrs["is_within"])
+        start = op.operand_indices(node, index)[0]
+        address = picked.address(self.lanes, start, stride, table.size)
+        return self.masked(self.value(table, address), picked.live)
+
+    def _placed(self, node: Node, placement: Placement, index: Index) -> tuple[Index, Value | None]:
+        """Where an element of a write goes, and whether that is within its state tensor."""
+        layout = placement.layout
+        address = restride(index, layout.shape, layout.strides) + layout.offset
+        if not placement.picked:
+            return address, None
+        extent, stride = placement.picked
+        picked = Picked.of(self.code, self.value(*self._operands(node, index)[1]), extent)
+        return picked.address(self.lanes, address, stride, MAX_ELEMENTS), picked.live
+
+    def _literal(self, node: Node, index: Index) -> Value:
+        """A few are chosen among, since a driver may keep an array that is indexed in memory."""
+        numbers = [literal(number, node.element) for number in node.attrs["values"]]
+        at = self.lanes.uniform(index)
+        if at is not None and not at.terms and isinstance(at.offset, int):
+            return self.code.let(numbers[at.offset % len(numbers)])
+        position, value = self.lanes.positions(index), numbers[0]
+        if len(numbers) <= _MAX_CHOICES:
+            for place, number in enumerate(numbers[1:], start=1):
+                choice = builtin(f"select({{a}}, {{b}}, {{at}} == {{unsigned}}({place}u))")
+                value = self.apply(choice, {"a": value, "b": number, "at": position}, node.element)
+            return self.code.let(value)
+        listed = wgsl("array({})", joined(", ", (number.first_lane for number in numbers)))
+        [table] = self.code.var(Value.scalar(node.element, listed), "table").parts
+        reads = ", ".join(f"{{0}}[{{1}}.{lane}]" for lane in "xyzw")
+        template = f"vec4({reads})" if position.is_vector else "{0}[{1}]"
+        parts = tuple(wgsl(template, table, part) for part in position.parts)
+        return self.code.let(Value(node.element, parts, position.is_vector))
 
     def _uniform(self, uniform: Dynamic | Field, type: ElementType) -> Value:
         if isinstance(uniform, Field):

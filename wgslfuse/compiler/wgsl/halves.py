@@ -39,7 +39,7 @@ class Halves:
         while node not in loads and isinstance(node.op, View):
             bounds += node.op.bounds(node, index)
             [index], [node] = node.op.operand_indices(node, index), node.operands
-        if node not in loads or loads[node].dtype is not DType.F16:
+        if node not in loads or loads[node].dtype is not DType.F16 or loads[node].holds_scales:
             return None
         first = emitter.lanes.consecutive(index)
         return None if first is None else cls(loads[node], first, tuple(bounds))

@@ -1,4 +1,4 @@
-"""A thread's lanes: the four or eight elements that it works on together."""
+"""A thread's lanes: the elements that it works on together, mostly four or eight."""
 
 from collections.abc import Sequence
 
@@ -14,12 +14,13 @@ class Lanes:
     """Knows which variables differ from lane to lane, and so how an index does."""
 
     def __init__(self, count: int, code: Code) -> None:
-        assert count in (QUAD, 2 * QUAD), f"a thread has 4 or 8 lanes, not {count}"
+        assert count in (4, 8, 16, 32), f"a thread cannot have {count} lanes"
         self.count = count
         self.quads = count // QUAD
         self._code = code
         self._lane = Var("lane", count)
         self._ramps: dict[Var, tuple[Index, int]] = {}
+        self._scattered: dict[Var, Value] = {}
 
     def ramp(self, extent: Extent, first: Index, step: int = 1) -> Var:
         """A position that is `first` in the first lane, and goes up by `step` in each other."""
@@ -28,8 +29,17 @@ class Lanes:
         self._ramps[var] = first, step
         return var
 
+    def scattered(self, extent: Extent, positions: Value) -> Var:
+        """A position that follows no rule from lane to lane."""
+        positions = self._code.let(positions, "i")
+        self._scattered[var := Var(positions.parts[0].text, extent)] = positions
+        return var
+
+    def is_scattered(self, index: Index) -> bool:
+        return not index.variables.isdisjoint(self._scattered)
+
     def ramp_in(self, index: Index) -> Var:
-        [var] = index.variables & self._ramps.keys()
+        [var] = index.variables & (self._ramps.keys() | self._scattered.keys())
         return var
 
     def reach(self, ramp: Var) -> int:
@@ -39,7 +49,7 @@ class Lanes:
     def uniform(self, index: Index) -> Index | None:
         """`index`, if it is the same in every lane."""
         by_lane = self._by_lane(index)
-        return None if self._lane in by_lane.variables else by_lane
+        return None if self._lane in by_lane.variables or self.is_scattered(index) else by_lane
 
     def consecutive(self, index: Index) -> Index | None:
         """`index` in the first lane, if it goes up by one in each other."""
@@ -48,6 +58,8 @@ class Lanes:
 
     def pattern(self, index: Index) -> tuple[Index, list[int]] | None:
         """The least of `index` over the lanes and how far past it each lies, if that is fixed."""
+        if self.is_scattered(index):
+            return None
         by_lane = self._by_lane(index)
         first, gaps = by_lane.substitute({self._lane: ZERO}), [0]
         for lane in range(1, self.count):
@@ -60,15 +72,19 @@ class Lanes:
     def each(self, index: Index) -> Value:
         """`index` in every lane."""
         ramp = self.ramp_in(index)
-        first, step = self._ramps[ramp]
-        quads = self.in_quads("vec4u", [lane * step for lane in range(self.count)])
-        if first != ZERO:
-            quads = [wgsl("{} + {}", first, quad) for quad in quads]
-        positions = self._code.let(Value.vector(ElementType.U32, quads), "i")
+        if not (positions := self._scattered.get(ramp)):
+            first, step = self._ramps[ramp]
+            positions = self._past(first, [lane * step for lane in range(self.count)])
         if index == ramp.index:
             return positions
         indices = (renamed(index, ramp, name.text) for name in positions.parts)
         return self._code.let(Value.vector(ElementType.U32, indices), "i")
+
+    def positions(self, index: Index) -> Value:
+        """As `each`, in the cheapest form: one number, if the lanes agree."""
+        if (shared := self.uniform(index)) is not None:
+            return self._code.let(Value.scalar(ElementType.U32, shared), "i")
+        return self._past(*pattern) if (pattern := self.pattern(index)) else self.each(index)
 
     def in_quads(self, constructor: str, lanes: Sequence[Piece]) -> list[Expr]:
         fours = (lanes[at : at + QUAD] for at in range(0, self.count, QUAD))
@@ -88,11 +104,19 @@ class Lanes:
         """Whether `index` is in `range(extent)`, or None if it always is. Below 0, a u32 wraps."""
         if index.within(extent):
             return None
-        if (first := self.consecutive(index)) is None:
+        if self.uniform(index) is not None or not (pattern := self.pattern(index)):
             return self.below(index, extent)
-        positions = [first + lane for lane in range(self.count)]
+        positions = [pattern[0] + gap for gap in pattern[1]]
         tests = ["true" if at.within(extent) else wgsl("{} < {}", at, extent) for at in positions]
         return self._code.let(Value.vector(ElementType.BOOL, self.in_quads("vec4", tests)), "live")
+
+    def both(self, a: Value | None, b: Value | None) -> Value | None:
+        """Of two masks."""
+        if not (a and b):
+            return a or b
+        return self._code.let(
+            a.select(Value.scalar(ElementType.BOOL, "false"), b, self.quads), "live"
+        )
 
     def live(self, ramp: Var) -> Value | None:
         """The lanes in which `ramp` is within its extent, or None if it always is."""
@@ -100,6 +124,12 @@ class Lanes:
         if always_le(first.bounds[1] + self.reach(ramp), ramp.extent):
             return None
         return self.below(ramp.index, ramp.extent)
+
+    def _past(self, first: Index, gaps: Sequence[int]) -> Value:
+        quads = self.in_quads("vec4u", gaps)
+        if first != ZERO:
+            quads = [wgsl("{} + {}", first, quad) for quad in quads]
+        return self._code.let(Value.vector(ElementType.U32, quads), "i")
 
     def _by_lane(self, index: Index) -> Index:
         values = {}

@@ -12,6 +12,9 @@ from wgslfuse.plan.elements import ElementType
 from wgslfuse.symbolic.dynamic import Extent, is_dynamic, lower_bound, nominal, upper_bound
 from wgslfuse.symbolic.index import ZERO, Index, Quotient, Remainder, Var
 
+_MAX_SPANS = 4
+"""Of as many elements as there are lanes. Lanes that lie further apart are loaded one by one."""
+
 _Place = tuple[Index, int]
 """A word, and how many elements into it."""
 
@@ -36,10 +39,11 @@ class Memory:
                 return self._pick(tensor, place, range(self._lanes.count), label)
         elif picked := self._load_pattern(tensor, index, label):
             return picked
-        if run := self._run_length(index):
+        is_scattered = self._lanes.is_scattered(index)
+        if not is_scattered and (run := self._run_length(index)):
             return self._load_two_runs(tensor, index, run, label)
         self.has_gathered = True
-        if pitch := self._pitch(index):
+        if not is_scattered and (pitch := self._pitch(index)):
             self.transposed[tensor] = pitch
         loader = self._loaders[tensor]
         gathers = (call(f"{loader.name}_gather", quad) for quad in self._lanes.each(index).parts)
@@ -78,7 +82,7 @@ class Memory:
         self._loaders[tensor].store_words(self._code, word, value)
 
     def _per_word(self, tensor: Tensor) -> int:
-        return min(tensor.dtype.per_word, self._lanes.count)
+        return self._loaders[tensor].per_word
 
     def _place(self, tensor: Tensor, first: Index) -> _Place | None:
         """Of an address, if how far it lies into its word is a constant."""
@@ -93,7 +97,8 @@ class Memory:
             return None
         first, gaps = pattern
         place = self._place(tensor, first)
-        if place and place[1] + max(gaps) < 2 * self._lanes.count:
+        count = self._lanes.count
+        if place and (place[1] + max(gaps)) // count < min(_MAX_SPANS, count - 1):
             return self._pick(tensor, place, gaps, label)
         if len(set(gaps)) < len(gaps):
             elements = [self._element(tensor, first + gap, label).first_lane for gap in gaps]
@@ -107,9 +112,9 @@ class Memory:
         words = self._load_words(tensor, word, label)
         if picks == list(range(count)):
             return words
-        quads = words.parts
-        if max(picks) >= count:
-            quads += self._load_words(tensor, word + count // self._per_word(tensor), None).parts
+        quads, step = words.parts, count // self._per_word(tensor)
+        for span in range(1, max(picks) // count + 1):
+            quads += self._load_words(tensor, word + span * step, None).parts
         lanes = [wgsl("{}.{}", quads[pick // QUAD], "xyzw"[pick % QUAD]) for pick in picks]
         return self._vector(tensor, lanes)
 

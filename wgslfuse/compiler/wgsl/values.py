@@ -20,6 +20,8 @@ class Value:
     type: ElementType
     parts: tuple[Expr, ...]
     is_vector: bool
+    nibbles: tuple[Expr, ...] = ()
+    """If its lanes are four-bit fields: for each quad, a u32 that holds them in its low half."""
 
     @classmethod
     def scalar(cls, type: ElementType, piece: Piece) -> "Value":
@@ -69,4 +71,8 @@ def _float_literal(number: float) -> Piece:
     return repr(float(np.format_float_scientific(single)))
 
 
-_LITERALS = {ElementType.F32: _float_literal}
+def _integer_literal(number: float) -> Piece:
+    return f"{number:.0f}i" if number > 0 else f"i32({int(number)})" if number else "0i"
+
+
+_LITERALS = {ElementType.F32: _float_literal, ElementType.I32: _integer_literal}

@@ -10,14 +10,20 @@ import yaml
 from wgslfuse.frontend.tracing.recorder import Called, Indexed, TraceError
 from wgslfuse.frontend.tracing.trace import Trace
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.ops.views import Subscript
+from wgslfuse.graph.ops.quantized import DEQUANTIZE
+from wgslfuse.graph.ops.slices import Subscript
 from wgslfuse.graph.params import REQUIRED
+from wgslfuse.plan.elements import ElementType
 
 _SYMBOLS = {
     "add": "+",
     "sub": "-",
     "mul": "*",
     "div": "/",
+    "floor_divide": "//",
+    "remainder": "%",
+    "bitwise_and": "&",
+    "bitwise_or": "|",
     "matmul": "@",
     "lt": "<",
     "le": "<=",
@@ -39,16 +45,24 @@ def to_yaml(trace: Trace, name: str, description: str) -> str:
             hint="pass that array as an argument",
         )
     inputs: dict[str, object] = {}
-    for item in graph.inputs:
-        shape, pinned = list(item.node.shape), item.dtype != trace.dtype
-        inputs[item.name] = {"shape": shape, "dtype": item.dtype.value} if pinned else shape
-    heading = {
+    for before, item in zip((None, *graph.inputs), graph.inputs, strict=False):
+        shape = [extent if isinstance(extent, int) else str(extent) for extent in item.node.shape]
+        dtype = item.quantized or item.dtype
+        if not (before and before.quantized):
+            inputs[item.name] = (
+                shape if dtype == trace.dtype else {"shape": shape, "dtype": str(dtype)}
+            )
+    heading: dict[str, object] = {
         "name": re.sub(r"\W", "", name)[:_LONGEST_NAME] or "traced",
         **({"description": description} if description else {}),
         "dtypes": [trace.dtype.value],
         "inputs": inputs,
     }
-    outputs = {"outputs": [output.name for output in graph.outputs]}
+    if graph.uniforms:
+        heading["dynamic"] = {field.name: [field.least, field.largest] for field in graph.uniforms}
+        heading["sizes"] = {"traced": {field.name: field.value for field in graph.uniforms}}
+    pins = {o.name: None if o.dtype == trace.dtype else str(o.dtype) for o in graph.outputs}
+    outputs = {"outputs": pins if any(pins.values()) else list(pins)}
     return _dump(heading) + _dump({"ops": _steps(trace)}, one_a_line=True) + _dump(outputs)
 
 
@@ -62,12 +76,15 @@ def _dump(document: object, one_a_line: bool = False) -> str:
 def _steps(trace: Trace) -> list[str]:
     graph = trace.graph
     taken = {item.name for item in graph.inputs} | {output.name for output in graph.outputs}
+    taken |= {field.name for field in graph.uniforms}
     unused = (name for number in count(1) if (name := f"t{number}") not in taken)
     stored = {output.node: output.name for output in reversed(graph.outputs)}
     names = {item.node: item.name for item in graph.inputs}
     steps = []
     for node in graph.nodes():
-        if node.op:
+        if node.op is DEQUANTIZE:
+            names[node] = names[node.operands[0]]
+        elif node.op:
             expression = _expression(node, trace.steps[node], names)
             names[node] = stored.get(node) or next(unused)
             steps.append(f"{names[node]} = {expression}")
@@ -80,14 +97,15 @@ def _expression(node: Node, step: Called | Indexed, names: Names) -> str:
         picks = ", ".join(map(_pick, step.key)) or "..."
         return f"{_value(node.operands[0], names, bracketed=True)}[{picks}]"
     # A spec refuses `x / 0` as a slip, and takes `div(x, 0)`.
-    if step.op.name in _SYMBOLS and (step.op.name, node.operands[1].constant) != ("div", 0):
-        return f" {_SYMBOLS[step.op.name]} ".join(_value(x, names) for x in node.operands)
+    symbol = _SYMBOLS.get(step.op.name)
+    if symbol and not (symbol in ("/", "//", "%") and node.operands[1].constant == 0):
+        return f" {symbol} ".join(_value(x, names) for x in node.operands)
     arguments = [
         ("" if param.default is REQUIRED else f"{param.name}=") + _value(value, names)
         for param in step.op.params
         if (value := step.arguments.get(param.name)) is not None
     ]
-    return f"{step.op.name}({', '.join(arguments)})"
+    return f"{step.op.name}({', '.join(arguments)})" + f"[{step.part}]" * (step.part is not None)
 
 
 def _value(value: object, names: Names, bracketed: bool = False) -> str:
@@ -95,9 +113,12 @@ def _value(value: object, names: Names, bracketed: bool = False) -> str:
         return f"[{', '.join(_value(item, names) for item in value)}]"
     if not isinstance(value, Node):
         return str(value).lower()
-    if value.constant is None:
+    if value.constant is None and value.uniform is None:
         return names[value]
-    number = repr(value.constant).removesuffix(".0")
+    number = f"({value.uniform})" if value.constant is None else repr(value.constant)
+    if value.element is ElementType.I32:
+        return f"cast({number.removesuffix('.0')}, i32)"
+    number = number.removesuffix(".0") if value.is_weak else number
     return f"({number})" if bracketed else number
 
 

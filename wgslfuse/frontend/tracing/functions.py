@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from wgslfuse.frontend.call_slips import Given, WrittenCall, can_slip, find_slip
-from wgslfuse.frontend.tracing.traced import Traced, apply
+from wgslfuse.frontend.tracing.traced import apply
 from wgslfuse.frontend.tracing.trees import is_array
-from wgslfuse.graph.nodes import Op
+from wgslfuse.graph.nodes import Op, Several
 from wgslfuse.graph.params import ALL_AXES, REQUIRED, Kind, Param
 from wgslfuse.support.errors import SpecError, SpecWarning, annotated
 
@@ -18,6 +18,10 @@ _TYPES = {
     Kind.TENSOR: "Operand",
     Kind.TENSORS: "Sequence[Operand]",
     Kind.NUMBER: "float",
+    Kind.NUMBERS: "float | Sequence[float]",
+    Kind.BOUND: "float",
+    Kind.DATA: "ArrayLike",
+    Kind.DTYPE: "DTypeLike",
     Kind.INTEGER: "int",
     Kind.FLAG: "bool",
 }
@@ -31,8 +35,8 @@ class _Source(str):
         return str(self)
 
 
-def op_function(op: Op) -> Callable[..., Traced]:
-    def function(*positional: object, **keywords: object) -> Traced:
+def op_function(op: Op) -> Callable[..., Any]:
+    def function(*positional: object, **keywords: object) -> Any:
         arguments: dict[str, object] = {}
         given: list[tuple[int | str, object]] = [*enumerate(positional), *keywords.items()]
         for key, value in given:
@@ -71,7 +75,8 @@ def signature(op: Op) -> Signature:
         )
         for param in op.params
     ]
-    return Signature(parameters, return_annotation=_Source("Traced"))
+    returned = "tuple[Traced, ...]" if isinstance(op, Several) else "Traced"
+    return Signature(parameters, return_annotation=_Source(returned))
 
 
 def docstring(op: Op) -> str:
@@ -87,6 +92,7 @@ def _annotation(param: Param) -> str:
     types = [] if param.kind is Kind.CHOICE else [_TYPES.get(param.kind, _WHOLE_NUMBERS)]
     if param.choices:
         types.append(f"Literal[{', '.join(map(repr, param.choices))}]")
-    if param.default == ALL_AXES or (param.kind is Kind.TENSOR and param.default is not REQUIRED):
+    is_optional = param.kind is Kind.TENSOR and param.default is not REQUIRED
+    if is_optional or param.default in (ALL_AXES, None):
         types.append("None")
     return " | ".join(types)

@@ -18,6 +18,8 @@ from collections.abc import Sequence
 from math import inf
 from typing import Literal
 
+from numpy.typing import ArrayLike, DTypeLike
+
 from wgslfuse.frontend.tracing.traced import Operand, Traced
 '''
 
@@ -29,10 +31,11 @@ def stub_text() -> str:
 
 def _declaration(op: Op) -> str:
     parameters = [str(p).replace("'", '"') for p in signature(op).parameters.values()]
-    head = f"def {op.name}({', '.join(parameters)}) -> Traced:"
+    returned = signature(op).return_annotation
+    head = f"def {op.name}({', '.join(parameters)}) -> {returned}:"
     if len(head) > _WIDTH:
         lines = "".join(f"    {parameter},\n" for parameter in parameters)
-        head = f"def {op.name}(\n{lines}) -> Traced:"
+        head = f"def {op.name}(\n{lines}) -> {returned}:"
     return f'{head}\n    """{docstring(op)}"""\n'
 
 

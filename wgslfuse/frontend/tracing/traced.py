@@ -8,24 +8,31 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
+from wgslfuse.frontend.host_arrays import parse_dtype
 from wgslfuse.frontend.tracing.recorder import Recorder, TraceError, constant_of, current_recorder
 from wgslfuse.frontend.tracing.trees import is_array
 from wgslfuse.graph.foreign import other_op_hint
-from wgslfuse.graph.nodes import Node, Op
+from wgslfuse.graph.nodes import Node, Op, number
 from wgslfuse.graph.ops import OPS
-from wgslfuse.graph.ops.views import Subscript
+from wgslfuse.graph.ops.slices import Subscript
 from wgslfuse.graph.params import Kind
 from wgslfuse.plan.arrays import DeviceArray
 from wgslfuse.support.arrays import Array
-from wgslfuse.symbolic.dynamic import nominal
-from wgslfuse.symbolic.shapes import StaticShape, nominal_shape, show_shape
+from wgslfuse.symbolic.dynamic import Dynamic, Extent
+from wgslfuse.symbolic.shapes import show_shape
 
-Number: TypeAlias = "float | np.floating[Any] | np.integer[Any] | np.bool"
+Number: TypeAlias = "float | np.floating[Any] | np.integer[Any] | np.bool | Dynamic"
 Operand: TypeAlias = "Traced | DeviceArray | Array | Number"
+Pick: TypeAlias = "Subscript | Traced | DeviceArray | Array"
 
-_NUMBERS = int | float | np.floating | np.integer | np.bool
+_NUMBERS = int | float | np.floating | np.integer | np.bool | Dynamic
 _UFUNCS: dict[object, str] = {
     **{op.reference: name for name, op in reversed(OPS.items())},
+    np.floor_divide: "floor_divide",
+    np.remainder: "remainder",
+    np.invert: "bitwise_not",
+    np.left_shift: "bitwise_left_shift",
+    np.right_shift: "bitwise_right_shift",
     np.less: "lt",
     np.less_equal: "le",
     np.greater: "gt",
@@ -34,8 +41,6 @@ _UFUNCS: dict[object, str] = {
     np.not_equal: "ne",
 }
 _NO_DATA = "a traced value has no data until its kernel runs"
-_LOGIC = "comparisons give 1 or 0: write a * b, ops.maximum(a, b) or 1 - a"
-_DIVISION = "write ops.floor(x / y), or x - y * ops.floor(x / y)"
 
 
 def _binary(name: str, reflected: bool = False) -> Callable[[Traced, Operand], Traced]:
@@ -57,7 +62,7 @@ def _refused(message: str, hint: str) -> Callable[..., NoReturn]:
 class Traced:
     """A tensor inside a function under `wgslfuse.fuse`. It has a shape, and no data.
 
-    It takes `+ - * / ** @`, comparisons (which give 1 or 0), basic indexing, and `wgslfuse.ops`.
+    It takes Python's operators, indexing, and `wgslfuse.ops`. Comparisons give 1 or 0.
     """
 
     __slots__ = ("_node", "_recorder")
@@ -67,16 +72,17 @@ class Traced:
         self._node = node
 
     @property
-    def shape(self) -> StaticShape:
-        return nominal_shape(self._node.shape)
+    def shape(self) -> tuple[Any, ...]:
+        """Whole numbers. A dynamic axis has a formula instead, which takes `+ - * // %`."""
+        return self._node.shape
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
     @property
-    def size(self) -> int:
-        return nominal(self._node.size)
+    def size(self) -> Any:
+        return self._node.size
 
     @property
     def T(self) -> Traced:  # noqa: N802
@@ -91,12 +97,14 @@ class Traced:
     def __len__(self) -> int:
         if not self.shape:
             raise TraceError("a traced scalar has no length")
-        return self.shape[0]
+        if isinstance(length := self._node.shape[0], Dynamic):
+            raise TraceError(f"len() must be fixed, and {length} is dynamic", hint="use x.shape[0]")
+        return length
 
     def __repr__(self) -> str:
         return f"<Traced {self._node.op_name} {show_shape(self.shape)}>"
 
-    def __getitem__(self, key: Subscript | tuple[Subscript, ...]) -> Traced:
+    def __getitem__(self, key: Pick | tuple[Pick, ...]) -> Traced:
         picks = [_pick(pick) for pick in (key if isinstance(key, tuple) else [key])]
         return Traced(self._recorder, self._recorder.index(self._checked(), picks))
 
@@ -106,6 +114,9 @@ class Traced:
     def __pos__(self) -> Traced:
         return self
 
+    def __invert__(self) -> Traced:
+        return _call("bitwise_not", self)
+
     def __abs__(self) -> Traced:
         return _call("abs", self)
 
@@ -113,6 +124,15 @@ class Traced:
     __sub__, __rsub__ = _binary("sub"), _binary("sub", reflected=True)
     __mul__, __rmul__ = _binary("mul"), _binary("mul", reflected=True)
     __truediv__, __rtruediv__ = _binary("div"), _binary("div", reflected=True)
+    __floordiv__, __rfloordiv__ = _binary("floor_divide"), _binary("floor_divide", reflected=True)
+    __mod__, __rmod__ = _binary("remainder"), _binary("remainder", reflected=True)
+    __and__ = __rand__ = _binary("bitwise_and")
+    __or__ = __ror__ = _binary("bitwise_or")
+    __xor__ = __rxor__ = _binary("bitwise_xor")
+    __lshift__ = _binary("bitwise_left_shift")
+    __rlshift__ = _binary("bitwise_left_shift", reflected=True)
+    __rshift__ = _binary("bitwise_right_shift")
+    __rrshift__ = _binary("bitwise_right_shift", reflected=True)
     __pow__, __rpow__ = _binary("pow"), _binary("pow", reflected=True)
     __matmul__, __rmatmul__ = _binary("matmul"), _binary("matmul", reflected=True)
     __lt__, __le__, __gt__, __ge__ = _binary("lt"), _binary("le"), _binary("gt"), _binary("ge")
@@ -151,12 +171,6 @@ class Traced:
         __setitem__ = _refused(
             "cannot assign to a part of a traced value", "use ops.where or ops.concat"
         )
-        __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _refused(
-            "// and % do not take traced values", _DIVISION
-        )
-        __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __invert__ = _refused(
-            "& | ^ and ~ do not take traced values", _LOGIC
-        )
 
         def __getattr__(self, name):
             hint = f"write ops.{name}(x, ...)" if name in OPS else _from_ops(name)
@@ -175,23 +189,28 @@ class Traced:
         return self._node
 
 
-def apply(op: Op, arguments: Mapping[str, object]) -> Traced:
-    """The result of `op` on a user's arguments, given by parameter name."""
+def apply(op: Op, arguments: Mapping[str, object]) -> Any:
+    """The result, or the tuple of results, of `op` on a user's arguments, given by parameter name."""
     read = {name: _argument(op.param(name).kind, value) for name, value in arguments.items()}
     recorder = _recorder()
-    return Traced(recorder, recorder.apply(op, read))
+    if isinstance(results := recorder.apply(op, read), Node):
+        return Traced(recorder, results)
+    return tuple(Traced(recorder, node) for node in results)
 
 
 def node_of(value: object) -> Node:
     """`value` must be a traced value, an array or a number."""
     if isinstance(value, Traced):
         return value._checked()
+    if isinstance(value, Dynamic):
+        return number(value)
     return constant_of(_plain(value)) if isinstance(value, _NUMBERS) else _recorder().capture(value)
 
 
 def _call(name: str, *positional: object) -> Traced:
     op = OPS[name]
-    return apply(op, {op.param(i).name: value for i, value in enumerate(positional)})
+    result: Traced = apply(op, {op.param(i).name: value for i, value in enumerate(positional)})
+    return result
 
 
 def _recorder() -> Recorder:
@@ -209,6 +228,8 @@ def _argument(kind: Kind, value: Any) -> object:
         return [_argument(kind, item) for item in value]
     if kind is Kind.FLAG:
         return _plain(value)
+    if kind is Kind.DTYPE:
+        return parse_dtype(value)
     is_tensor = kind in (Kind.TENSOR, Kind.TENSORS) and is_array(value)
     if is_tensor or isinstance(value, Traced | _NUMBERS):
         return node_of(value)
@@ -219,7 +240,9 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _pick(pick: Any) -> Subscript:
+def _pick(pick: Any) -> Subscript | Node:
+    if is_array(pick) and (node := node_of(pick)).constant is None:
+        return node
     if pick is None or pick is ...:
         return pick
     if isinstance(pick, slice):
@@ -227,11 +250,13 @@ def _pick(pick: Any) -> Subscript:
     return _whole(pick)
 
 
-def _whole(value: Any) -> int:
+def _whole(value: Any) -> Extent:
+    if isinstance(value, Dynamic):
+        return value
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TraceError(
             f"cannot index a traced value with {type(value).__name__}",
-            hint="an index holds whole numbers, slices, None and ...; for a mask, use ops.where",
+            hint="an index holds whole numbers, slices, None, ... and one array of integers",
         )
     return operator.index(value)
 

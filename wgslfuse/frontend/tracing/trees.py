@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from wgslfuse.frontend.host_arrays import as_numbers
+from wgslfuse.frontend.tracing.dynamic import FIXED, DynamicAxes
 from wgslfuse.plan.arrays import DeviceArray
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import InputError
@@ -38,8 +39,13 @@ def map_leaves(change: Callable[[Any, str], object], tree: Any, name: str) -> An
 class Arguments:
     """One call's arguments. Calls with equal keys give the same trace."""
 
-    def __init__(self, values: dict[str, Any]) -> None:
+    def __init__(self, values: dict[str, Any], dynamic: DynamicAxes = FIXED) -> None:
         self.values = values
+        self.dynamic = dynamic
+        self.dims: dict[str, int] = {}
+        """The values of the dynamic ones. They are not in the key."""
+        self.shapes: list[tuple[int | str, ...]] = []
+        """Of each array, with those dims by name."""
         self.arrays: list[Array | DeviceArray] = []
         """Each array once, however often it is passed."""
         self._positions: dict[int, int] = {}
@@ -55,7 +61,14 @@ class Arguments:
                 on_device = isinstance(value, DeviceArray)
                 self.arrays.append(value if on_device else as_numbers(f"'{name}'", value))
             array = self.arrays[position]
-            return position, array.shape, getattr(array.dtype, "char", array.dtype)
+            shape = (
+                self.dynamic.named(name, array.shape, self.dims)
+                if self.dynamic.axes
+                else array.shape
+            )
+            if position == len(self.shapes):
+                self.shapes.append(shape)
+            return position, shape, getattr(array.dtype, "char", array.dtype)
         # Not the value itself: 0.0 equals -0.0, and NaN does not equal NaN.
         if isinstance(value, np.generic):
             return value.dtype.str, value.tobytes()

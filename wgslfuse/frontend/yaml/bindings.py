@@ -130,7 +130,7 @@ def _scratch_dtype(entry: Entry | None) -> DType | None:
         return None
     with Blame(entry):
         name = as_scalar(entry, "a dtype").text
-        return DType.F32 if name in INTEGER_SCRATCH else DType.parse(name)
+        return DType.F32 if name in INTEGER_SCRATCH else DType.parse_written(name)
 
 
 def _value(entry: Entry) -> Value:
@@ -155,6 +155,7 @@ class BufferNames:
         ]
         inputs = {identifier(name): name for name in self.inputs}
         outputs = {identifier(name): name for name in self.outputs}
+        outputs |= {identifier(i.name): i.name for i in graph.inputs if i.role == "state"}
         temps = {identifier(name): f"temp.{name}" for name in scratch}
         uniforms = {UNIFORMS: UNIFORM_BUFFER} if graph.uniforms else {}
         self._by_role = {

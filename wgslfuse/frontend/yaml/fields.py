@@ -1,10 +1,12 @@
 """Checks that several parts of a spec share."""
 
+import keyword
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
 from wgslfuse.frontend.yaml.document import Entry, Scalar, as_pairs, is_blank
+from wgslfuse.frontend.yaml.scope import RESERVED_NAMES, identifier
 from wgslfuse.support.errors import printable, suggest
 
 MAX_LABEL_BYTES = 200
@@ -48,3 +50,22 @@ def folder_name(scalar: Scalar, what: str) -> str:
 def folded(name: str) -> str:
     """What some file systems see: they ignore letter case, and how an accent is encoded."""
     return unicodedata.normalize("NFD", name).casefold()
+
+
+def refuse_repeats(names: Sequence[Scalar]) -> None:
+    seen = set()
+    for name in names:
+        if identifier(name.text) in seen:
+            raise name.span.error(f"'{name.text}' is repeated")
+        seen.add(identifier(name.text))
+
+
+def valid_name(scalar: Scalar) -> Scalar:
+    if not scalar.text.isidentifier():
+        raise scalar.span.error(
+            f"'{printable(scalar.text)}' is not a valid name",
+            "use letters, digits and _, and do not start with a digit",
+        )
+    if keyword.iskeyword(scalar.text) or scalar.text in RESERVED_NAMES:
+        raise scalar.span.error(f"'{scalar.text}' is reserved", f"try '{scalar.text}_'")
+    return scalar

@@ -1,28 +1,33 @@
 """Reads a spec's keys into a Spec."""
 
-import itertools
-import keyword
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from wgslfuse.frontend.yaml.declarations import (
+    BAD_RANGE,
+    InputDeclaration,
+    OutputDeclaration,
+    Pair,
+    ParamDeclaration,
+)
 from wgslfuse.frontend.yaml.document import (
     Blame,
     Entry,
     Fields,
     Scalar,
-    Span,
     as_list,
     as_pairs,
     as_scalar,
     is_blank,
 )
-from wgslfuse.frontend.yaml.fields import folded, folder_name, known_fields
-from wgslfuse.frontend.yaml.scope import RESERVED_NAMES, Applied, Scope, identifier
+from wgslfuse.frontend.yaml.fields import folder_name, known_fields, refuse_repeats, valid_name
+from wgslfuse.frontend.yaml.scope import Applied, Scope, identifier
 from wgslfuse.frontend.yaml.shaders import read_shaders
+from wgslfuse.frontend.yaml.sizes import Sizes, read_dims, read_dynamic, read_sizes
 from wgslfuse.frontend.yaml.slips import warn_of_slips
-from wgslfuse.frontend.yaml.spec import InputDeclaration, OutputDeclaration, ParamDeclaration, Spec
+from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.frontend.yaml.syntax import (
     Argument,
     Expression,
@@ -32,19 +37,17 @@ from wgslfuse.frontend.yaml.syntax import (
 )
 from wgslfuse.frontend.yaml.text import parse_document, read_document
 from wgslfuse.frontend.yaml.workload import check_workload
+from wgslfuse.graph.graph import Graph
 from wgslfuse.graph.shape_rules import MAX_RANK
-from wgslfuse.plan.dtypes import DEFAULT_DTYPES, F32_MAX, DType
-from wgslfuse.plan.uniforms import MAX_FIELDS
-from wgslfuse.support.errors import SpecError, printable, suggest
-from wgslfuse.symbolic.index import MAX_ELEMENTS
+from wgslfuse.plan.dtypes import CASE_DTYPES, DType
+from wgslfuse.plan.uniforms import MAX_FIELDS, with_values
+from wgslfuse.support.errors import SpecError, printable
 
 _KEYS = (
-    *("name", "description", "dtypes", "inputs", "sizes", "dynamic", "params"),
+    *("name", "description", "dtypes", "dims", "inputs", "state", "sizes", "dynamic", "params"),
     *("ops", "outputs", "temporaries", "tolerance", "shaders"),
 )
 _SINGULAR_KEYS = {"dtype": "dtypes", "input": "inputs", "size": "sizes", "output": "outputs"}
-
-Sizes = dict[str, dict[str, int]]
 
 
 def load_spec(path: Path) -> Spec:
@@ -66,9 +69,12 @@ def _read(root: Entry, stem: str, folder: Path) -> Spec:
     name = as_scalar(fields.get("name", Scalar(root.span, stem)), "`name`")
     description = as_scalar(fields.get("description", Scalar(root.span, "")), "`description`")
     inputs = as_pairs(fields["inputs"], "`inputs`")
-    _refuse_repeats([key for key, _ in inputs])
-    sizes = (_sizes(fields["sizes"]) if "sizes" in fields else None) or {"default": {}}
-    dtypes = _dtypes(fields["dtypes"]) if "dtypes" in fields else DEFAULT_DTYPES
+    state = as_pairs(fields["state"], "`state`") if "state" in fields else ()
+    refuse_repeats([key for key, _ in (*inputs, *state)])
+    dims = read_dims(fields["dims"]) if "dims" in fields else {}
+    sizes = read_sizes(fields.get("sizes"), dims, fields.get("dynamic"))
+    dynamic, bounds = read_dynamic(fields["dynamic"], sizes) if "dynamic" in fields else ({}, {})
+    dtypes = _dtypes(fields["dtypes"]) if "dtypes" in fields else CASE_DTYPES
     shaders = read_shaders(fields["shaders"], folder, dtypes) if "shaders" in fields else ()
     spec = Spec(
         name=folder_name(name, "a spec's name"),
@@ -77,10 +83,12 @@ def _read(root: Entry, stem: str, folder: Path) -> Spec:
         sizes=sizes,
         tolerance=_tolerance(fields["tolerance"]) if "tolerance" in fields else None,
         origin=name.span,
-        inputs=tuple(_input(key, entry) for key, entry in inputs),
+        inputs=(*(_input(*pair) for pair in inputs), *(_state(*pair) for pair in state)),
         steps=tuple(map(parse_step, as_list(fields["ops"]))),
-        outputs=_outputs(fields["outputs"]) if "outputs" in fields else (),
-        dynamic=_dynamic(fields["dynamic"], sizes) if "dynamic" in fields else {},
+        outputs=_outputs(fields["outputs"]) if "outputs" in fields else None,
+        dynamic=dynamic,
+        bounds=bounds,
+        dims=dims,
         params=_params(fields["params"], sizes) if "params" in fields else (),
         shaders=tuple(shaders),
         temporaries=_temporaries(fields["temporaries"]) if "temporaries" in fields else (),
@@ -91,6 +99,10 @@ def _read(root: Entry, stem: str, folder: Path) -> Spec:
     for position, size in enumerate(spec.sizes):
         try:
             graph = spec.graph(spec.case(size, spec.dtypes[0]), None if position else calls)
+            _check_runnable(graph, spec.sizes[size], fields.get("sizes", root), size)
+            if not graph.outputs and not graph.writes:
+                hint = "leave it out to store the last step's value"
+                raise fields["outputs"].span.error("`outputs` is empty", hint)
             spec.shaders_at(graph, spec.sizes[size])
         except SpecError as error:
             if position:
@@ -100,38 +112,27 @@ def _read(root: Entry, stem: str, folder: Path) -> Spec:
     return spec
 
 
+def _check_runnable(graph: Graph, dims: Mapping[str, int], sizes: Entry, label: str) -> None:
+    pairs = sizes.pairs if isinstance(sizes, Fields) else ()
+    with Blame(next((key for key, _ in pairs if key.text == label), sizes)):
+        with_values(graph.uniforms, {})
+        for condition in graph.conditions:
+            condition.check(dims)
+
+
 def _has_content(entry: Entry) -> bool:
     return bool(entry.pairs if isinstance(entry, Fields) else as_list(entry))
 
 
-def _refuse_repeats(names: Sequence[Scalar]) -> None:
-    seen = set()
-    for name in names:
-        if identifier(name.text) in seen:
-            raise name.span.error(f"'{name.text}' is repeated")
-        seen.add(identifier(name.text))
-
-
-def _name(scalar: Scalar) -> Scalar:
-    if not scalar.text.isidentifier():
-        raise scalar.span.error(
-            f"'{printable(scalar.text)}' is not a valid name",
-            "use letters, digits and _, and do not start with a digit",
-        )
-    if keyword.iskeyword(scalar.text) or scalar.text in RESERVED_NAMES:
-        raise scalar.span.error(f"'{scalar.text}' is reserved", f"try '{scalar.text}_'")
-    return scalar
-
-
-def _dtype(entry: Entry) -> DType:
+def _dtype(entry: Entry, parse: Callable[[str], DType] = DType.parse_written) -> DType:
     with Blame(entry):
-        return DType.parse(as_scalar(entry, "a dtype").text)
+        return parse(as_scalar(entry, "a dtype").text)
 
 
 def _dtypes(entry: Entry) -> tuple[DType, ...]:
     if not as_list(entry):
         raise entry.span.error("`dtypes` is empty", "leave it out to get both")
-    return tuple(dict.fromkeys(map(_dtype, as_list(entry))))
+    return tuple(dict.fromkeys(_dtype(item, DType.parse_case) for item in as_list(entry)))
 
 
 def _tolerance(entry: Entry) -> float:
@@ -150,12 +151,19 @@ def _input(key: Scalar, entry: Entry) -> InputDeclaration:
     shape = tuple(map(_as_extent, parse_list(fields["shape"])))
     if len(shape) > MAX_RANK:
         raise fields["shape"].span.error(f"a tensor may have at most {MAX_RANK} axes")
-    declared = InputDeclaration(_name(key), shape)
+    declared = InputDeclaration(valid_name(key), shape)
     if "dtype" in fields:
-        declared = replace(declared, dtype=_dtype(fields["dtype"]))
+        declared = replace(declared, dtype=_dtype(fields["dtype"], DType.parse))
     if "range" in fields:
         declared = replace(declared, range=_range(fields["range"]))
     return declared
+
+
+def _state(key: Scalar, entry: Entry) -> InputDeclaration:
+    declared = _input(key, entry)
+    if declared.dtype and declared.dtype.is_quantized:
+        raise key.span.error(f"state is written, so it cannot be {declared.dtype}")
+    return replace(declared, role="state")
 
 
 def _as_extent(argument: Argument) -> Expression:
@@ -164,11 +172,10 @@ def _as_extent(argument: Argument) -> Expression:
     return argument
 
 
-def _range(entry: Entry) -> tuple[float, float]:
-    match [Scope({}).number(bound) for bound in parse_list(entry)]:
-        case [low, high] if -F32_MAX <= low <= high <= F32_MAX:
-            return low, high
-    raise entry.span.error("`range` must be [low, high]: two finite numbers, in that order")
+def _range(entry: Entry) -> Pair:
+    if len(ends := parse_list(entry)) != 2:
+        raise entry.span.error(BAD_RANGE)
+    return Pair(*ends)
 
 
 def _outputs(entry: Entry) -> tuple[OutputDeclaration, ...]:
@@ -177,84 +184,26 @@ def _outputs(entry: Entry) -> tuple[OutputDeclaration, ...]:
         if isinstance(item, Fields):
             for key, dtype in item.pairs:
                 pinned = None if is_blank(dtype) else _dtype(dtype)
-                outputs.append(OutputDeclaration(_name(key), pinned))
+                outputs.append(OutputDeclaration(valid_name(key), pinned))
         else:
-            outputs.append(OutputDeclaration(_name(as_scalar(item, "an output"))))
-    if not outputs:
-        raise entry.span.error("`outputs` is empty", "leave it out to store the last step's value")
-    _refuse_repeats([output.name for output in outputs])
+            outputs.append(OutputDeclaration(valid_name(as_scalar(item, "an output"))))
+    refuse_repeats([output.name for output in outputs])
     return tuple(outputs)
 
 
 def _temporaries(entry: Entry) -> tuple[tuple[Scalar, DType], ...]:
     pairs = as_pairs(entry, "`temporaries`")
-    _refuse_repeats([name for name, _ in pairs])
-    return tuple((_name(name), _dtype(dtype)) for name, dtype in pairs)
-
-
-def _dynamic(entry: Entry, sizes: Sizes) -> dict[str, int]:
-    names = [as_scalar(item, "a dynamic dim") for item in as_list(entry)]
-    _refuse_repeats(names)
-    largest = {}
-    for name in names:
-        for label, dims in sizes.items():
-            if name.text not in dims:
-                hint = suggest(name.text, dims) or "give it a value under `sizes`"
-                raise name.span.error(f"the size '{label}' has no dim '{name.text}'", hint)
-        largest[name.text] = max(dims[name.text] for dims in sizes.values())
-        if largest[name.text] > MAX_ELEMENTS:
-            raise name.span.error(f"a dynamic dim may go up to {MAX_ELEMENTS:,}")
-    return largest
+    refuse_repeats([name for name, _ in pairs])
+    return tuple((valid_name(name), _dtype(dtype)) for name, dtype in pairs)
 
 
 def _params(entry: Entry, sizes: Sizes) -> tuple[ParamDeclaration, ...]:
     pairs = as_pairs(entry, "`params`")
-    _refuse_repeats([name for name, _ in pairs])
+    refuse_repeats([name for name, _ in pairs])
     dims = {identifier(dim) for size in sizes.values() for dim in size}
     for name, default in pairs:
         if identifier(name.text) in dims:
             raise name.span.error(f"'{name.text}' is a dim, so it cannot also name a param")
         if is_blank(default):
             raise name.span.error(f"the param '{name.text}' needs a default")
-    return tuple(ParamDeclaration(_name(name), parse_argument(value)) for name, value in pairs)
-
-
-def _sizes(entry: Entry) -> Sizes:
-    pairs = as_pairs(entry, "`sizes`")
-    if not any(isinstance(value, Fields) for _, value in pairs):
-        return _sweep(entry.span, pairs) if pairs else {}
-    sizes: Sizes = {}
-    taken = set()
-    for key, value in pairs:
-        if not isinstance(value, Fields):
-            raise key.span.error("`sizes` holds either labels with their dims, or a sweep of dims")
-        label = folder_name(key, "a size's label")
-        if label == "all":
-            raise key.span.error("'all' is reserved, for `--size all`")
-        if folded(label) in taken:
-            raise key.span.error(f"'{label}' differs from another label in letter case only")
-        taken.add(folded(label))
-        _refuse_repeats([dim for dim, _ in value.pairs])
-        sizes[label] = {_name(dim).text: _extent(extent) for dim, extent in value.pairs}
-    return sizes
-
-
-def _sweep(span: Span, pairs: Sequence[tuple[Scalar, Entry]]) -> Sizes:
-    choices = {_name(dim).text: list(map(_extent, as_list(entry))) for dim, entry in pairs}
-    for dim, _ in pairs:
-        if not choices[dim.text]:
-            raise dim.span.error(f"'{dim.text}' has no value")
-    _refuse_repeats([dim for dim, _ in pairs])
-    return {
-        folder_name(Scalar(span, "x".join(map(str, extents))), "a size's label"): dict(
-            zip(choices, extents, strict=True)
-        )
-        for extents in itertools.product(*choices.values())
-    }
-
-
-def _extent(entry: Entry) -> int:
-    value = Scope({}).integer(parse_argument(entry))
-    if value < 1:
-        raise entry.span.error(f"a dim must be at least 1, and this is {value}")
-    return value
+    return tuple(ParamDeclaration(valid_name(name), parse_argument(value)) for name, value in pairs)

@@ -2,20 +2,23 @@
 
 from wgslfuse.frontend.yaml.bindings import INTEGER_SCRATCH, ZEROS
 from wgslfuse.frontend.yaml.shaders import MAX_DISPATCHES
-from wgslfuse.graph.nodes import Op
+from wgslfuse.graph.nodes import Op, Several
 from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.params import REQUIRED, Kind, Param
 from wgslfuse.graph.shape_rules import MAX_RANK
-from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.dtypes import CASE_DTYPES, WRITTEN_DTYPES, DType
 from wgslfuse.support.models import DRAFT_7, Schema
 
 TEXT: Schema = {"type": "string"}
 FLAG: Schema = {"type": "boolean"}
 NULL: Schema = {"type": "null"}
 AMOUNT: Schema = {"type": "number", "minimum": 0}
-DTYPE: Schema = {"enum": list(map(str, DType))}
+DTYPE: Schema = {"enum": list(map(str, WRITTEN_DTYPES))}
+CASE_DTYPE: Schema = {"enum": list(map(str, CASE_DTYPES))}
+INPUT_DTYPE: Schema = {"enum": list(map(str, DType))}
 EXPRESSION: Schema = {"type": ["string", "number"]}
 EXTENT: Schema = {"anyOf": [{"type": "integer", "minimum": 1}, TEXT]}
+COUNT: Schema = {"anyOf": [{"type": "integer", "minimum": 0}, TEXT]}
 STEP: Schema = {"$ref": "#/definitions/step"}
 ARGUMENT: Schema = {"$ref": "#/definitions/argument"}
 VALUE: Schema = {"$ref": "#/definitions/value"}
@@ -25,28 +28,34 @@ def spec_schema() -> Schema:
     required = {
         "inputs": described(
             "Name to shape, or to {shape, dtype, range}. The running value starts as the first.",
-            {**by_name(_input()), "minProperties": 1},
+            {**by_name(_input(INPUT_DTYPE)), "minProperties": 1},
         ),
         "ops": described("The steps. Each replaces the running value, `_`.", _some(STEP)),
     }
     optional = {
         "name": described("The name of its built folder. By default, the file's stem.", EXPRESSION),
         "description": described("Any text.", EXPRESSION),
-        "dtypes": described("How tensors are stored. By default, both.", _some(DTYPE)),
+        "dtypes": described("How tensors are stored. By default, both.", _some(CASE_DTYPE)),
+        "dims": described("Dims that all sizes share. A size may replace one.", by_name(EXTENT)),
+        "state": described(
+            "As inputs. Each starts as zeros, is written in place, and lasts between runs.",
+            by_name(_input(DTYPE)),
+        ),
         "sizes": described(
             "Label to dims; or a sweep, dim to a number or a list.",
-            either(by_name(by_name(EXTENT)), by_name(_some(EXTENT))),
+            either(by_name(by_name(COUNT)), by_name(_some(COUNT))),
         ),
         "dynamic": described(
-            "Dims that are set at run time, from 1 to their largest value under `sizes`.",
-            either(list_of(TEXT), TEXT),
+            "Dims that are set at run time: name to [least, most]. "
+            "Those in a list go from 1 to their largest value under `sizes`.",
+            either(by_name(either(list_of(COUNT, 2, 2), TEXT)), list_of(TEXT), TEXT),
         ),
         "params": described(
             "Name to default: f32 numbers that are set at run time.", by_name(EXPRESSION)
         ),
         "outputs": described(
             "The names to store, or name to dtype. By default, the last step's value.",
-            _some(either(TEXT, by_name(either(DTYPE, NULL)))),
+            either(_some(either(TEXT, by_name(either(DTYPE, NULL)))), {"const": []}),
         ),
         "temporaries": described(
             "Name to dtype: how a value is stored, if it must be between kernels.", by_name(DTYPE)
@@ -77,15 +86,15 @@ def _some(item: Schema, max_items: int | None = None) -> Schema:
     return either(list_of(item, 1, max_items), item)
 
 
-def _input() -> Schema:
+def _input(dtype: Schema) -> Schema:
     shape = described(
         "Numbers, dims, or arithmetic on dims. A scalar's is [].",
         either(list_of(EXTENT, max_items=MAX_RANK), EXTENT),
     )
     optional = {
-        "dtype": described("Holds for this tensor, whatever the case's dtype.", DTYPE),
+        "dtype": described("Holds for this tensor, whatever the case's dtype.", dtype),
         "range": described(
-            "[low, high]: test data is uniform in it, and otherwise standard normal.",
+            "[low, high]: test data is uniform in it. Integers stay below high.",
             either(list_of(EXPRESSION, 2, 2), TEXT),
         ),
     }
@@ -132,7 +141,7 @@ def _binding() -> Schema:
         "fields": described("Each member of its struct, but for a tensor's.", by_name(VALUE)),
         "value": described("A number, or a list for a vector or an array.", VALUE),
         "scratch": described("The shape of a buffer of the shader's own.", _some(EXTENT)),
-        "dtype": described("Of the scratch.", {"enum": [*DTYPE["enum"], *INTEGER_SCRATCH]}),
+        "dtype": described("Of the scratch.", {"enum": sorted({*DTYPE["enum"], *INTEGER_SCRATCH})}),
         "name": described("Of the scratch, for other bindings. By default, the variable's.", TEXT),
         "start": described("Each run finds zeros in it.", {"const": ZEROS}),
     }
@@ -140,7 +149,8 @@ def _binding() -> Schema:
 
 
 def _step() -> Schema:
-    chained = [op for op in OPS.values() if op.params[0].kind is not Kind.TENSORS]
+    chained = [op for op in OPS.values() if op.params[0].kind is Kind.TENSOR]
+    chained = [op for op in chained if not isinstance(op, Several)]
     alone = [op for op in chained if all(param.default is not REQUIRED for param in op.params[1:])]
     with_arguments = record({}, {op.name: _arguments(op) for op in chained})
     return either(
@@ -166,6 +176,8 @@ def _arguments(op: Op) -> Schema:
 def _keyword(param: Param) -> Schema:
     if param.kind is Kind.CHOICE:
         return described(str(param), {"enum": list(param.choices)})
+    if param.kind is Kind.DTYPE:
+        return described(str(param), DTYPE)
     value = FLAG if param.kind is Kind.FLAG else ARGUMENT
     if param.choices:
         value = either({"enum": list(param.choices)}, value)

@@ -2,19 +2,21 @@
 
 import ast
 import math
-import operator
 import unicodedata
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from wgslfuse.frontend.yaml.document import Blame
+from wgslfuse.frontend.yaml.first_ops import FIRST_OPS
 from wgslfuse.frontend.yaml.syntax import Argument, ChainStep, Expression, ListArgument
-from wgslfuse.graph.arguments import FIXED_AT_BUILD, apply_op, read_argument
+from wgslfuse.graph.arguments import FIXED_AT_BUILD, apply_op, read_argument, results_of
 from wgslfuse.graph.foreign import other_op_hint
 from wgslfuse.graph.nodes import Node, Op, constant, number
 from wgslfuse.graph.ops import call, find_op, is_op, suggest_op
-from wgslfuse.graph.ops.views import Subscript, subscript
+from wgslfuse.graph.ops.lookups import index_into
+from wgslfuse.graph.ops.slices import Subscript
+from wgslfuse.graph.shape_rules import check_index
 from wgslfuse.plan.uniforms import Field
 from wgslfuse.support.errors import SpecError, suggest
 from wgslfuse.symbolic.dynamic import (
@@ -22,8 +24,6 @@ from wgslfuse.symbolic.dynamic import (
     Dynamic,
     Extent,
     check_weight,
-    is_dynamic,
-    lower_bound,
     upper_bound,
 )
 from wgslfuse.symbolic.shapes import Shape
@@ -39,6 +39,13 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.Sub: "sub",
     ast.Mult: "mul",
     ast.Div: "div",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.LShift: "bitwise_left_shift",
+    ast.RShift: "bitwise_right_shift",
     ast.Pow: "pow",
     ast.MatMult: "matmul",
     ast.Lt: "lt",
@@ -48,9 +55,6 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.Eq: "eq",
     ast.NotEq: "ne",
 }
-_NUMBER_OPERATORS = {ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
-_NEWER_THAN_SPEC_FORMAT = ("isnan", "isinf", "attention")
-"""A step such as `- is_nan` goes on from the value of that name, as it did without these ops."""
 
 
 def identifier(name: str) -> str:
@@ -110,8 +114,22 @@ class Scope:
     def tensor(self, argument: Argument) -> Node:
         value = self._evaluate(argument)
         if not isinstance(value, Node):
-            raise argument.span.error("expected a tensor or a number")
+            is_a_call = isinstance(argument, Expression) and isinstance(argument.tree, ast.Call)
+            hint = "this has several results: name them, as in `a, b = ...`" if is_a_call else None
+            raise argument.span.error("expected a tensor or a number", hint)
         return value
+
+    def tensors(self, argument: Argument) -> list[Node]:
+        value = self._evaluate(argument)
+        if not isinstance(value, list) or not all(isinstance(item, Node) for item in value):
+            raise argument.span.error("expected several values, as topk, split and chunk give")
+        return value
+
+    def key(self, expression: Expression) -> list[Subscript | Node]:
+        """What stands between brackets."""
+        tree = expression.tree
+        picks = tree.elts if isinstance(tree, ast.Tuple) else [tree]
+        return [self._pick(expression.at(pick)) for pick in picks]
 
     def number(self, argument: Argument) -> float:
         value = self._evaluate(argument)
@@ -128,18 +146,11 @@ class Scope:
 
     def extent(self, argument: Argument) -> Extent:
         """A whole number, which may be dynamic."""
-        value = self._evaluate(argument)
-        if isinstance(value, Node) and value.whole is not None:
-            return value.whole
-        if isinstance(value, Node) and value.is_number and value.constant is None:
-            raise argument.span.error(
-                "this may not be a whole number", "it takes dims, and + - * // and % of them"
-            )
-        return self.integer(argument)
+        return self._as_extent(self._evaluate(argument), argument)
 
     def chain(self, step: ChainStep) -> Node:
         op = step.op
-        if op.name in _NEWER_THAN_SPEC_FORMAT and step.word and step.word in self._values:
+        if op.name not in FIRST_OPS and step.word and step.word in self._values:
             return self._values[step.word]
         arguments: dict[str, object] = {op.params[0].name: self.lookup(RUNNING_VALUE)}
         for position, argument in enumerate(step.positional, start=1):
@@ -160,6 +171,16 @@ class Scope:
         if word not in self._values:
             raise expression.span.error(f"unknown op '{word}'", suggest_op(word, self._values))
         return self._values[word]
+
+    def _as_extent(self, value: object, argument: Argument) -> Extent:
+        if isinstance(value, Node) and value.whole is not None:
+            return value.whole
+        if isinstance(value, Node) and value.is_number and value.constant is None:
+            raise argument.span.error(
+                "this may not be a whole number",
+                "it takes dims, and + - * of them; and // and % of what cannot be negative",
+            )
+        return self.integer(argument)
 
     def _pass(
         self, arguments: dict[str, object], op: Op, key: int | str, argument: Argument
@@ -199,6 +220,10 @@ class Scope:
                 return [self._evaluate(at(item)) for item in items]
             case ast.UnaryOp(ast.USub(), operand):
                 return call("neg", self.tensor(at(operand)))
+            case ast.UnaryOp(ast.Invert(), operand):
+                return call("bitwise_not", self.tensor(at(operand)))
+            case ast.BoolOp() | ast.UnaryOp(ast.Not()):
+                raise SpecError("and, or and not are not supported", hint="write (a < b) & ~mask")
             case ast.UnaryOp(ast.UAdd(), operand):
                 return self.tensor(at(operand))
             case ast.BinOp():
@@ -212,9 +237,7 @@ class Scope:
                     op = find_op(name)
                 return self._call(op, tree, expression)
             case ast.Subscript(value, key):
-                picks = key.elts if isinstance(key, ast.Tuple) else [key]
-                tensor = self.tensor(at(value))
-                return _bounded(subscript(tensor, [self._pick(at(pick)) for pick in picks]))
+                return self._subscript(at(value), at(key))
             case ast.IfExp():
                 raise SpecError("`if` is not supported", hint="write where(cond, a, b)")
             case ast.Attribute(_, name) | ast.Call(ast.Attribute(_, name)) if is_op(name):
@@ -226,16 +249,33 @@ class Scope:
             hint="expressions hold names, numbers, operators, indexing and calls of ops",
         )
 
-    def _pick(self, expression: Expression) -> Subscript:
+    def _subscript(self, value: Expression, key: Expression) -> object:
+        indexed = self._evaluate(value)
+        if isinstance(indexed, Node):
+            return _bounded(index_into(indexed, self.key(key)))
+        if not isinstance(indexed, list) or not isinstance(value.tree, ast.Call):
+            raise value.span.error("expected a tensor or a number")
+        if not -len(indexed) <= (position := self.integer(key)) < len(indexed):
+            raise key.span.error(f"there are {len(indexed)} results")
+        return indexed[position]
+
+    def _pick(self, expression: Expression) -> Subscript | Node:
         match expression.tree:
-            case ast.Constant(value) if value is None or value is ...:
-                return value
+            case ast.Constant(mark) if mark is None or mark is ...:
+                return mark
             case ast.Constant(bool()):
                 raise expression.span.error("an index cannot be True or False")
             case ast.Slice(start, stop, step):
                 first, last = (end and self.extent(expression.at(end)) for end in (start, stop))
                 return slice(first, last, step and self.integer(expression.at(step)))
-        return self.extent(expression)
+            case ast.List():
+                raise expression.span.error("a list cannot be an index", "write tensor([0, 2])")
+        value = self._evaluate(expression)
+        if isinstance(value, Node) and not value.is_number:
+            with Blame(expression):
+                check_index(value)
+            return value
+        return self._as_extent(value, expression)
 
     def _arithmetic(self, expression: Expression) -> Node:
         # A long sum nests to the left: walk that side in a loop, so that it counts as one level.
@@ -249,7 +289,7 @@ class Scope:
                 value = _operate(link.op, value, self.tensor(expression.at(link.right)))
         return value
 
-    def _call(self, op: Op, tree: ast.Call, expression: Expression) -> Node:
+    def _call(self, op: Op, tree: ast.Call, expression: Expression) -> Node | list[Node]:
         arguments: dict[str, object] = {}
         positional = list(map(expression.at, tree.args))
         keywords = [expression.at(keyword.value) for keyword in tree.keywords]
@@ -260,7 +300,8 @@ class Scope:
             with Blame(expression.at(keyword)):
                 self._pass(arguments, op, keyword.arg or "**", argument)
         self.calls.append(Applied(op, positional, keywords, arguments))
-        return _bounded(apply_op(op, arguments))
+        results = results_of(op, arguments)
+        return _bounded(results) if isinstance(results, Node) else list(map(_bounded, results))
 
 
 def _bounded(node: Node) -> Node:
@@ -281,19 +322,10 @@ def _as_word(argument: Argument) -> str | None:
 
 
 def _operate(symbol: ast.AST, left: Node, right: Node) -> Node:
-    numbers = left.constant, right.constant
     if isinstance(symbol, ast.Div | ast.FloorDiv | ast.Mod) and right.constant == 0:
         raise SpecError("division by zero")
-    if name := _OPERATORS.get(type(symbol)):
-        return _bounded(call(name, left, right))
-    if isinstance(symbol, ast.FloorDiv | ast.Mod):
-        a, b = left.whole, right.whole
-        if a is not None and b is not None and is_dynamic(a, b):
-            if lower_bound(a) < 0 or lower_bound(b) < 1:
-                raise SpecError(f"{a} may be negative, or {b} less than 1, as dynamic dims vary")
-            return _bounded(number(_NUMBER_OPERATORS[type(symbol)](a, b)))
-        if not all(value is not None and math.isfinite(value) for value in numbers):
-            raise SpecError("// and % take dims and numbers only", hint="use floor(x / y)")
-        return constant(_NUMBER_OPERATORS[type(symbol)](*numbers))
-    hint = "a power is written **" if isinstance(symbol, ast.BitXor) else None
-    raise SpecError("this operator is not supported", hint=hint)
+    is_a_power = isinstance(symbol, ast.BitXor) and left.is_weak and right.is_weak
+    if is_a_power or type(symbol) not in _OPERATORS:
+        hint = "a power is written **" if is_a_power else None
+        raise SpecError("this operator is not supported", hint=hint)
+    return _bounded(call(_OPERATORS[type(symbol)], left, right))

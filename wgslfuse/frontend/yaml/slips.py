@@ -141,13 +141,19 @@ def _unused_steps(spec: Spec, entries: Sequence[Entry]) -> Iterator[_Doubt]:
 
 def _unread(spec: Spec) -> list[int]:
     """The steps whose value no later step and no output names. The graph would miss numbers."""
-    wanted = {identifier(output.name.text) for output in spec.outputs} or {RUNNING_VALUE}
+    wanted = {identifier(output.name.text) for output in spec.outputs or ()}
+    wanted |= {RUNNING_VALUE} if spec.outputs is None else set()
+    state = {identifier(item.name.text) for item in spec.inputs if item.role == "state"}
     unread = []
     for position, step in reversed(list(enumerate(spec.steps))):
-        names = {RUNNING_VALUE, _target(step) or RUNNING_VALUE}
-        if wanted.isdisjoint(names):
-            unread.append(position)
-        wanted -= names
+        target = step.target if isinstance(step, ExpressionStep) else None
+        names = {RUNNING_VALUE, *(_names_read(target) if target else ())}
+        if names & state:  # A write is a result, and may read names in its index.
+            wanted |= names - {RUNNING_VALUE}
+        else:
+            if wanted.isdisjoint(names):
+                unread.append(position)
+            wanted -= names
         wanted.update(_names_read(step))
     return unread[::-1]
 

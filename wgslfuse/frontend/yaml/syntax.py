@@ -99,7 +99,7 @@ def parse_step(entry: Entry) -> Step:
     match _parse(entry):
         case ast.Expr(value):
             return ExpressionStep(Expression(value, entry))
-        case ast.Assign([ast.Name() as target], value):
+        case ast.Assign([ast.Name() | ast.Subscript() | ast.Tuple() | ast.List() as target], value):
             return ExpressionStep(Expression(value, entry), Expression(target, entry))
         case ast.AnnAssign(ast.Name(name)) if is_op(name):
             raise entry.span.error(f"YAML needs a space after the ':' of '{name}:'")
@@ -139,6 +139,8 @@ def _chain_step(entry: Fields) -> ChainStep:
         op = find_op(key.text)
     if op.params[0].kind is Kind.TENSORS:
         raise key.span.error(f"{op.name} takes a list", f"write {op.name}([_, other], axis)")
+    if op.params[0].kind is not Kind.TENSOR:
+        raise key.span.error(f"{op.name} takes no tensor", f"write name = {op.name}(...)")
     if others:
         raise others[0][0].span.error(
             f"a step holds one op, and this one has '{key.text}' already",
@@ -147,8 +149,8 @@ def _chain_step(entry: Fields) -> ChainStep:
     if isinstance(value, Fields):
         keywords = tuple((name, parse_argument(item)) for name, item in value.pairs)
         return ChainStep(op, key.span, keywords=keywords)
-    # For `reshape` and `permute`, a list is one argument.
-    if op.params[-1].kind in (Kind.SHAPE, Kind.INTEGERS):
+    # As for `reshape` and `pad`, a list is one argument where the first takes a list of extents.
+    if op.params[-1].kind is Kind.INTEGERS or any(p.kind is Kind.SHAPE for p in op.params[1:2]):
         return ChainStep(op, key.span, (parse_argument(value),))
     return ChainStep(op, key.span, parse_list(value) if as_list(value) else ())
 

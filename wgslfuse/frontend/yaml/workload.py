@@ -29,6 +29,7 @@ def check_workload(root: Entry, fields: Mapping[str, Entry]) -> None:
         )
     if sizes := fields.get("sizes"):
         count, dims = _sizes_and_dims(sizes)
+        dims += len(as_pairs(fields["dims"], "`dims`")) if "dims" in fields else 0
         if count > MAX_SIZES:
             raise sizes.span.error(f"a spec may have at most {MAX_SIZES:,} sizes")
         if dims > MAX_DIMS:

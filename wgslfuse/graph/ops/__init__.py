@@ -5,10 +5,28 @@ from collections.abc import Iterable
 from wgslfuse.graph.arguments import apply_op
 from wgslfuse.graph.foreign import other_op_hint, plain
 from wgslfuse.graph.nodes import Node, Op
-from wgslfuse.graph.ops import attention, contractions, convolution, elementwise, reductions, views
+from wgslfuse.graph.ops import (
+    attention,
+    channel_norms,
+    contractions,
+    convolution,
+    elementwise,
+    integers,
+    lookups,
+    making,
+    pooling,
+    reductions,
+    resampling,
+    reshaping,
+    searching,
+    views,
+)
 from wgslfuse.support.errors import SpecError, suggest
 
-_TABLES = elementwise, reductions, contractions, convolution, attention, views
+_TABLES = (
+    *(elementwise, integers, making, reductions, channel_norms, searching, contractions),
+    *(convolution, attention, pooling, resampling, lookups, views, reshaping),
+)
 OPS: dict[str, Op] = {op.name: op for table in _TABLES for op in table.OPS}
 _BY_PLAIN_NAME = {plain(name): op for name, op in OPS.items()}
 

@@ -10,7 +10,6 @@ from wgslfuse.graph.nodes import Attrs, Node, constant
 from wgslfuse.graph.op_kinds import Build, Composite, Layout, View
 from wgslfuse.graph.ops.contractions import MATMUL, with_bias
 from wgslfuse.graph.ops.reductions import softmax
-from wgslfuse.graph.ops.views import EXPAND
 from wgslfuse.graph.params import Kind, Param
 from wgslfuse.graph.shape_rules import broadcast_shapes, check_fits, keeps_rows
 from wgslfuse.support.arrays import Array, map_blocks
@@ -90,7 +89,7 @@ def _lower_attention(
     # The heads that share a key head become more of its rows.
     stacked = (*shape[:-3], _heads(k.shape), _heads(shape) // _heads(k.shape) * shape[-2])
     if q.shape[:-3] != shape[:-3]:
-        q = op(EXPAND.node([q], {"shape": (*shape[:-1], depth)}))
+        q = op("expand", q, (*shape[:-1], depth))
     # The attr keeps it apart from another op's equal product. Shared scores would be stored.
     factors = op("reshape", q, (*stacked, depth)), op("transpose", k)
     dots = op(MATMUL.node(factors, {"owner": object()}))

@@ -1,107 +1,30 @@
-"""`conv2d`: a matmul of the weights by a view that repeats each pixel for every window it is in."""
+"""Convolutions: a matmul of the weights by the patches of an image."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
-from math import prod
+from collections.abc import Sequence
 
 import numpy as np
 
 from wgslfuse.graph.nodes import Attrs, Node
-from wgslfuse.graph.op_kinds import Build, Composite, Layout, View
+from wgslfuse.graph.op_kinds import Build, Composite
 from wgslfuse.graph.ops.contractions import WEIGHT_AND_BIAS, with_bias
+from wgslfuse.graph.ops.patches import (
+    PATCHES,
+    Window,
+    Windows,
+    check_padded,
+    for_each_axis,
+    under_each_tap,
+)
 from wgslfuse.graph.params import Kind, Param
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import SpecError
 from wgslfuse.symbolic.dynamic import Extent, is_dynamic
-from wgslfuse.symbolic.index import MAX_ELEMENTS, Index, restride
 from wgslfuse.symbolic.shapes import Shape, StaticShape, nominal_shape, show_shape
-
-
-@dataclass(frozen=True)
-class Window:
-    """How a kernel slides along one axis of an image."""
-
-    extent: int
-    taps: int
-    stride: int
-    dilation: int
-    before: int
-    after: int
-
-    @property
-    def span(self) -> int:
-        return (self.taps - 1) * self.dilation + 1
-
-    @property
-    def padded(self) -> int:
-        return self.before + self.extent + self.after
-
-    @property
-    def positions(self) -> int:
-        return (self.padded - self.span) // self.stride + 1
-
-    def under(self, tap: int) -> slice:
-        """What one tap meets of the padded axis."""
-        start = tap * self.dilation
-        return slice(start, start + (self.positions - 1) * self.stride + 1, self.stride)
-
-
-Windows = tuple[Window, Window]
-"""Down, then across."""
-
-
-@dataclass(frozen=True, eq=False)
-class Patches(View):
-    """Images as `[n, groups, channels and taps, positions]`, with zeros for the padding."""
-
-    def apply_to(self, x: Node, windows: Windows, groups: int) -> Node:
-        down, across = windows
-        depth = x.shape[-3] // groups * down.taps * across.taps
-        shape = (prod(x.shape[:-3]), groups, depth, down.positions * across.positions)
-        return Node(shape, self, (x,), {"windows": windows, "groups": groups})
-
-    def bounds(self, node: Node, index: Index) -> list[tuple[Index, Extent]]:
-        down, across = node.attrs["windows"]
-        shape = self.layout_of(node).shape
-        y = restride(index, shape, (0, down.dilation, 0, down.stride, 0))
-        x = restride(index, shape, (0, 0, across.dilation, 0, across.stride))
-        return [(y - down.before, down.extent), (x - across.before, across.extent)]
-
-
-def _patches_layout(source: Shape, attrs: Attrs) -> Layout:
-    down, across = attrs["windows"]
-    line, image = across.extent, down.extent * across.extent
-    return Layout(
-        (prod(source[:-2]), down.taps, across.taps, down.positions, across.positions),
-        (image, down.dilation * line, across.dilation, down.stride * line, across.stride),
-        -(down.before * line + across.before),
-    )
-
-
-def _under_each_tap(x: Array, windows: Windows, groups: int) -> Iterator[Array]:
-    """Each is `[n, groups, channels, positions]`."""
-    down, across = windows
-    padded = np.pad(x, [(0, 0)] * (x.ndim - 2) + [(w.before, w.after) for w in windows])
-    for i, j in product(range(down.taps), range(across.taps)):
-        pixels = padded[..., down.under(i), across.under(j)]
-        yield pixels.reshape(-1, groups, x.shape[-3] // groups, down.positions * across.positions)
-
-
-def _patches(x: Array, windows: Windows, groups: int) -> Array:
-    taps = np.stack(list(_under_each_tap(x, windows, groups)), axis=3)
-    return taps.reshape(*taps.shape[:2], -1, taps.shape[-1])
-
-
-PATCHES = Patches(
-    "patches", (Param("x"),), "the windows of x", _patches, _patches_layout, overlaps=True
-)
-"""Not in the table: only `conv2d` makes it."""
 
 
 def _conv2d(x: Array, weight: Array, bias: Array, windows: Windows, groups: int) -> Array:
     by_tap = np.moveaxis(weight.reshape(groups, len(weight) // groups, weight.shape[1], -1), -1, 0)
-    pairs = zip(np.ascontiguousarray(by_tap), _under_each_tap(x, windows, groups), strict=True)
+    pairs = zip(np.ascontiguousarray(by_tap), under_each_tap(x, windows, groups), strict=True)
     total = np.asarray(sum(weights @ pixels for weights, pixels in pairs))
     shape = _result_shape(x.shape, len(weight), windows)
     return np.asarray(total.reshape(nominal_shape(shape)) + bias.reshape(-1, 1, 1))
@@ -147,14 +70,13 @@ def _conv2d_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]
         raise SpecError(f"the bias must be {show_shape(weight[:1])}, not {show_shape(bias)}")
     image, kernel = nominal_shape(x[-2:]), nominal_shape(weight[2:])
     windows = _window(0, image, kernel, attrs), _window(1, image, kernel, attrs)
-    if prod(window.padded for window in windows) > MAX_ELEMENTS:
-        raise SpecError(f"a padded image may have {MAX_ELEMENTS:,} pixels at most")
+    check_padded(windows)
     return _result_shape(x, weight[0], windows), {"windows": windows, "groups": groups}
 
 
 def _window(axis: int, image: StaticShape, kernel: StaticShape, attrs: Attrs) -> Window:
     """Along axis 0 or 1 of the image."""
-    stride, dilation = (_for_each_axis(name, attrs[name])[axis] for name in ("stride", "dilation"))
+    stride, dilation = (for_each_axis(name, attrs[name])[axis] for name in ("stride", "dilation"))
     taps, padding = kernel[axis], attrs["padding"]
     if padding == "same" and stride != 1:
         raise SpecError("padding=same needs a stride of 1")
@@ -173,13 +95,57 @@ def _window(axis: int, image: StaticShape, kernel: StaticShape, attrs: Attrs) ->
     return window
 
 
-def _for_each_axis(name: str, values: tuple[int, ...]) -> tuple[int, ...]:
-    if len(values) not in (1, 2) or min(values) < 1:
-        raise SpecError(f"'{name}' must be a number or [h, w], and at least 1")
-    return values * 2
+def _conv1d_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]:
+    """That of a `conv2d` on images of one line."""
+    x, weight, bias = operands
+    if len(x.shape) not in (2, 3) or len(weight.shape) != 3:
+        raise SpecError(
+            f"cannot convolve {show_shape(x.shape)} with {show_shape(weight.shape)}",
+            hint="conv1d takes [n, in, w] and a weight of [out, in // groups, w]",
+        )
+    padding = attrs["padding"]
+    if not isinstance(padding, str):
+        if len(padding) not in (1, 2) or min(padding) < 0:
+            raise SpecError("'padding' must be a number or [left, right], and not negative")
+        padding = (0, padding[0], 0, padding[-1])
+    steps = {name: (1, attrs[name]) for name in ("stride", "dilation")}
+    lines = [Node(_as_a_line(operand.shape)) for operand in (x, weight)]
+    shape, attrs = _conv2d_shape([*lines, bias], {**attrs, **steps, "padding": padding})
+    return (*shape[:-2], shape[-1]), attrs
+
+
+def _as_a_line(shape: Shape) -> Shape:
+    return (*shape[:-1], 1, shape[-1])
+
+
+def _conv1d(x: Array, weight: Array, bias: Array, windows: Windows, groups: int) -> Array:
+    return _conv2d(x[..., None, :], weight[..., None, :], bias, windows, groups)[..., 0, :]
+
+
+def _lower_conv1d(
+    op: Build, x: Node, weight: Node, bias: Node, windows: Windows, groups: int
+) -> Node:
+    line = op("reshape", x, _as_a_line(x.shape))
+    return op("squeeze", _lower_conv2d(op, line, weight, bias, windows, groups), -2)
 
 
 OPS = (
+    Composite(
+        "conv1d",
+        (
+            *WEIGHT_AND_BIAS,
+            Param("stride", Kind.INTEGER, 1),
+            Param("padding", Kind.INTEGERS, 0, ("same", "valid")),
+            Param("dilation", Kind.INTEGER, 1),
+            Param("groups", Kind.INTEGER, 1),
+        ),
+        "x convolved along its last axis",
+        _conv1d,
+        "contraction",
+        _conv1d_shape,
+        _lower_conv1d,
+        lambda node: [len(node.shape) == 3, False, False],
+    ),
     Composite(
         "conv2d",
         (

@@ -1,7 +1,8 @@
 """The elementwise ops. One record here is all that a new one needs."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,10 +18,12 @@ from wgslfuse.graph.formulas import (
     predicate,
     scaling,
 )
-from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.nodes import Attrs, Node
 from wgslfuse.graph.op_kinds import Elementwise
 from wgslfuse.graph.params import Kind, Param
+from wgslfuse.graph.promotion import CHOOSES, I32, KEEPS, PICKS
 from wgslfuse.graph.special import erf, erfc
+from wgslfuse.plan.elements import ElementType
 from wgslfuse.support.arrays import Array
 
 X = (Param("x"),)
@@ -76,37 +79,59 @@ def _clamp_wgsl(node: Node) -> Formula:
     return picks("min({x}, {max})" if low.constant == -math.inf else "min(max({x}, {min}), {max})")
 
 
+@dataclass(frozen=True, eq=False)
+class _Clamp(Elementwise):
+    def element_type(self, operands: Sequence[Node], attrs: Attrs) -> ElementType:
+        """A bound that is left out makes no float."""
+        x, *bounds = operands
+        given = (bound for bound in bounds if abs(bound.constant or 0) < math.inf)
+        return self.promotion.result_type([x, *given])
+
+
+@dataclass(frozen=True, eq=False)
+class _Test(Elementwise):
+    def gives_logic(self, node: Node) -> bool:
+        return True
+
+
 def _comparison(name: str, symbol: str, compare: Callable[..., Array]) -> Elementwise:
     on_nan = "| unordered({x}, {y})" if symbol == "!=" else "& !unordered({x}, {y})"
-    return Elementwise(
+    on_floats = predicate(f"({{x}} {symbol} {{y}}) {on_nan}", "unordered")
+    on_integers = builtin(f"{{convert}}(({{x}}) {symbol} ({{y}}))")
+    return _Test(
         name,
         XY,
         f"1 where x {symbol} y, else 0",
         lambda x, y: compare(x, y).astype(np.float64),
-        predicate(f"({{x}} {symbol} {{y}}) {on_nan}", "unordered"),
+        lambda node: on_integers if node.element is I32 else on_floats,
         edge=lambda x, y: y,
+        promotion=KEEPS,
     )
 
 
 def _class_test(name: str, what: str, test: Callable[..., Array], helper: str) -> Elementwise:
     formula = predicate(f"{helper}({{x}})", helper)
     summary = f"1 where x is {what}, else 0"
-    return Elementwise(name, X, summary, lambda x: test(x).astype(np.float64), formula)
+    return _Test(name, X, summary, lambda x: test(x).astype(np.float64), formula)
 
 
 OPS = (
-    Elementwise("add", XY, "x + y", np.add, infix("{x} + {y}")),
-    Elementwise("sub", XY, "x - y", np.subtract, infix("{x} - {y}")),
-    Elementwise("mul", XY, "x * y", np.multiply, scaling(infix("{x} * {y}"))),
+    Elementwise("add", XY, "x + y", np.add, infix("{x} + {y}"), promotion=KEEPS),
+    Elementwise("sub", XY, "x - y", np.subtract, infix("{x} - {y}"), promotion=KEEPS),
+    Elementwise("mul", XY, "x * y", np.multiply, scaling(infix("{x} * {y}")), promotion=KEEPS),
     Elementwise("div", XY, "x / y", np.divide, scaling(infix("{x} / {y}"))),
     Elementwise("pow", XY, "x ** y, also for a negative or zero x", np.power, _pow_wgsl),
-    Elementwise("minimum", XY, "the lesser of x and y", np.minimum, picks("min({x}, {y})")),
-    Elementwise("maximum", XY, "the greater of x and y", np.maximum, picks("max({x}, {y})")),
+    Elementwise(
+        "minimum", XY, "the lesser of x and y", np.minimum, picks("min({x}, {y})"), promotion=PICKS
+    ),
+    Elementwise(
+        "maximum", XY, "the greater of x and y", np.maximum, picks("max({x}, {y})"), promotion=PICKS
+    ),
     Elementwise(
         "scale", (*X, Param("factor")), "x * factor", np.multiply, scaling(infix("{x} * {factor}"))
     ),
-    Elementwise("neg", X, "-x", np.negative, picks("-{x}")),
-    Elementwise("abs", X, "the magnitude of x", np.abs, picks("abs({x})")),
+    Elementwise("neg", X, "-x", np.negative, picks("-{x}"), promotion=KEEPS),
+    Elementwise("abs", X, "the magnitude of x", np.abs, picks("abs({x})"), promotion=KEEPS),
     Elementwise("sign", X, "-1, 0 or 1", np.sign, builtin("sign({x})"), edge=np.zeros_like),
     Elementwise("floor", X, "x rounded down", np.floor, builtin("floor({x})"), edge=np.round),
     Elementwise("ceil", X, "x rounded up", np.ceil, builtin("ceil({x})"), edge=np.round),
@@ -173,12 +198,13 @@ OPS = (
         _gelu,
         _gelu_wgsl,
     ),
-    Elementwise(
+    _Clamp(
         "clamp",
         (*X, Param("min", default=-math.inf), Param("max", default=math.inf)),
         "x held between min and max",
         lambda x, low, high: np.minimum(np.maximum(x, low), high),
         _clamp_wgsl,
+        promotion=KEEPS,
     ),
     Elementwise(
         "where",
@@ -186,6 +212,7 @@ OPS = (
         "a where cond is not 0, else b",
         _where,
         picks("select({b}, {a}, {cond} != {zero})"),
+        promotion=CHOOSES,
     ),
     _comparison("lt", "<", np.less),
     _comparison("le", "<=", np.less_equal),

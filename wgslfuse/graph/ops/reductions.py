@@ -13,6 +13,7 @@ from wgslfuse.graph.nodes import Attrs, Node
 from wgslfuse.graph.op_kinds import Build, Composite, Reduction
 from wgslfuse.graph.ops.contractions import with_bias
 from wgslfuse.graph.params import ALL_AXES, Kind, Param
+from wgslfuse.graph.promotion import KEEPS, PICKS
 from wgslfuse.graph.shape_rules import check_fits, reduced_shape, resolve_axis
 from wgslfuse.plan.dtypes import F32_MAX
 from wgslfuse.support.arrays import Array
@@ -119,7 +120,7 @@ def _norm_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]:
     return x.shape, {"axis": axis}
 
 
-def _affine(op: Build, x: Node, weight: Node, bias: Node | None = None) -> Node:
+def affine(op: Build, x: Node, weight: Node, bias: Node | None = None) -> Node:
     scaled = x if weight.constant == 1 else op("mul", x, weight)
     return scaled if bias is None else with_bias(op, scaled, bias)
 
@@ -127,7 +128,7 @@ def _affine(op: Build, x: Node, weight: Node, bias: Node | None = None) -> Node:
 def _lower_layer_norm(op: Build, x: Node, weight: Node, bias: Node, eps: Node, axis: Axes) -> Node:
     centred, error, variance = _moments(op, x, axis)
     scale = op("rsqrt", op("add", variance, eps))
-    return _affine(op, op("mul", op("sub", centred, error), scale), weight, bias)
+    return affine(op, op("mul", op("sub", centred, error), scale), weight, bias)
 
 
 def _layer_norm(x: Array, weight: Array, bias: Array, eps: Array, axis: Axes) -> Array:
@@ -137,7 +138,7 @@ def _layer_norm(x: Array, weight: Array, bias: Array, eps: Array, axis: Axes) ->
 
 def _lower_rms_norm(op: Build, x: Node, weight: Node, eps: Node, axis: Axes) -> Node:
     scale = op("rsqrt", op("add", op("mean", op("square", x), axis, True), eps))
-    return _affine(op, op("mul", x, scale), weight)
+    return affine(op, op("mul", x, scale), weight)
 
 
 def _rms_norm(x: Array, weight: Array, eps: Array, axis: Axes) -> Array:
@@ -145,9 +146,9 @@ def _rms_norm(x: Array, weight: Array, eps: Array, axis: Axes) -> Array:
 
 
 OPS = (
-    Reduction("sum", REDUCES, "the sum", np.add.reduce, 0.0),
-    Reduction("max", REDUCES, "the greatest value", np.maximum.reduce, None),
-    Reduction("min", REDUCES, "the least value", np.minimum.reduce, None),
+    Reduction("sum", REDUCES, "the sum", np.add.reduce, 0.0, promotion=KEEPS),
+    Reduction("max", REDUCES, "the greatest value", np.maximum.reduce, None, promotion=PICKS),
+    Reduction("min", REDUCES, "the least value", np.minimum.reduce, None, promotion=PICKS),
     Composite("mean", REDUCES, "the mean", np.mean, "reduction", reduced_shape, _lower_mean),
     Composite(
         "var",

@@ -16,6 +16,7 @@ from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.ops.attention import CAUSAL
 from wgslfuse.graph.ops.contractions import Matmul
 from wgslfuse.graph.shape_rules import broadcast_shapes
+from wgslfuse.plan.elements import ElementType
 from wgslfuse.symbolic.dynamic import Extent, common_factor, is_dynamic, nominal
 from wgslfuse.symbolic.shapes import Shape, broadcast_strides, row_major_strides
 
@@ -115,7 +116,8 @@ def _products_under(logits: Node, readers: Readers) -> Iterator[tuple[Node, _Pro
 
 
 def _is_step(node: Node) -> bool:
-    return isinstance(node.op, Elementwise) or keeps_order(node)
+    is_float = node.element is ElementType.F32
+    return is_float and (isinstance(node.op, Elementwise) or keeps_order(node))
 
 
 def _is_transposed_product(node: Node, readers: Readers) -> bool:

@@ -20,4 +20,4 @@ def write_result(
     index, live = row * attention.width + ramp.index, emitter.lanes.live(ramp)
     values = [emitter.value(tensor.node, index) for tensor in group.stores]
     for tensor, value in zip(group.stores, values, strict=True):
-        emitter.memory.store(tensor, index, value, live, attention.width % emitter.lanes.count == 0)
+        emitter.store(tensor, index, value, live, attention.width % emitter.lanes.count == 0)

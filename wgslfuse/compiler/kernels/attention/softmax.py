@@ -10,7 +10,8 @@ from wgslfuse.plan.dtypes import F32_MAX
 
 def keeps_order(node: Node) -> bool:
     """Whether it only gives its operand another shape, as `x[..., None]` does."""
-    return node.op_name in ("reshape", "slice") and node.size == node.operands[0].size
+    reshapes = ("reshape", "slice", "flatten", "squeeze", "unsqueeze", "expand")
+    return node.op_name in reshapes and node.size == node.operands[0].size
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ def _write_finish(
     for index, live, values in results:
         with emitter.only_if(live.first_lane if live else None):
             for tensor, value in zip(group.stores, values, strict=True):
-                emitter.memory.store(tensor, index, value, live_cols, not cols.interleaved)
+                emitter.store(tensor, index, value, live_cols, not cols.interleaved)
 
 
 def _loop(product: Product, tiling: Tiling) -> dict[str, object]:

@@ -9,7 +9,7 @@ from wgslfuse.compiler.kernels.matmul.product import Product
 from wgslfuse.compiler.wgsl.grid import Grid
 from wgslfuse.compiler.wgsl.halves import HALVES
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.ops.convolution import Patches
+from wgslfuse.graph.ops.patches import Patches
 from wgslfuse.symbolic.dynamic import Extent, minimum
 from wgslfuse.symbolic.index import ONE, ZERO, Index, Var
 from wgslfuse.symbolic.shapes import ceil_div, round_up

@@ -9,7 +9,7 @@ from wgslfuse.compiler.kernels.matmul.product import Product
 from wgslfuse.compiler.kernels.matmul.splits import SHORTEST_PART, SHORTEST_SPLIT, chunk_for
 from wgslfuse.compiler.kernels.matmul.tiles import MAX_SUMS, Tile
 from wgslfuse.compiler.wgsl.values import QUAD
-from wgslfuse.graph.ops.convolution import Patches
+from wgslfuse.graph.ops.patches import Patches
 from wgslfuse.plan.dtypes import WORD_BYTES
 from wgslfuse.plan.target import Limit, Target
 from wgslfuse.symbolic.dynamic import nominal

@@ -114,14 +114,15 @@ def _write_stores(emitter: Emitter, group: Group, offsets: Sequence[int]) -> Ext
                 word, live = Var("word", words).index, None
                 if offset:
                     word, live = emitter.bounded("later", word + offset, words)
-                element = emitter.lanes.ramp(size, word * lanes).index
-                results.append((word, live, [emitter.value(t.node, element) for t in stores]))
+                ramp = emitter.lanes.ramp(size, word * lanes)
+                results.append((ramp, live, [emitter.value(t.node, ramp.index) for t in stores]))
             # All loads before any store: a compiler may not move a load up past a store.
-            for word, live, values in results:
+            for ramp, live, values in results:
                 with emitter.only_if(live.first_lane if live else None):
                     for tensor, value in zip(stores, values, strict=True):
-                        at = word * lanes // tensor.dtype.per_word
-                        emitter.memory.store_words(tensor, at, value)
+                        # A whole word may spill into padding, but a part of state has none.
+                        in_range = emitter.lanes.live(ramp) if tensor.placement else None
+                        emitter.store(tensor, ramp.index, value, in_range, owns_words=True)
     return largest
 
 

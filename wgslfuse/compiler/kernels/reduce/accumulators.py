@@ -5,20 +5,24 @@ from functools import partial
 
 from wgslfuse.compiler.kernels.reduce.long_rows import EXP_SUM
 from wgslfuse.compiler.kernels.reduce.teams import Masks, Team, folded
+from wgslfuse.compiler.wgsl.expr import wgsl
 from wgslfuse.compiler.wgsl.values import Value, literal
 from wgslfuse.graph.formulas import builtin
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Reduction
+from wgslfuse.graph.ops.searching import ArgReduction
 from wgslfuse.plan.dtypes import F32_MAX
 from wgslfuse.plan.elements import ElementType
-from wgslfuse.symbolic.index import Index
+from wgslfuse.symbolic.index import ZERO, Index
 
 _ZERO, _LOWEST = (literal(number, ElementType.F32) for number in (0, -F32_MAX))
 _TRUE, _FALSE = (Value.scalar(ElementType.BOOL, word) for word in ("true", "false"))
 
 
 class Accumulator:
-    def __init__(self, op: Reduction, neutral: Callable[[], Value], team: Team) -> None:
+    def __init__(
+        self, op: Reduction, type: ElementType, neutral: Callable[[], Value], team: Team
+    ) -> None:
         """`neutral` gives a value that leaves the result as it is. That may take a load."""
         self._op = op
         self._neutral = neutral
@@ -27,16 +31,27 @@ class Accumulator:
         self._is_empty: Value | None = None
         if team.schedule.is_resident:
             return
-        self._held = team.variable("running", _ZERO if op.identity is None else neutral())
+        self._held = team.variable("running", literal(op.identity or 0, type))
         if op.identity is None:
             # A flag, since a load ahead of the loop can double a kernel's time on NVIDIA.
             self._is_empty = team.emitter.code.var(_TRUE, "is_empty")
 
-    def add(self, values: Sequence[Value], masks: Masks) -> None:
-        team, name = self._team, self._op.name
+    def add(self, values: Sequence[Value], masks: Masks, _: Sequence[Index]) -> None:
         if any(masks):
-            values = team.masked(values, masks, self._neutral())
-        mine = team.fold_in_thread(name, values)
+            values = self._team.masked(values, masks, self._neutral())
+        self._join(self._team.fold_in_thread(self._op.name, values))
+
+    def add_scaled(self, pairs: Sequence[tuple[Value, Value]], masks: Masks) -> None:
+        """For a sum along rows, of terms and the one scale of each load."""
+        team, sums = self._team, []
+        for (terms, scale), live in zip(pairs, masks, strict=True):
+            total = team.fold_in_thread("sum", [team.emitter.masked(terms, live)])
+            scale = team.emitter.masked(scale, live and Value.scalar(live.type, live.first_lane))
+            sums.append(wgsl("{} * {}", total.first_lane, scale.first_lane))
+        self._join(team.emitter.code.let(Value.scalar(total.type, folded("sum", sums))))
+
+    def _join(self, mine: Value) -> None:
+        team, name = self._team, self._op.name
         if self._held is None:
             self._held = mine
             return
@@ -64,7 +79,7 @@ class ExpSumAccumulator:
         self._peak = team.variable("peak", _LOWEST)
         self._total = team.variable("running", _ZERO)
 
-    def add(self, values: Sequence[Value], masks: Masks) -> None:
+    def add(self, values: Sequence[Value], masks: Masks, _: Sequence[Index]) -> None:
         team = self._team
         if any(masks):
             values = team.masked(values, masks, self._first())
@@ -85,13 +100,64 @@ class ExpSumAccumulator:
         return self._team.emitter.apply(builtin(formula), operands)
 
 
-def accumulator_for(node: Node, first: Index, team: Team) -> Accumulator | ExpSumAccumulator:
-    """`first` is where the team's row starts. Counting that element twice changes no maximum."""
+class ArgAccumulator:
+    """Keeps the best value so far, and the first column that has it."""
+
+    def __init__(self, node: Node, first: Callable[[], Value], start: Index, team: Team) -> None:
+        assert isinstance(node.op, ArgReduction)
+        self._extreme = node.op.extreme
+        self._first = first
+        self._start = start
+        self._team = team
+        self._last = team.emitter.integers(ZERO + (team.schedule.rows.length - 1))
+        self._held: tuple[Value, Value] | None = None
+        if not team.schedule.is_resident:  # A column below 0 stands for none.
+            best = team.variable("best", literal(0, node.operands[0].element))
+            self._held = best, team.variable("best_col", literal(-1, node.element))
+
+    def add(self, values: Sequence[Value], masks: Masks, cols: Sequence[Index]) -> None:
+        team, emitter = self._team, self._team.emitter
+        places = list(map(emitter.integers, cols))
+        if any(masks):
+            values = team.masked(values, masks, self._first())
+            places = team.masked(places, masks, emitter.integers(self._start))
+        best = team.fold_in_thread(self._extreme, values)
+        pairs = zip(values, places, strict=True)
+        col = team.fold_in_thread("min", [self._if_equal(value, best, at) for value, at in pairs])
+        if self._held is None:
+            self._held = best, col
+            return
+        old, old_col = self._held
+        beats = "({best} > {old})" if self._extreme == "max" else "({best} < {old})"
+        test = "({old_col} < {zero}) | " + beats + " | (({best} == {old}) & ({col} < {old_col}))"
+        known = {"old_col": old_col, "old": old, "best": best, "col": col}
+        wins = emitter.apply(builtin(test), known, ElementType.BOOL)
+        for variable, value in zip(self._held, (best, col), strict=True):
+            emitter.code.assign(variable, wins.select(variable, value, emitter.lanes.quads))
+
+    def total(self) -> Value:
+        assert self._held is not None
+        mine, col = self._held
+        best = self._team.fold_in_team(self._extreme, mine)
+        return self._team.fold_in_team("min", self._if_equal(mine, best, col))
+
+    def _if_equal(self, a: Value, b: Value, col: Value) -> Value:
+        """Else the last column, so that even a row of NaN gives one that is in range."""
+        known = {"a": a, "b": b, "col": col, "last": self._last}
+        choice = builtin("select({last}, {col}, ({a}) == ({b}))")
+        return self._team.emitter.apply(choice, known, col.type)
+
+
+def accumulator_for(
+    node: Node, row: Index, start: Index, team: Team
+) -> Accumulator | ExpSumAccumulator | ArgAccumulator:
+    """`start` is the team's first column. Counting that element twice changes no maximum."""
     op = node.op
     assert isinstance(op, Reduction)
-    first_element = partial(team.emitter.value, node.operands[0], first)
+    first = partial(team.emitter.value, node.operands[0], team.schedule.rows.element(row, start))
     if op is EXP_SUM:
-        return ExpSumAccumulator(first_element, team)
-    if op.identity is None:
-        return Accumulator(op, first_element, team)
-    return Accumulator(op, partial(literal, op.identity, node.element), team)
+        return ExpSumAccumulator(first, team)
+    if isinstance(op, ArgReduction):
+        return ArgAccumulator(node, first, start, team)
+    neutral = first if op.identity is None else partial(literal, op.identity, node.element)
+    return Accumulator(op, node.element, neutral, team)

@@ -14,18 +14,20 @@ from pathlib import Path
 
 from wgslfuse.compiler.ir.domain import Anchor
 from wgslfuse.compiler.ir.groups import Group, Tensor
-from wgslfuse.compiler.kernels.reduce.accumulators import accumulator_for
+from wgslfuse.compiler.kernels.reduce.accumulators import Accumulator, accumulator_for
 from wgslfuse.compiler.kernels.reduce.rows import Rows
 from wgslfuse.compiler.kernels.reduce.schedules import ReduceSettings, Schedule
-from wgslfuse.compiler.kernels.reduce.teams import Team, team_helpers, team_values
+from wgslfuse.compiler.kernels.reduce.teams import Team, partials_arrays, team_helpers, team_values
+from wgslfuse.compiler.kernels.reduce.terms import factored, reads_blocks
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import wgsl
 from wgslfuse.compiler.wgsl.grid import Grid
 from wgslfuse.compiler.wgsl.loops import unseen_count
-from wgslfuse.compiler.wgsl.templates import render
+from wgslfuse.compiler.wgsl.templates import merged, render
 from wgslfuse.compiler.wgsl.values import Value
 from wgslfuse.graph.nodes import Node
+from wgslfuse.plan.elements import ElementType
 from wgslfuse.plan.target import SUBGROUPS, Target
 from wgslfuse.symbolic.dynamic import Extent, is_dynamic, upper_bound
 from wgslfuse.symbolic.index import ZERO, Index, Var
@@ -47,12 +49,25 @@ def passes_over_a_row(group: Group, rows: Rows) -> int:
     return max(_stages(group).values()) + bool(_wide_stores(group, rows))
 
 
+def folded_types(group: Group) -> list[ElementType]:
+    nodes = (node for anchor in group.anchors for node in (*anchor.operands, anchor))
+    return list(dict.fromkeys(node.element for node in nodes))
+
+
+def word_for(group: Group, rows: Rows) -> int:
+    """The elements in a load. Where a row is only summed, that is a whole word of its codes."""
+    widest = max(group.word_lengths)
+    is_one_pass = rows.along and not rows.chunk and passes_over_a_row(group, rows) == 1
+    takes_all = is_one_pass and reads_blocks(group) and rows.length % widest == 0
+    return widest if takes_all and rows.fills_words(widest) else group.lanes
+
+
 def write_entry_point(
     group: Group, rows: Rows, settings: ReduceSettings, target: Target
 ) -> EntryPoint:
     stage_of, wide = _stages(group), _wide_stores(group, rows)
-    stages = max(stage_of.values())
-    schedule = Schedule(**asdict(settings), rows=rows, word=group.lanes)
+    stages, types = max(stage_of.values()), folded_types(group)
+    schedule = Schedule(**asdict(settings), rows=rows, word=word_for(group, rows))
     grid = Grid.of(schedule.workgroups_per_part * rows.parts, target)
     writer = _Writer(Emitter(group, schedule.lanes), schedule, grid.group, target)
 
@@ -65,6 +80,7 @@ def write_entry_point(
 
     code = render(
         _TEMPLATE,
+        partials=partials_arrays(schedule, types),
         threads=schedule.threads,
         summary="\n// ".join(textwrap.wrap(f"{schedule}.", _COMMENT_WIDTH)),
         body=writer.emitter.code.finished(),
@@ -78,9 +94,9 @@ def write_entry_point(
         schedule.lanes,
         f"reduce: {schedule}",
         writer.emitter.memory.in_words,
-        schedule.workgroup_bytes,
+        schedule.workgroup_bytes * len(types),
         frozenset([SUBGROUPS] if schedule.shuffle_width > 1 else []),
-        team_helpers(schedule),
+        merged(team_helpers(schedule, type) for type in types),
     )
 
 
@@ -93,7 +109,7 @@ def _stages(group: Group) -> dict[Node, int]:
     """For each value, the stage after which it can be computed."""
     stage_of: dict[Node, int] = {}
     for node in group.nodes:
-        earlier = max(stage_of.get(operand, 0) for operand in node.operands)
+        earlier = max((stage_of.get(operand, 0) for operand in node.operands), default=0)
         stage_of[node] = earlier + isinstance(node, Anchor)
     return stage_of
 
@@ -130,16 +146,21 @@ class _Writer:
         """`derived` have one element for each row, and are computed once, outside any loop."""
         self._code.paragraph()
         accumulators = {
-            (row, node): accumulator_for(node, self._rows.element(row, self._start), self._team)
+            (row, node): accumulator_for(node, row, self._start, self._team)
             for row in self._own_rows
             for node in reductions
         }
 
         def add(slots: Sequence[_Slot]) -> None:
+            cols, masks = [slot.col for slot in slots], [slot.live for slot in slots]
             for (row, node), accumulator in accumulators.items():
-                elements = [self._rows.element(row, slot.col) for slot in slots]
-                values = [self.emitter.value(node.operands[0], element) for element in elements]
-                accumulator.add(values, [slot.live for slot in slots])
+                terms, elements = node.operands[0], [self._rows.element(row, col) for col in cols]
+                if node.op_name == "sum" and self._rows.along:
+                    pairs = [factored(self.emitter, terms, element) for element in elements]
+                    if isinstance(accumulator, Accumulator) and all(pairs):
+                        accumulator.add_scaled(list(filter(None, pairs)), masks)
+                        continue
+                accumulator.add([self.emitter.value(terms, at) for at in elements], masks, cols)
 
         self._over_the_row(add)
         for row in self._own_rows:
@@ -175,7 +196,7 @@ class _Writer:
             self._over_the_row(store)
 
     def _store(self, tensor: Tensor, index: Index, value: Value, live: Value | None) -> None:
-        self.emitter.memory.store(tensor, index, value, live, self._schedule.whole_words)
+        self.emitter.store(tensor, index, value, live, self._schedule.whole_words)
 
     def _over_the_row(self, visit: Callable[[Sequence[_Slot]], None]) -> None:
         schedule, rows, start = self._schedule, self._rows, self._start

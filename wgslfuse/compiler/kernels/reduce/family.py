@@ -5,7 +5,12 @@ from dataclasses import replace
 from wgslfuse.compiler.family import KernelFamily, Scheduler
 from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.groups import Group
-from wgslfuse.compiler.kernels.reduce.code import passes_over_a_row, write_entry_point
+from wgslfuse.compiler.kernels.reduce.code import (
+    folded_types,
+    passes_over_a_row,
+    word_for,
+    write_entry_point,
+)
 from wgslfuse.compiler.kernels.reduce.long_rows import reduce_rows
 from wgslfuse.compiler.kernels.reduce.rows import Rows
 from wgslfuse.compiler.kernels.reduce.schedules import (
@@ -18,7 +23,8 @@ from wgslfuse.compiler.kernels.reduce.schedules import (
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Reduction
-from wgslfuse.plan.target import Target
+from wgslfuse.graph.ops.searching import ArgReduction
+from wgslfuse.plan.target import Limit, Target
 
 
 class ReduceFamily(KernelFamily[ReduceSettings]):
@@ -29,7 +35,9 @@ class ReduceFamily(KernelFamily[ReduceSettings]):
         rows = Rows.of(x.shape, node.attrs["axis"])
         if reuse := node.attrs.get("reuse"):
             rows = replace(rows, stack=reuse.count, apart=reuse.apart)
-        if rows.length != 1:
+        if rows.length == 1 and isinstance(node.op, ArgReduction):
+            x = scheduler.build("expand", scheduler.build("cast", 0, "i32"), x.shape)
+        elif rows.length != 1:
             oriented = scheduler.decide_once(rows, lambda: _oriented(rows, x, scheduler))
             x = reduce_rows(node.op, x, oriented, scheduler)
         return scheduler.build("reshape", x, node.shape)
@@ -40,7 +48,12 @@ class ReduceFamily(KernelFamily[ReduceSettings]):
     def candidates(self, group: Group, target: Target) -> list[ReduceSettings]:
         rows = group.domain
         assert isinstance(rows, Rows)
-        default = choose_schedule(rows, group.lanes, passes_over_a_row(group, rows), target)
+        # Each type that teams fold takes its own workgroup memory.
+        share = target.limits[Limit.WORKGROUP_BYTES] // len(folded_types(group))
+        target = replace(target, limits={**target.limits, Limit.WORKGROUP_BYTES: share})
+        default = choose_schedule(
+            rows, word_for(group, rows), passes_over_a_row(group, rows), target
+        )
         return candidates_around(spread_out(default), target)
 
     def write(self, group: Group, settings: ReduceSettings, target: Target) -> EntryPoint:

@@ -12,6 +12,7 @@ from wgslfuse.graph.nodes import Node, Op
 from wgslfuse.graph.op_kinds import Reduction
 from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.ops.reductions import REDUCES
+from wgslfuse.graph.ops.searching import ArgReduction
 from wgslfuse.plan.dtypes import F32_MAX
 
 EXP_SUM = Reduction(
@@ -44,6 +45,10 @@ def reduce_rows(op: Op, x: Node, rows: Rows, scheduler: Scheduler) -> Node:
     split = replace(rows, chunk=chunk)
     parts = replace(Rows.of((split.parts, rows.count), [0]), along=rows.count == 1)
     partials = reduction(op, x, split)
+    if isinstance(op, ArgReduction):
+        bests = reduction(OPS[op.extreme], x, split)
+        is_best = build("eq", bests, reduction(OPS[op.extreme], bests, parts))
+        op, partials = OPS["min"], build("where", is_best, partials, rows.length - 1)
     if op is EXP_SUM:
         peaks = reduction(OPS["max"], x, split)
         peak = build("maximum", reduction(OPS["max"], peaks, parts), -F32_MAX)

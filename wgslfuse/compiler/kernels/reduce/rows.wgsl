@@ -1,6 +1,6 @@
-#if team != 1
-var<workgroup> partials: array<{{type}}, {{threads}}>;
-#endif
+#for array in partials
+var<workgroup> {{array}};
+#endfor
 
 // {{summary}}
 @compute @workgroup_size({{threads}})

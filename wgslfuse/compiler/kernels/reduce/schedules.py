@@ -26,6 +26,9 @@ NARROWEST = 8
 STACK_THREADS = 128
 STACK_UNROLL = 2
 """A stack has a load in flight for each of its rows, and so needs more registers."""
+BLOCKS_TEAM = 32
+BLOCKS_THREADS = 128
+"""For rows of quantised blocks. Unpacking bounds them, so a team is narrow and seldom folds."""
 ACROSS = 32
 """Threads side by side across rows: enough that each access covers whole cache lines."""
 NARROWEST_ACROSS = 4
@@ -213,6 +216,9 @@ def split_chunk(rows: Rows, target: Target) -> int | None:
 def _divide_along(rows: Rows, lanes: int, passes: int, word: int, target: Target) -> _Sizes:
     usual, widest = _thread_limits(target)
     loads, stacks = ceil_div(_planned_span(rows), lanes), nominal(rows.stacks)
+    if lanes > 2 * QUAD:
+        team = min(power_of_two(loads), BLOCKS_TEAM if stacks >= ENOUGH_WORKGROUPS else usual)
+        return team, min(max(1, BLOCKS_THREADS // team), stacks), 1
     unroll = VALUES // lanes
     if passes > 1 and loads > widest * (MAX_VALUES // lanes):
         # Wide teams keep few rows in flight, so the next pass finds more of its row in cache.

@@ -2,30 +2,30 @@
 
 #for op in ops
 #if op == sum
-#define join add
-#helper add
-fn add(a: {{type}}, b: {{type}}) -> {{type}} {
+#define join add{{suffix}}
+#helper add{{suffix}}
+fn add{{suffix}}(a: {{type}}, b: {{type}}) -> {{type}} {
     return a + b;
 }
 #else
 #define join {{op}}
 #endif
 
-#helper lanes_{{op}}
+#helper lanes_{{op}}{{suffix}}
 #uses {{join}}
-fn lanes_{{op}}(v: vec4f) -> f32 {
+fn lanes_{{op}}{{suffix}}(v: {{vector}}) -> {{scalar}} {
     return {{join}}({{join}}(v.x, v.y), {{join}}(v.z, v.w));
 }
 
-#helper team_{{op}}
+#helper team_{{op}}{{suffix}}
 #uses {{join}}
 // Every member gets the same result, joined in the same order on every run. The steps are written
 // out, to spare them the guard that wgpu puts in every loop.
 #if shuffles
-#uses shared_{{op}}
-fn team_{{op}}(value: f32, team: u32, member: u32, can_shuffle: bool) -> f32 {
+#uses shared_{{op}}{{suffix}}
+fn team_{{op}}{{suffix}}(value: {{scalar}}, team: u32, member: u32, can_shuffle: bool) -> {{scalar}} {
     if (!can_shuffle) {
-        return shared_{{op}}(value, team, member);
+        return shared_{{op}}{{suffix}}(value, team, member);
     }
     var total = value;
 #for mask in shuffle_masks
@@ -34,23 +34,23 @@ fn team_{{op}}(value: f32, team: u32, member: u32, can_shuffle: bool) -> f32 {
 #if shuffled_offsets
     let first = team * {{team}}u;
     if (member % {{shuffle_width}}u == 0u) {
-        partials[first + member / {{shuffle_width}}u] = total;
+        partials{{suffix}}[first + member / {{shuffle_width}}u] = total;
     }
     workgroupBarrier();
-    total = partials[first];
+    total = partials{{suffix}}[first];
 #for offset in shuffled_offsets
-    total = {{join}}(total, partials[first + {{offset}}u]);
+    total = {{join}}(total, partials{{suffix}}[first + {{offset}}u]);
 #endfor
     workgroupBarrier();
 #endif
     return total;
 }
 
-#helper shared_{{op}}
+#helper shared_{{op}}{{suffix}}
 #uses {{join}}
-fn shared_{{op}}(value: f32, team: u32, member: u32) -> f32 {
+fn shared_{{op}}{{suffix}}(value: {{scalar}}, team: u32, member: u32) -> {{scalar}} {
 #else
-fn team_{{op}}(value: {{type}}, team: u32, member: u32) -> {{type}} {
+fn team_{{op}}{{suffix}}(value: {{type}}, team: u32, member: u32) -> {{type}} {
 #endif
 #if along
     let first = team * {{team}}u;
@@ -59,21 +59,21 @@ fn team_{{op}}(value: {{type}}, team: u32, member: u32) -> {{type}} {
     let first = team;
     let mine = first + member * {{teams}}u;
 #endif
-    partials[mine] = value;
+    partials{{suffix}}[mine] = value;
     workgroupBarrier();
 #if gatherers
     if (member < {{gatherers}}u) {
         var some = value;
 #for offset in gathered_offsets
-        some = {{join}}(some, partials[mine + {{offset}}u]);
+        some = {{join}}(some, partials{{suffix}}[mine + {{offset}}u]);
 #endfor
-        partials[mine] = some;
+        partials{{suffix}}[mine] = some;
     }
     workgroupBarrier();
 #endif
-    var total = partials[first];
+    var total = partials{{suffix}}[first];
 #for offset in final_offsets
-    total = {{join}}(total, partials[first + {{offset}}u]);
+    total = {{join}}(total, partials{{suffix}}[first + {{offset}}u]);
 #endfor
     workgroupBarrier();
     return total;

@@ -10,9 +10,11 @@ from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.expr import Expr, call, joined, wgsl
 from wgslfuse.compiler.wgsl.templates import Helpers, helpers_in
 from wgslfuse.compiler.wgsl.values import Value
+from wgslfuse.plan.elements import ElementType
 
 _TEMPLATE = Path(__file__).with_name("team.wgsl")
 _OPS = "sum", "max", "min"
+_SUFFIXES = {ElementType.F32: "", ElementType.I32: "_i32"}
 _MAX_READ_BY_ALL = 16
 """Up to this size, each member of a team reads every other's partial result."""
 
@@ -36,14 +38,16 @@ class Team:
         type, by_quad = values[0].type, [[v.quad(quad) for v in values] for quad in self._quads]
         if self.schedule.rows.along:
             every = [part for parts in by_quad for part in parts]
-            return self._code.let(Value.scalar(type, call(f"lanes_{op}", folded(op, every))))
+            return self._code.let(
+                Value.scalar(type, call(f"lanes_{op}{_SUFFIXES[type]}", folded(op, every)))
+            )
         return self._code.let(Value.vector(type, (folded(op, parts) for parts in by_quad)))
 
     def fold_in_team(self, op: str, value: Value) -> Value:
         if self.schedule.team == 1:
             return value
         seat = "team, member" + ", can_shuffle" * (self.schedule.shuffle_width > 1)
-        calls = tuple(call(f"team_{op}", part, seat) for part in value.parts)
+        calls = tuple(call(f"team_{op}{_SUFFIXES[value.type]}", part, seat) for part in value.parts)
         return self._code.let(Value(value.type, calls, value.is_vector), op)
 
     def variable(self, prefix: str, initial: Value) -> Value:
@@ -61,7 +65,6 @@ def folded(op: str, parts: Sequence[Expr]) -> Expr:
 def team_values(schedule: Schedule) -> dict[str, str | int]:
     """What `rows.wgsl` and `team.wgsl` both need to know of a schedule."""
     return {
-        "type": "f32" if schedule.rows.along else "vec4f",
         "along": schedule.rows.along,
         "team": schedule.team,
         "teams": schedule.teams,
@@ -70,7 +73,20 @@ def team_values(schedule: Schedule) -> dict[str, str | int]:
     }
 
 
-def team_helpers(schedule: Schedule) -> Helpers:
+def partials_arrays(schedule: Schedule, types: Sequence[ElementType]) -> list[str]:
+    """The declarations of the workgroup memory that teams fold in."""
+    if schedule.team == 1:
+        return []
+    return [
+        f"partials{_SUFFIXES[t]}: array<{_held(schedule, t)}, {schedule.threads}>" for t in types
+    ]
+
+
+def _held(schedule: Schedule, type: ElementType) -> str:
+    return type.scalar if schedule.rows.along else type.vector
+
+
+def team_helpers(schedule: Schedule, type: ElementType) -> Helpers:
     team, width = schedule.team, schedule.shuffle_width
     apart = 1 if schedule.rows.along else schedule.teams
     # In a large team, a few members gather first: about its square root takes the fewest reads.
@@ -80,6 +96,10 @@ def team_helpers(schedule: Schedule) -> Helpers:
     return helpers_in(
         _TEMPLATE,
         ops=_OPS,
+        suffix=_SUFFIXES[type],
+        scalar=type.scalar,
+        vector=type.vector,
+        type=_held(schedule, type),
         gatherers=readers if readers < team else 0,
         gathered_offsets=range(readers * apart, team * apart, readers * apart),
         final_offsets=range(apart, readers * apart, apart),

@@ -1,20 +1,30 @@
-"""How kernels read and write each storage type: one loader for each record of `DType`."""
+"""How kernels read and write each storage type: a loader for each dtype that a buffer can have."""
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
 from wgslfuse.compiler.ir.signs import never_negative
+from wgslfuse.compiler.wgsl.storage import packed
 from wgslfuse.compiler.wgsl.storage.f16 import F16Loader
-from wgslfuse.compiler.wgsl.storage.f32 import F32Loader
 from wgslfuse.compiler.wgsl.storage.loader import Loader
+from wgslfuse.compiler.wgsl.storage.plain import PlainLoader
 from wgslfuse.plan.dtypes import DType
 
-LOADERS: dict[DType, type[Loader]] = {DType.F32: F32Loader, DType.F16: F16Loader}
+LOADERS: dict[DType, type[Loader]] = {
+    DType.F32: PlainLoader,
+    DType.F16: F16Loader,
+    DType.BF16: packed.BF16Loader,
+    DType.I32: PlainLoader,
+    DType.U8: packed.U8Loader,
+    DType.I8: packed.I8Loader,
+    DType.BOOL: packed.BoolLoader,
+    DType.U4: packed.U4Loader,
+}
 
 
 def loaders_for(group: Group, lanes: int) -> dict[Tensor, Loader]:
     """In binding order. Named by position, so that no user's name can clash with WGSL."""
     unsigned = never_negative(group)
     return {
-        tensor: LOADERS[tensor.dtype](
+        tensor: (packed.ScalesLoader if tensor.holds_scales else LOADERS[tensor.dtype])(
             f"{prefix}{number}",
             tensor,
             lanes,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from wgslfuse.compiler.wgsl.code import Code
-from wgslfuse.compiler.wgsl.expr import Piece, call, named, wgsl
+from wgslfuse.compiler.wgsl.expr import Expr, Piece, call, named, wgsl
 from wgslfuse.compiler.wgsl.storage.loader import TEMPLATES, Loader
 from wgslfuse.compiler.wgsl.templates import Helpers, helpers_in
 from wgslfuse.compiler.wgsl.values import QUAD, Value
@@ -20,19 +20,21 @@ class F16Loader(Loader):
         return "vec4h" if self.lanes == QUAD else named("Word")
 
     def load_words(self, code: Code, words: Sequence[Index], comment: str | None) -> Value:
-        word = wgsl("{}[{}]", self.name, *words)
+        held = [wgsl("{}[{}]", self.name, word) for word in words]
         if self.lanes == QUAD:
-            return code.let(Value.vector(self.element, [call("widen", word)]), comment=comment)
-        [octet] = code.bind((call("unpack", word),), comment=comment)
-        return Value.vector(self.element, [wgsl("{}.lo", octet), wgsl("{}.hi", octet)])
+            return code.let(Value.vector(self.element, [call("widen", *held)]), comment=comment)
+        octets = [code.bind((call("unpack", word),), comment=comment)[0] for word in held]
+        return Value.vector(
+            self.element, (wgsl(half, o) for o in octets for half in ("{}.lo", "{}.hi"))
+        )
 
-    def store_words(self, code: Code, first_word: Index, value: Value) -> None:
+    def store_word(self, code: Code, word: Index, quads: Sequence[Expr]) -> None:
         signed = self.may_be_negative
         if self.lanes == QUAD:
-            bits = call("narrow", call("saturated" if signed else "capped", value.quad(0)))
+            bits = call("narrow", call("saturated" if signed else "capped", *quads))
         else:
-            bits = call("pack" if signed else "pack_capped", value.quad(0), value.quad(1))
-        code.line("{}[{}] = {};", self.name, first_word, bits)
+            bits = call("pack" if signed else "pack_capped", *quads)
+        code.line("{}[{}] = {};", self.name, word, bits)
 
     def element_helpers(self, in_words: bool, target: Target) -> Helpers:
         form = {"in_words": in_words, "lanes": self.lanes, "packed": target.packs_f16}

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from wgslfuse.compiler.ir.groups import Tensor
 from wgslfuse.compiler.wgsl.code import Code
-from wgslfuse.compiler.wgsl.expr import Piece
+from wgslfuse.compiler.wgsl.expr import Expr, Piece, wgsl
 from wgslfuse.compiler.wgsl.templates import Helpers, helpers_in
-from wgslfuse.compiler.wgsl.values import Value
+from wgslfuse.compiler.wgsl.values import QUAD, Value
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.plan.target import Target
+from wgslfuse.symbolic.dynamic import upper_bound
 from wgslfuse.symbolic.index import Index
+from wgslfuse.symbolic.shapes import ceil_div
 
 TEMPLATES = Path(__file__).parent
 
@@ -36,6 +38,10 @@ class Loader(ABC):
     def element(self) -> ElementType:
         return self.tensor.dtype.storage.element
 
+    @property
+    def per_word(self) -> int:
+        return min(self.tensor.dtype.per_word, self.lanes)
+
     @abstractmethod
     def array_item(self, in_words: bool, target: Target) -> Piece:
         """The `T` of the binding's `array<T>`."""
@@ -45,7 +51,17 @@ class Loader(ABC):
         """Binds the elements of these words, which fill the lanes."""
 
     @abstractmethod
-    def store_words(self, code: Code, first_word: Index, value: Value) -> None: ...
+    def store_word(self, code: Code, word: Index, quads: Sequence[Expr]) -> None: ...
+
+    def store_words(self, code: Code, first_word: Index, value: Value) -> None:
+        """Those that the lanes fill."""
+        words, count = ceil_div(self.tensor.node.size, self.per_word), self.lanes // self.per_word
+        quads = self.per_word // QUAD
+        for number in range(min(count, upper_bound(words))):
+            # A store past the end can land on the last element.
+            word, may_overrun = first_word + number, number and words % count
+            with code.only_if(wgsl("{} < {}", word, words) if may_overrun else None):
+                self.store_word(code, word, [value.quad(number * quads + q) for q in range(quads)])
 
     @abstractmethod
     def element_helpers(self, in_words: bool, target: Target) -> Helpers:

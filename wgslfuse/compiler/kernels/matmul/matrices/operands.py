@@ -12,7 +12,7 @@ from wgslfuse.compiler.wgsl.halves import HALVES, Halves, masked_halves
 from wgslfuse.compiler.wgsl.lanes import Lanes
 from wgslfuse.compiler.wgsl.shares import Share, shares
 from wgslfuse.compiler.wgsl.values import Value
-from wgslfuse.graph.ops.convolution import Patches
+from wgslfuse.graph.ops.patches import Patches
 from wgslfuse.symbolic.dynamic import Extent
 from wgslfuse.symbolic.index import ZERO, Index, Var
 from wgslfuse.symbolic.shapes import ceil_div

@@ -39,7 +39,7 @@ def write_finish(group: Group, product: Product, slab: Slab, threads: int) -> Em
 
     def store(index: Index, values: list[Value], live: Value | None) -> None:
         for tensor, value in zip(group.stores, values, strict=True):
-            emitter.memory.store(tensor, index, value, live, owns_words=not slab.by_columns)
+            emitter.store(tensor, index, value, live, owns_words=not slab.by_columns)
 
     # All loads before any store: a compiler may not move a load up past a store.
     for share, is_inside, index, live, values in results:

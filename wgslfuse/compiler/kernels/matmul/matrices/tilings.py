@@ -12,7 +12,7 @@ from wgslfuse.compiler.kernels.matmul.splits import SHORTEST_PART, SHORTEST_SPLI
 from wgslfuse.compiler.kernels.matmul.tiles import MAX_SUMS, factors_of
 from wgslfuse.compiler.wgsl.halves import HALVES
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.ops.convolution import Patches
+from wgslfuse.graph.ops.patches import Patches
 from wgslfuse.plan.target import Limit, SubgroupMatrix, Target
 from wgslfuse.support.errors import LimitError
 from wgslfuse.symbolic.dynamic import nominal

@@ -1,7 +1,7 @@
-// Single elements of an f32 buffer.
+// Single elements of an f32 or an i32 buffer.
 
 #helper {{name}}_at
-fn {{name}}_at(i: u32) -> f32 {
+fn {{name}}_at(i: u32) -> {{scalar}} {
 #if in_words
     return {{name}}[i / 4u][i % 4u];
 #else
@@ -10,6 +10,6 @@ fn {{name}}_at(i: u32) -> f32 {
 }
 
 #helper {{name}}_put
-fn {{name}}_put(i: u32, value: f32) {
+fn {{name}}_put(i: u32, value: {{scalar}}) {
     {{name}}[i] = value;
 }

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+from tests.helpers.harness import dispatch_count, program_of, spec_of
+
+BOTH = {"outputs": ["values", "indices"]}
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(
+    ("shape", "k"),
+    [([1], 1), ([70, 8], 2), ([3, 5, 37], 37), ([2, 1000], 128), ([4100], 50), ([2, 40001], 128)],
+    ids=str,
+)
+@pytest.mark.parametrize("dtype", [{}, {"dtype": "i8"}], ids=["floats", "many equals"])
+def test_the_best_come_in_order(form, shape, k, dtype):
+    form.check(spec_of({"x": {"shape": shape, **dtype}}, f"values, indices = topk(x, {k})", **BOTH))
+
+
+@pytest.mark.parametrize("order", ["rising", "falling", "equal", "masked", "zeros of both signs"])
+def test_no_order_of_the_data_upsets_it(f32, order):
+    count, k = 9000, 50
+    x = {
+        "rising": np.arange(count) - 4000.0,
+        "falling": -np.arange(count) * 1.0,
+        "equal": np.full(count, -2.5),
+        "masked": np.where(np.arange(count) % 1000 == 999, -1.0, -np.inf),
+        "zeros of both signs": np.where(np.arange(count) % 2, 0.0, -0.0),
+    }[order]
+    outputs = f32.run({"x": x}, f"values, indices = topk(x, {k})", **BOTH)
+    expected = np.argsort(-x, kind="stable")[:k]
+    assert outputs["indices"].tolist() == expected.tolist()
+    assert outputs["values"].tolist() == x[expected].tolist()
+
+
+def test_the_least_integers_are_not_mistaken_for_padding(f32):
+    spec = spec_of({"x": {"shape": [2050], "dtype": "i32"}}, "values, indices = topk(x, 5)", **BOTH)
+    outputs = f32.run_spec(spec, {"x": np.full(2050, -(2**31))})
+    assert outputs["indices"].tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("shape", "k"), [([70, 8], 2), ([5, 300], 9), ([3, 9000], 3)], ids=str)
+def test_every_setting_is_right(form, shape, k):
+    spec = spec_of({"x": shape}, f"values, indices = topk(x, {k})", **BOTH)
+    program = program_of(spec, form.dtype, form.target)
+    for settings in program.writers[0].candidates:
+        form.check_program(program.with_kernel(0, program.writers[0].write(settings)))
+
+
+def test_one_build_serves_every_length(f32):
+    keys = {"dynamic": {"n": [1, 9000]}, "sizes": {"n": 100}, **BOTH}
+    spec = spec_of({"x": [2, "n"]}, "values, indices = topk(x, 7)", **keys)
+    program = program_of(spec, "f32", f32.target)
+    assert [condition.text for condition in program.plan.conditions] == ["7 <= n"]
+    for n in (7, 2049, 9000):
+        f32.check_at(spec, program, n=n)
+
+
+@pytest.mark.no_device
+@pytest.mark.parametrize("fused", [True, False])
+def test_values_and_indices_share_their_kernels(fused):
+    spec = spec_of({"x": [128256]}, "values, indices = topk(x, 50)", **BOTH)
+    assert dispatch_count(spec, fused=fused) == 2

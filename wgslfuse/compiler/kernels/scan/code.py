@@ -1,0 +1,170 @@
+"""A scan kernel's code."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+
+from wgslfuse.compiler.ir.groups import Group
+from wgslfuse.compiler.kernels.scan.lines import SLOTS, Lines, ScanSettings
+from wgslfuse.compiler.wgsl.emitter import Emitter
+from wgslfuse.compiler.wgsl.entry_point import EntryPoint
+from wgslfuse.compiler.wgsl.expr import Expr, call, joined, wgsl
+from wgslfuse.compiler.wgsl.grid import Grid
+from wgslfuse.compiler.wgsl.templates import helpers_in, render
+from wgslfuse.compiler.wgsl.values import Value, literal
+from wgslfuse.graph.formulas import infix
+from wgslfuse.plan.dtypes import WORD_BYTES
+from wgslfuse.plan.target import Target
+from wgslfuse.symbolic.dynamic import upper_bound
+from wgslfuse.symbolic.index import ZERO, Index, Var
+from wgslfuse.symbolic.shapes import ceil_div
+
+_HERE = Path(__file__).parent
+
+
+def write_entry_point(
+    group: Group, lines: Lines, settings: ScanSettings, target: Target
+) -> EntryPoint:
+    emitter, team, teams = Emitter(group, group.lanes), settings.team, settings.teams
+    per_part = ceil_div(lines.count, teams * (1 if lines.along else group.lanes))
+    grid = Grid.of(per_part * lines.parts, target)
+    part, _ = emitter.bounded("part", grid.group // per_part, lines.parts)
+    seat = grid.group % per_part * teams + Var("team", teams).index
+    writer = _Writer(emitter, lines, part)
+    writer.along(seat, team) if lines.along else writer.across(seat)
+
+    split = f", each split over {lines.parts:,} workgroups" * bool(lines.chunk)
+    share = (
+        f"{team} thread{'s' * (team > 1)} to a line" if lines.along else "coalesced across lines"
+    )
+    schedule = f"{lines.count:,} line{'s' * (lines.count != 1)} of {lines.length:,}{split}; {share}"
+    threads, type = team * teams, writer.type
+    code = render(
+        _HERE / "scan.wgsl",
+        summary=schedule,
+        threads=threads,
+        team=team,
+        body=emitter.code.finished(),
+        **grid.template_values(),
+    )
+    squad = 1 << (team.bit_length() // 2)
+    helpers = helpers_in(
+        _HERE / "team.wgsl",
+        vector=type.vector,
+        threads=threads,
+        team=team,
+        squad=squad,
+        all_squads=threads // squad,
+        in_squad=range(squad),
+        squads=range(team // squad),
+    )
+    shared = WORD_BYTES * (threads + threads // squad) if team > 1 else 0
+    in_words = emitter.memory.in_words
+    return EntryPoint(
+        code, grid, threads, group.lanes, f"scan: {schedule}", in_words, shared, helpers=helpers
+    )
+
+
+class _Writer:
+    def __init__(self, emitter: Emitter, lines: Lines, part: Index) -> None:
+        [self._scan] = emitter.group.anchors
+        self.type = self._scan.element
+        self._emitter = emitter
+        self._code = emitter.code
+        self._lines = lines
+        self._part = part
+
+    def along(self, seat: Index, team: int) -> None:
+        """A thread sums within each of its loads, and the team scans those loads' totals."""
+        emitter, lines, lanes = self._emitter, self._lines, self._emitter.lanes
+        line, is_a_line = emitter.bounded("line", seat, lines.count)
+        carry = self._code.var(self._sum_before(line), "carry")
+        width = team * lanes.count
+        slots = range(min(SLOTS, ceil_div(upper_bound(lines.span), width)))
+        with self._steps(len(slots) * width) as start:
+            first = start + Var("member", team).index * lanes.count
+            ramps = [lanes.ramp(lines.length, first + slot * width) for slot in slots]
+            places = [(lines.element(line, r.index, lines.length), lanes.live(r)) for r in ramps]
+            own = [self._within_lanes(self._term(*place)) for place in places]
+            totals = [wgsl("{}.w", sums.parts[-1]) for sums in own] + ["0"] * (SLOTS - len(slots))
+            mine = wgsl("{}({})", self.type.vector, joined(", ", totals))
+            [scanned] = self._code.bind((call("team_scan", mine, "team, member"),), "scanned")
+            sums, so_far = [], carry
+            for partial, name in zip(own, "xyzw", strict=False):
+                sums.append(
+                    self._add(partial, self._add(so_far, self._field(scanned, "before", name)))
+                )
+                so_far = self._add(so_far, self._field(scanned, "total", name))
+            self._store(
+                places, sums, is_a_line, lines.length % lanes.count == 0 or lines.count == 1
+            )
+            self._code.assign(carry, so_far)
+
+    def across(self, seat: Index) -> None:
+        """A thread takes its lanes' lines alone."""
+        emitter, lines, lanes = self._emitter, self._lines, self._emitter.lanes
+        ramp = lanes.ramp(lines.count, seat * lanes.count)
+        before, live = self._sum_before(ramp.index), lanes.live(ramp)
+        carry = self._code.var(
+            Value.vector(self.type, map(before.quad, range(lanes.quads))), "carry"
+        )
+        slots = range(min(SLOTS, upper_bound(lines.span)))
+        with self._steps(len(slots)) as start:
+            cols = [emitter.bounded(None, start + slot, lines.length) for slot in slots]
+            places = [(lines.element(ramp.index, col, lines.length), live) for col, _ in cols]
+            terms = [self._term(index, None) for index, _ in places]
+            sums = list(accumulate(terms, self._add, initial=carry))[1:]
+            for place, total, (_, is_a_col) in zip(places, sums, cols, strict=True):
+                self._store([place], [total], is_a_col, lines.inner % lanes.count == 0)
+            self._code.assign(carry, sums[-1])
+
+    @contextmanager
+    def _steps(self, columns: int) -> Iterator[Index]:
+        """Gives the column at which a step starts."""
+        steps = ceil_div(self._lines.span, columns)
+        with self._emitter.block(wgsl("for (var step = 0u; step < {}; step++)", steps)):
+            yield self._part * (self._lines.chunk or 0) + Var("step", steps).index * columns
+
+    def _sum_before(self, line: Index) -> Value:
+        """Of the parts before this one."""
+        lines = self._lines
+        if not lines.chunk or self._part == ZERO:
+            return literal(0, self.type)
+        self._code.line("let previous = max(part, 1u) - 1u;")
+        at = lines.element(line, Var("previous", lines.parts).index, lines.parts)
+        ends = self._emitter.value(self._scan.operands[1], at)
+        return self._emitter.masked(ends, self._emitter.lanes.inside(self._part - 1, lines.parts))
+
+    def _term(self, index: Index, live: Value | None) -> Value:
+        return self._emitter.masked(self._emitter.value(self._scan.operands[0], index), live)
+
+    def _within_lanes(self, terms: Value) -> Value:
+        quads: list[Expr] = []
+        for number in range(self._emitter.lanes.quads):
+            sums = call("running", terms.quad(number))
+            quads += self._code.bind((wgsl("{} + {}.w", sums, quads[-1]) if quads else sums,))
+        return Value.vector(self.type, quads)
+
+    def _field(self, scanned: Expr, field: str, slot: str) -> Value:
+        return Value.scalar(self.type, wgsl("{}.{}.{}", scanned, field, slot))
+
+    def _add(self, a: Value, b: Value) -> Value:
+        return self._emitter.apply(infix("{a} + {b}"), {"a": a, "b": b}, self.type)
+
+    def _store(
+        self,
+        places: Sequence[tuple[Index, Value | None]],
+        sums: Sequence[Value],
+        is_live: Value | None,
+        owns_words: bool,
+    ) -> None:
+        emitter, stores, results = self._emitter, self._emitter.group.stores, []
+        for (index, _), total in zip(places, sums, strict=True):
+            emitter.provide(self._scan, total)
+            results.append([emitter.value(tensor.node, index) for tensor in stores])
+        # All loads before any store: a compiler may not move a load up past a store.
+        with emitter.only_if(is_live.first_lane if is_live else None):
+            for (index, live), values in zip(places, results, strict=True):
+                for tensor, value in zip(stores, values, strict=True):
+                    emitter.store(tensor, index, value, live, owns_words)

@@ -1,0 +1,102 @@
+"""A scan's operand, seen as lines of `length` values, and how threads share them."""
+
+from dataclasses import dataclass, replace
+
+from wgslfuse.compiler.ir.domain import Domain
+from wgslfuse.compiler.ir.reasons import Reason
+from wgslfuse.compiler.wgsl.values import QUAD
+from wgslfuse.graph.nodes import Node
+from wgslfuse.plan.target import Target
+from wgslfuse.symbolic.dynamic import Extent, nominal, upper_bound
+from wgslfuse.symbolic.index import Index, Var
+from wgslfuse.symbolic.shapes import ceil_div, power_of_two
+
+THREADS = 256
+SLOTS = QUAD
+"""The loads that a thread makes in a step. Along a line, their totals are scanned as one vector."""
+NARROWEST_TEAM = 8
+CHUNK_ALONG = THREADS * SLOTS * 2 * QUAD
+"""A whole number of any team's steps."""
+SHORTEST_CHUNK_ACROSS = 32
+ENOUGH_LINES_ALONG = 256
+ENOUGH_LINES_ACROSS = 1 << 18
+MAX_STEPS = 1024
+"""Of one loop. Mesa silently ends a thread's looping at 65,535 iterations."""
+
+NO_EPILOGUE = Reason(
+    "no-epilogue", "it comes from a scan, and is then reduced, repeated or read in another order"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Lines(Domain):
+    """Of a tensor `[outer, length, inner]`. A kernel holds one scan, so they compare by identity."""
+
+    noun = "a scan"
+    why_apart = Reason("own-scan", "each scan takes its own kernel")
+    streams_operands = False
+
+    outer: Extent
+    length: Extent
+    inner: Extent
+    chunk: int | None = None
+    """If lines are split: the values in each part. The anchor then also reads the parts' sums."""
+
+    @property
+    def along(self) -> bool:
+        """Whether a line is contiguous. If not, a thread's lanes are neighbouring lines."""
+        return self.inner == 1
+
+    @property
+    def count(self) -> Extent:
+        return self.outer * self.inner
+
+    @property
+    def span(self) -> Extent:
+        return self.chunk or self.length
+
+    @property
+    def parts(self) -> Extent:
+        return ceil_div(self.length, self.chunk) if self.chunk else 1
+
+    def element(self, line: Index, col: Index, length: Extent) -> Index:
+        return (line // self.inner * length + col) * self.inner + line % self.inner
+
+    def position_of(self, node: Node) -> Index | None:
+        return Var("i", node.size).index if node.size == self.count * self.length else None
+
+    def why_cut(self, value: Node, reader: Node) -> Reason:
+        return NO_EPILOGUE
+
+    def split(self) -> "Lines":
+        """Where lines are too few to fill a GPU, or too long for a loop."""
+        count, length, longest = nominal(self.count), nominal(self.length), upper_bound(self.length)
+        if self.along:
+            chunk, step, are_few = CHUNK_ALONG, NARROWEST_TEAM * QUAD, count < ENOUGH_LINES_ALONG
+            step = step if longest > length else CHUNK_ALONG // 2
+        else:
+            wanted = power_of_two(count * length // ENOUGH_LINES_ACROSS)
+            chunk = min(max(wanted, SHORTEST_CHUNK_ACROSS), MAX_STEPS)
+            step, are_few = SLOTS, count < ENOUGH_LINES_ACROSS // QUAD
+        pays = are_few and length > 4 * chunk
+        return replace(self, chunk=chunk) if pays or longest > MAX_STEPS * step else self
+
+
+@dataclass(frozen=True)
+class ScanSettings:
+    """A workgroup is `teams` teams of `team` threads. Across lines, a team is one thread."""
+
+    team: int
+    teams: int
+
+
+def settings_for(lines: Lines, lanes: int, target: Target) -> list[ScanSettings]:
+    """The default first."""
+    most = min(THREADS, 1 << (target.max_threads.bit_length() - 1))
+    if not lines.along:
+        return [ScanSettings(1, threads) for threads in (most // 2, most, most // 4)]
+    loads = ceil_div(nominal(lines.span), lanes)
+    narrowest = NARROWEST_TEAM if upper_bound(lines.span) > NARROWEST_TEAM * lanes else 1
+    team = min(max(power_of_two(ceil_div(loads, SLOTS)), narrowest), most)
+    teams = [size for size in (team, team // 2, team * 2, team // 4) if narrowest <= size <= most]
+    return [ScanSettings(n, max(1, threads // n)) for n in teams for threads in (most // 2, most)]
