@@ -129,6 +129,8 @@ class Reuse:
 
     count: int
     apart: Extent
+    run: int | None = None
+    """If each stands for so many neighbours, which share other values."""
 
 
 @dataclass(frozen=True, eq=False)

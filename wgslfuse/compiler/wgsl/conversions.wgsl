@@ -32,13 +32,30 @@ fn as_f16(x: vec4f) -> vec4f {
     return select(normal, round(x * 0x1p24f) * 0x1p-24f, abs(x) < vec4f(0x1p-14f));
 }
 
-#helper centred_nibbles
-// The four low nibbles, less `zero`. Each stays where it is, under an exponent that makes its last
-// bit count 1. That takes no shift and no conversion, which are slow.
-fn centred_nibbles(bits: u32, zero: f32) -> vec4f {
+#helper lifted
+#uses unseen
+// Fields as floats, less `zero`, with no shift or conversion: those are slow. Each stays where it
+// is, under the exponent of a `floor` whose last bit counts 1 there. With `flips` out of the
+// compiler's sight, the masking and the flipping are one instruction.
+fn lifted(fields: vec4u, masks: vec4u, flips: vec4u, floors: vec4f, zero: f32) -> vec4f {
+    let bits = (fields & masks) ^ ((bitcast<vec4u>(floors) | flips) + unseen(0u));
+    return bitcast<vec4f>(bits) - (floors + zero);
+}
+
+#helper centred_u4
+#uses lifted
+fn centred_u4(held: u32, zero: f32) -> vec4f {
     let floors = vec4f(0x1p23f, 0x1p19f, 0x1p15f, 0x1p11f);
-    let lifted = (vec4u(bits) & vec4u(0xfu, 0xf0u, 0xf00u, 0xf000u)) | bitcast<vec4u>(floors);
-    return bitcast<vec4f>(lifted) - (floors + zero);
+    return lifted(vec4u(held), vec4u(0xfu, 0xf0u, 0xf00u, 0xf000u), vec4u(), floors, zero);
+}
+
+#helper centred_i8
+#uses lifted
+// Flipping a byte's sign adds 128.
+fn centred_i8(held: u32, zero: f32) -> vec4f {
+    let fields = vec2u(held, held >> 16u).xxyy;
+    let floors = vec2f(0x1p23f, 0x1p15f).xyxy;
+    return lifted(fields, vec2u(0xffu, 0xff00u).xyxy, vec2u(0x80u, 0x8000u).xyxy, floors, zero + 128.0);
 }
 
 #helper negated_magnitude

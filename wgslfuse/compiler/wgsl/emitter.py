@@ -63,6 +63,11 @@ class Emitter:
                 self._values[element] = self._emit(*element, [self._values[o] for o in operands])
         return self._values[node, index]
 
+    def preload(self, node: Node, index: Index) -> None:
+        """Writes the loads that an element needs, so that they are in flight together."""
+        for element in self._loads(node, index):
+            self.value(*element)
+
     def apply(
         self,
         formula: Formula,
@@ -166,9 +171,9 @@ class Emitter:
         if node in self.group.loads:
             return self.memory.load(self.group.loads[node], index, label)
         match node.op:
-            case Elementwise() if node.op is CENTRED and operands[0].nibbles:
+            case Elementwise() if node.op is CENTRED and (codes := operands[0].codes):
                 zero = literal(node.attrs["zero"], node.element).first_lane
-                quads = (call("centred_nibbles", bits, zero) for bits in operands[0].nibbles)
+                quads = (call(codes.helper, bits, zero) for bits in codes.bits)
                 return self.code.let(Value.vector(node.element, quads))
             case Elementwise() as op:
                 names = [param.name for param in op.params if param.kind is Kind.TENSOR]

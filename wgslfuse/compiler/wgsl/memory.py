@@ -1,6 +1,7 @@
 """Loads and stores. Picks the widest access that the address can be proved to allow."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
 from wgslfuse.compiler.wgsl.code import Code
@@ -19,12 +20,21 @@ _Place = tuple[Index, int]
 """A word, and how many elements into it."""
 
 
+@dataclass(frozen=True)
+class Crossing:
+    """How a tensor is read across its memory."""
+
+    pitch: Extent
+    """The step in position that reads its next element."""
+    run: Extent
+    """The neighbours that are read so, such as the channels of a pixel."""
+
+
 class Memory:
     def __init__(self, group: Group, code: Code, lanes: Lanes) -> None:
         self.in_words: set[Tensor] = set()
         """The tensors that must be bound as arrays of words. The others are arrays of elements."""
-        self.transposed: dict[Tensor, Extent] = {}
-        """Tensors that are read across their memory, and how far apart their neighbours land."""
+        self.transposed: dict[Tensor, Crossing] = {}
         self.has_gathered = False
         """Whether a thread loads its lanes one by one anywhere."""
         self._code = code
@@ -43,8 +53,8 @@ class Memory:
         if not is_scattered and (run := self._run_length(index)):
             return self._load_two_runs(tensor, index, run, label)
         self.has_gathered = True
-        if not is_scattered and (pitch := self._pitch(index)):
-            self.transposed[tensor] = pitch
+        if not is_scattered and (crossing := self._crossing(index)):
+            self.transposed[tensor] = crossing
         loader = self._loaders[tensor]
         gathers = (call(f"{loader.name}_gather", quad) for quad in self._lanes.each(index).parts)
         return self._code.let(Value.vector(loader.element, gathers), comment=label)
@@ -143,13 +153,13 @@ class Memory:
         by_run = index.substitute({ramp: Var("run", ramp.extent).index * run + within.index})
         return None if within in by_run.variables else run
 
-    def _pitch(self, index: Index) -> Extent | None:
-        """The step in position that reads the next element in memory, if it is not 1."""
+    def _crossing(self, index: Index) -> Crossing | None:
         ramp = self._lanes.ramp_in(index)
         for atom, scale in index.terms:
             inner = atom.of.terms[0][0] if isinstance(atom, Remainder) else atom
             if scale == 1 and isinstance(inner, Quotient) and inner.of == ramp.index:
-                return inner.by
+                run = atom.by if isinstance(atom, Remainder) else ramp.extent // inner.by
+                return Crossing(inner.by, run)
         return None
 
     def _load_two_runs(self, tensor: Tensor, index: Index, run: Extent, label: str | None) -> Value:

@@ -14,14 +14,22 @@ QUAD = 4
 
 
 @dataclass(frozen=True)
+class Codes:
+    """Small integers as they were loaded, from which `helper(bits, zero)` gives floats fast."""
+
+    helper: str
+    bits: tuple[Expr, ...]
+    """For each quad."""
+
+
+@dataclass(frozen=True)
 class Value:
     """A value across a thread's lanes: a vector for every four, or one scalar for them all."""
 
     type: ElementType
     parts: tuple[Expr, ...]
     is_vector: bool
-    nibbles: tuple[Expr, ...] = ()
-    """If its lanes are four-bit fields: for each quad, a u32 that holds them in its low half."""
+    codes: Codes | None = None
 
     @classmethod
     def scalar(cls, type: ElementType, piece: Piece) -> "Value":

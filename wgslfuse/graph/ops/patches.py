@@ -68,7 +68,8 @@ class Patches(View):
     def reuse(windows: Windows, depth: Extent) -> Reuse | None:
         """The lines of results that one thread may take, since their windows overlap."""
         down, across = windows
-        for lines in _IMAGE_LINES:
+        overlap = down.span - down.stride
+        for lines in _IMAGE_LINES[down.stride > 1 :] if overlap > 0 or down.stride == 1 else ():
             if down.positions % lines == 0 and lines * nominal(depth) <= _MAX_TAPS:
                 return Reuse(lines, across.positions)
         return None

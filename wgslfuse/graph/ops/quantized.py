@@ -7,7 +7,7 @@ import numpy as np
 from wgslfuse.graph.formulas import exact, infix
 from wgslfuse.graph.graph import Input, Range
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op_kinds import Build, Composite, Elementwise
+from wgslfuse.graph.op_kinds import Build, Composite, Elementwise, View
 from wgslfuse.graph.params import Param
 from wgslfuse.graph.promotion import Promotion
 from wgslfuse.plan.dtypes import DType
@@ -68,3 +68,10 @@ def declare(
     codes = replace(Input.of(name, shape, codes_dtype(dtype), bounds), quantized=dtype)
     value = DEQUANTIZE.node([codes.node, scales.node], {"zero": SCHEMES[dtype].zero})
     return [codes, scales], value
+
+
+def is_quantized(node: Node) -> bool:
+    """Whether a primitive is a view of dequantised values."""
+    while isinstance(node.op, View):
+        [node] = node.operands
+    return node.op is SCALED

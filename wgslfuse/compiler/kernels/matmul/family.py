@@ -29,7 +29,7 @@ class MatmulFamily(KernelFamily[Tiling | MatrixTiling]):
         a, b = node.operands
         a = a if len(a.shape) > 1 else scheduler.build("reshape", a, (1, -1))
         b = b if len(b.shape) > 1 else scheduler.build("reshape", b, (-1, 1))
-        if is_thin(whole := Product.of(a.shape, b.shape)):
+        if is_thin(whole := Product.of(a.shape, b.shape), a, b):
             return as_sum_of_terms(scheduler.build, a, b, whole, node.shape)
         if scheduler.target.subgroup_matrix and scheduler.may_round_operands(node):
             product = scheduler.decide_once(

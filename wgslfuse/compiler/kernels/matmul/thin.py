@@ -5,7 +5,7 @@ from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Build, Reuse, View
 from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.ops.patches import Patches
-from wgslfuse.graph.ops.quantized import SCALED
+from wgslfuse.graph.ops.quantized import is_quantized
 from wgslfuse.symbolic.dynamic import nominal, upper_bound
 from wgslfuse.symbolic.shapes import Shape
 
@@ -13,14 +13,18 @@ FEW = 4
 """Up to this many rows or columns, each use of the other operand can have a sum in registers."""
 TINY = 4096
 """Multiplications in one product of a batch."""
-BLOCK_ROWS = (4, 2)
-"""The rows of a quantised matrix that a thread may take, to unpack its vector once for them all."""
+FEW_QUANTIZED = 8
+"""A tile would unpack each weight to use it so few times."""
+BLOCK_ROWS = (4, 2, 1)
+"""The rows of a quantised matrix that a thread may take, to load its vectors once for them all."""
 
 
-def is_thin(product: Product) -> bool:
+def is_thin(product: Product, a: Node, b: Node) -> bool:
     work = upper_bound(product.rows * product.cols * product.depth)
     narrower = min(nominal(product.rows), nominal(product.cols))
-    return narrower <= FEW or product.depth == 1 or work <= TINY
+    has_blocks = (block := _block_reuse(product, a, b)) is not None and block.run is not None
+    few = FEW_QUANTIZED if has_blocks else FEW
+    return narrower <= few or product.depth == 1 or work <= TINY
 
 
 def as_sum_of_terms(op: Build, a: Node, b: Node, product: Product, shape: Shape) -> Node:
@@ -33,20 +37,30 @@ def as_sum_of_terms(op: Build, a: Node, b: Node, product: Product, shape: Shape)
 
 def _reuse(product: Product, a: Node, b: Node) -> Reuse | None:
     """The few results that read the same values of the larger operand."""
+    if block := _block_reuse(product, a, b):
+        return block
     has_fewer_rows = nominal(product.rows) <= nominal(product.cols)
     axes = product.axes_of(Role.ROW if has_fewer_rows else Role.COL)
     if axes and isinstance(extent := axes[-1].extent, int) and extent <= FEW:
         return Reuse(extent, axes[-1].strides[2])
     if isinstance(b.op, Patches) and product.rows == 1:
         return b.op.reuse(b.attrs["windows"], product.depth)
-    matrix, lines = (b, Role.COL) if has_fewer_rows else (a, Role.ROW)
-    if not axes and _is_quantized(matrix) and (last := product.axes_of(lines)[-1:]):
-        counts = (count for count in BLOCK_ROWS if last[0].extent % count == 0)
-        return next((Reuse(count, last[0].strides[2]) for count in counts), None)
     return None
 
 
-def _is_quantized(node: Node) -> bool:
-    while isinstance(node.op, View):
-        [node] = node.operands
-    return node.op is SCALED
+def _block_reuse(product: Product, a: Node, b: Node) -> Reuse | None:
+    """Where the larger operand is quantised: some of its rows, by all the few vectors."""
+    matrix, own, other = (b, Role.COL, Role.ROW)
+    if nominal(product.rows) > nominal(product.cols):
+        matrix, own, other = (a, Role.ROW, Role.COL)
+    if not (lines := product.axes_of(own)) or not is_quantized(matrix):
+        return None
+    rows = next(count for count in BLOCK_ROWS if lines[-1].extent % count == 0)
+    apart, vectors = lines[-1].strides[2], product.axes_of(other)[-1:]
+    if not vectors or not isinstance(count := vectors[0].extent, int) or count > FEW_QUANTIZED:
+        return Reuse(rows, apart)
+    if apart == 1:
+        return Reuse(count, vectors[0].strides[2], run=rows)
+    return Reuse(rows, apart, run=count) if vectors[0].strides[2] == 1 else None
+
+

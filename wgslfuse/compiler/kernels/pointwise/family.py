@@ -3,7 +3,7 @@
 It has no anchors, and takes every Group that has none.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
@@ -15,10 +15,12 @@ from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import as_expr, bracketed, wgsl
 from wgslfuse.compiler.wgsl.grid import Grid
+from wgslfuse.compiler.wgsl.memory import Crossing
 from wgslfuse.compiler.wgsl.templates import render
+from wgslfuse.compiler.wgsl.values import Value
 from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.dynamic import Extent, maximum, nominal, upper_bound
-from wgslfuse.symbolic.index import Var
+from wgslfuse.symbolic.index import Index, Var
 from wgslfuse.symbolic.shapes import ceil_div, round_up
 
 THREADS = (256, 128, 512, 1024, 64)
@@ -26,12 +28,16 @@ TILES = ((4, 64), (8, 32), (4, 16), (2, 128), (8, 128))
 """Width and height. In each list the default comes first."""
 RAGGED_TILE_SHARE = 4
 """When the pitch is no whole number of words, a tile's lines drift apart, so it is kept low."""
+MAX_PLANES = 4
 PAIRED_THREADS = 128
 MIN_PAIRED_WORDS = 1 << 20
 MAX_PAIRED_STREAMS = 2
 """With so few large inputs, one word to a thread leaves too few loads in flight to hide latency."""
 
 _TEMPLATE = Path(__file__).with_name("pointwise.wgsl")
+
+_Word = tuple[Index, Value | None]
+"""Of the outputs, and whether it is within them."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,9 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
         largest = _write_stores(emitter, group, range(0, settings.words * threads, threads))
         words = ceil_div(largest, lanes)
         tiles = _tiles(emitter.memory.transposed, largest, lanes, settings)
+        if planes := _planes(emitter.memory.transposed, group, lanes):
+            emitter, tiles, words = Emitter(group, lanes), None, words // planes.run
+            _write_planes(emitter, group, planes, words)
         grid = Grid.of(
             ceil_div(tiles.threads if tiles else words, threads * settings.words), target
         )
@@ -80,12 +89,16 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
             threads_across=bracketed(grid.across * threads),
             tiled=bool(tiles),
             paired=settings.words > 1,
+            word_count="two" if settings.words == 2 else settings.words,
+            skipped=threads * (settings.words - 1),
             body=emitter.code.finished(),
             **(tiles.template_values() if tiles else {}),
         )
         schedule = f"pointwise, {lanes * settings.words} elements per thread"
         if tiles:
             schedule += ", in tiles for a transpose"
+        elif planes:
+            schedule += f", in each of {planes.run} planes"
         return EntryPoint(code, grid, threads, lanes, schedule, emitter.memory.in_words)
 
 
@@ -109,21 +122,47 @@ def _write_stores(emitter: Emitter, group: Group, offsets: Sequence[int]) -> Ext
         stores = [tensor for tensor in group.stores if tensor.node.size == size]
         ends_early = words != ceil_div(largest, lanes)
         with emitter.only_if(wgsl("word < {}", words) if ends_early else None):
-            results = []
-            for offset in offsets:
-                word, live = Var("word", words).index, None
-                if offset:
-                    word, live = emitter.bounded("later", word + offset, words)
-                ramp = emitter.lanes.ramp(size, word * lanes)
-                results.append((ramp, live, [emitter.value(t.node, ramp.index) for t in stores]))
-            # All loads before any store: a compiler may not move a load up past a store.
-            for ramp, live, values in results:
-                with emitter.only_if(live.first_lane if live else None):
-                    for tensor, value in zip(stores, values, strict=True):
-                        # A whole word may spill into padding, but a part of state has none.
-                        in_range = emitter.lanes.live(ramp) if tensor.placement else None
-                        emitter.store(tensor, ramp.index, value, in_range, owns_words=True)
+            _write_words(emitter, stores, _words_at(emitter, offsets, words))
     return largest
+
+
+def _words_at(emitter: Emitter, offsets: Sequence[int], words: Extent) -> Iterator[_Word]:
+    word = Var("word", words).index
+    for turn, offset in enumerate(offsets):
+        name = f"later{turn}" if turn > 1 else "later"
+        yield emitter.bounded(name, word + offset, words) if offset else (word, None)
+
+
+def _write_words(emitter: Emitter, stores: Sequence[Tensor], words: Iterable[_Word]) -> None:
+    lanes, results = emitter.lanes, []
+    for word, live in words:
+        ramp = lanes.ramp(stores[0].node.size, word * lanes.count)
+        results.append((ramp, live, [emitter.value(t.node, ramp.index) for t in stores]))
+    # All loads before any store: a compiler may not move a load up past a store.
+    for ramp, live, values in results:
+        with emitter.only_if(live.first_lane if live else None):
+            for tensor, value in zip(stores, values, strict=True):
+                # A whole word may spill into padding, but a part of state has none.
+                in_range = lanes.live(ramp) if tensor.placement else None
+                emitter.store(tensor, ramp.index, value, in_range, owns_words=True)
+
+
+def _planes(transposed: Mapping[Tensor, Crossing], group: Group, lanes: int) -> Crossing | None:
+    """If an input's few channels go to planes of whole words. One thread then takes them all."""
+    size, *others = {tensor.node.size for tensor in group.stores}
+    for tensor, crossing in transposed.items():
+        are_few = crossing.run in range(2, MAX_PLANES + 1) and crossing.pitch % lanes == 0
+        is_full_size = not others and 2 * nominal(tensor.node.size) > nominal(size)
+        if are_few and is_full_size and size % (crossing.run * crossing.pitch) == 0:
+            return crossing
+    return None
+
+
+def _write_planes(emitter: Emitter, group: Group, planes: Crossing, words: Extent) -> None:
+    word, pitch = Var("word", words).index, planes.pitch // emitter.lanes.count
+    first = word // pitch * (planes.run * pitch) + word % pitch
+    each = ((first + plane * pitch, None) for plane in range(nominal(planes.run)))
+    _write_words(emitter, group.stores, each)
 
 
 @dataclass(frozen=True)
@@ -146,11 +185,12 @@ class _Tiles:
 
 
 def _tiles(
-    transposed: Mapping[Tensor, Extent], size: Extent, lanes: int, settings: PointwiseSettings
+    transposed: Mapping[Tensor, Crossing], size: Extent, lanes: int, settings: PointwiseSettings
 ) -> _Tiles | None:
     """Tiles, if a full-size input is read across its memory and its lines are wider than one."""
     width = settings.tile_width
-    for tensor, distance in transposed.items():
+    for tensor, crossing in transposed.items():
+        distance = crossing.pitch
         if 2 * nominal(tensor.node.size) > nominal(size) and nominal(distance) // lanes > width:
             pitch = maximum(distance // lanes, 1)
             lines = ceil_div(size, pitch * lanes)

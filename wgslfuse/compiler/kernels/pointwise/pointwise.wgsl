@@ -18,9 +18,9 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     if (column >= {{pitch}} || line >= {{lines}} || word >= {{words}}) {
 #else
 #if paired
-    // It takes two words, a workgroup apart, to have more loads in flight.
+    // It takes {{word_count}} words, a workgroup apart, to have more loads in flight.
     let thread = {{thread}};
-    let word = thread + thread / {{threads}}u * {{threads}}u;
+    let word = thread + thread / {{threads}}u * {{skipped}}u;
 #else
     let word = {{thread}};
 #endif

@@ -15,7 +15,7 @@ from pathlib import Path
 from wgslfuse.compiler.ir.domain import Anchor
 from wgslfuse.compiler.ir.groups import Group, Tensor
 from wgslfuse.compiler.kernels.reduce.accumulators import Accumulator, accumulator_for
-from wgslfuse.compiler.kernels.reduce.rows import Rows
+from wgslfuse.compiler.kernels.reduce.rows import BlockRows, Rows
 from wgslfuse.compiler.kernels.reduce.schedules import ReduceSettings, Schedule
 from wgslfuse.compiler.kernels.reduce.teams import Team, partials_arrays, team_helpers, team_values
 from wgslfuse.compiler.kernels.reduce.terms import factored, reads_blocks
@@ -58,8 +58,10 @@ def word_for(group: Group, rows: Rows) -> int:
     """The elements in a load. Where a row is only summed, that is a whole word of its codes."""
     widest = max(group.word_lengths)
     is_one_pass = rows.along and not rows.chunk and passes_over_a_row(group, rows) == 1
-    takes_all = is_one_pass and reads_blocks(group) and rows.length % widest == 0
-    return widest if takes_all and rows.fills_words(widest) else group.lanes
+    # The rows of a block have vectors of their own, and those must be read in coalesced words.
+    takes_all = is_one_pass and reads_blocks(group) and not isinstance(rows, BlockRows)
+    fits = rows.length % widest == 0 and rows.fills_words(widest)
+    return widest if takes_all and fits else group.lanes
 
 
 def write_entry_point(
@@ -153,6 +155,9 @@ class _Writer:
 
         def add(slots: Sequence[_Slot]) -> None:
             cols, masks = [slot.col for slot in slots], [slot.live for slot in slots]
+            if reads_blocks(self.emitter.group):
+                for (row, node), col in product(accumulators, cols):
+                    self.emitter.preload(node.operands[0], self._rows.element(row, col))
             for (row, node), accumulator in accumulators.items():
                 terms, elements = node.operands[0], [self._rows.element(row, col) for col in cols]
                 if node.op_name == "sum" and self._rows.along:

@@ -12,7 +12,7 @@ from wgslfuse.compiler.kernels.reduce.code import (
     write_entry_point,
 )
 from wgslfuse.compiler.kernels.reduce.long_rows import reduce_rows
-from wgslfuse.compiler.kernels.reduce.rows import Rows
+from wgslfuse.compiler.kernels.reduce.rows import BlockRows, Rows
 from wgslfuse.compiler.kernels.reduce.schedules import (
     ReduceSettings,
     candidates_around,
@@ -35,6 +35,8 @@ class ReduceFamily(KernelFamily[ReduceSettings]):
         rows = Rows.of(x.shape, node.attrs["axis"])
         if reuse := node.attrs.get("reuse"):
             rows = replace(rows, stack=reuse.count, apart=reuse.apart)
+            if reuse.run:
+                rows = BlockRows(rows.runs, stack=reuse.count * reuse.run, apart=reuse.apart, run=reuse.run)
         if rows.length == 1 and isinstance(node.op, ArgReduction):
             x = scheduler.build("expand", scheduler.build("cast", 0, "i32"), x.shape)
         elif rows.length != 1:

@@ -133,3 +133,15 @@ class Rows(Domain):
         if nominal(reader.size) > nominal(value.size) and self.position_of(reader) is None:
             return OTHER_WORKGROUPS
         return OTHER_ORDER
+
+
+@dataclass(frozen=True)
+class BlockRows(Rows):
+    """A stack is a block of a product's results: runs of neighbouring rows, each `apart`."""
+
+    run: int = 1
+
+    def in_stack(self, stack: Index) -> list[Index]:
+        runs, across = self.stack // self.run, self.apart // self.run
+        first = stack // across * (runs * self.apart) + stack % across * self.run
+        return [first + n * self.apart + row for n in range(runs) for row in range(self.run)]

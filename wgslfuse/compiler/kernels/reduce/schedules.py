@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from math import gcd
 
-from wgslfuse.compiler.kernels.reduce.rows import Rows
+from wgslfuse.compiler.kernels.reduce.rows import BlockRows, Rows
 from wgslfuse.compiler.wgsl.storage import LOADERS
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.plan.dtypes import DType
@@ -216,7 +216,7 @@ def split_chunk(rows: Rows, target: Target) -> int | None:
 def _divide_along(rows: Rows, lanes: int, passes: int, word: int, target: Target) -> _Sizes:
     usual, widest = _thread_limits(target)
     loads, stacks = ceil_div(_planned_span(rows), lanes), nominal(rows.stacks)
-    if lanes > 2 * QUAD:
+    if lanes > 2 * QUAD or isinstance(rows, BlockRows):
         team = min(power_of_two(loads), BLOCKS_TEAM if stacks >= ENOUGH_WORKGROUPS else usual)
         return team, min(max(1, BLOCKS_THREADS // team), stacks), 1
     unroll = VALUES // lanes

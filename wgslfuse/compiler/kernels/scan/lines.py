@@ -88,6 +88,7 @@ class ScanSettings:
 
     team: int
     teams: int
+    slots: int = SLOTS
 
 
 def settings_for(lines: Lines, lanes: int, target: Target) -> list[ScanSettings]:

@@ -18,31 +18,34 @@ fn team_scan(mine: {{vector}}, team: u32, member: u32) -> Scanned {
     return Scanned({{vector}}(), mine);
 }
 #else
-var<workgroup> of_threads: array<{{vector}}, {{threads}}>;
-var<workgroup> of_squads: array<{{vector}}, {{all_squads}}>;
+var<workgroup> sums: array<array<{{vector}}, {{threads}}>, 2>;
+var<workgroup> totals: array<{{vector}}, {{teams}}>;
 
-// First within squads of {{squad}} threads, and then over the squads.
+// Each round makes a member's sum reach four times as far back. Rounds take turns at two arrays,
+// so that each needs one barrier.
 fn team_scan(mine: {{vector}}, team: u32, member: u32) -> Scanned {
     let thread = team * {{team}}u + member;
-    let place = member % {{squad}}u;
-    let squad = member / {{squad}}u;
-    let first_squad = thread / {{squad}}u - squad;
-    of_threads[thread] = mine;
-    workgroupBarrier();
     var before = {{vector}}();
-#for other in in_squad
-    before += select({{vector}}(), of_threads[thread - place + {{other}}u], place > {{other}}u);
+#for reach in reaches
+    before += scan_round(before + mine, {{reach}}u, thread, member);
 #endfor
-    if (place + 1u == {{squad}}u) {
-        of_squads[first_squad + squad] = before + mine;
+    if (member + 1u == {{team}}u) {
+        totals[team] = before + mine;
     }
     workgroupBarrier();
-    var total = {{vector}}();
-    var earlier = {{vector}}();
-#for other in squads
-    earlier = select(earlier, total, squad == {{other}}u);
-    total += of_squads[first_squad + {{other}}u];
+    return Scanned(before, totals[team]);
+}
+
+fn scan_round(own: {{vector}}, reach: u32, thread: u32, member: u32) -> {{vector}} {
+    let turn = countTrailingZeros(reach) / 2u % 2u;
+    sums[turn][thread] = own;
+    workgroupBarrier();
+    var more = {{vector}}();
+#for back in backs
+    if (member >= {{back}}u * reach) {
+        more += sums[turn][thread - {{back}}u * reach];
+    }
 #endfor
-    return Scanned(earlier + before, total);
+    return more;
 }
 #endif

@@ -5,6 +5,7 @@ the order of their parts, so of equals the one with the lower index still comes 
 """
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,8 @@ from wgslfuse.symbolic.shapes import ceil_div
 
 THREADS = (128, 256, 64)
 
+_BATCH = 16
+"""The reads of workgroup memory in one turn of a loop, so that it does not wait for each."""
 _TEMPLATE = Path(__file__).with_name("topk.wgsl")
 
 
@@ -59,9 +62,9 @@ class TopKFamily(KernelFamily[TopKSettings]):
         keys = x if x.element is I32 else scheduler.build(Node(x.shape, _TO_KEY, (x,)))
         origins: list[Node] = []
         while True:
-            length = keys.shape[-1]
-            fresh = Selection.of(keys.size // length, length, k, scheduler.target)
-            selection = scheduler.decide_once((keys, k), lambda fresh=fresh: fresh)  # type: ignore[misc]
+            size, length = keys.size, keys.shape[-1]
+            choose = partial(Selection.of, size // length, length, k, bool(origins), scheduler.target)
+            selection = scheduler.decide_once((keys, k), choose)
             shape = (*x.shape[:-1], selection.parts * k)
             origins = [scheduler.anchor(op, [keys, *origins], shape, selection, gives="indices")]
             keys = scheduler.anchor(op, [keys], shape, selection, gives="values")
@@ -105,6 +108,9 @@ class TopKFamily(KernelFamily[TopKSettings]):
             quads=range(quads),
             quad_count=quads,
             lanes=tuple("xyzw"),
+            batch=min(selection.team, _BATCH),
+            in_a_batch=range(min(selection.team, _BATCH)),
+            eight=range(8),
             load=load.code.finished(),
             finish=finish.code.finished(),
             **sizes,
@@ -119,14 +125,15 @@ def _write_load(emitter: Emitter, selection: Selection, problem: Index) -> int:
     """Fills `held`, and gives the count of its quads."""
     lanes, keys, count = emitter.lanes, emitter.group.anchors[0].operands[0], 0
     row, part = problem // selection.parts, problem % selection.parts
-    first = part * selection.chunk + Var("member", selection.team).index * lanes.count
+    step, apart = (selection.team, 1) if selection.interleaved else (1, lanes.count)
+    first = part * selection.chunk + Var("member", selection.team).index * apart
     columns = min(selection.chunk, upper_bound(selection.length))
     for offset in range(0, columns, selection.team * lanes.count):
-        ramp = lanes.ramp(selection.length, first + offset)
+        ramp = lanes.ramp(selection.length, first + offset, step)
         values = emitter.value(keys, row * selection.length + ramp.index)
         for quad in range(lanes.quads):
-            start = first + offset + quad * QUAD
-            entries = wgsl("entries({}, {}, {})", values.quad(quad), start, selection.length)
+            start = first + offset + quad * QUAD * step
+            entries = wgsl("entries({}, {}, {}, {})", values.quad(quad), start, step, selection.length)
             emitter.code.line(f"held[{count}] = {{}};", entries)
             count += 1
     return count

@@ -39,15 +39,18 @@ class Selection(Domain):
     team: int
     values: int
     """To each thread of a team."""
+    interleaved: bool
+    """Whether those lie between its neighbours'. In sorted runs, that spreads the best about."""
 
     @classmethod
-    def of(cls, count: Extent, length: Extent, k: int, target: Target) -> "Selection":
+    def of(cls, count: Extent, length: Extent, k: int, is_sorted: bool, target: Target) -> "Selection":
         widest = min(WIDEST_TEAM, 1 << (target.max_threads.bit_length() - 1))
         team = min(max(power_of_two(2 * k), NARROWEST_TEAM), widest)
         team = min(team, power_of_two(ceil_div(upper_bound(length), VALUES[-1])))
+        interleaved = is_sorted or (count != 1 and length % VALUES[-1] != 0)
         fitting = [values for values in VALUES if min(k, team) * values <= MAX_FINALISTS]
         enough = [values for values in fitting if team * values >= upper_bound(length)]
-        return cls(count, length, k, team, enough[-1] if enough else fitting[0])
+        return cls(count, length, k, team, enough[-1] if enough else fitting[0], interleaved)
 
     @property
     def chunk(self) -> int:

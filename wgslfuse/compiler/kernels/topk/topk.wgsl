@@ -33,8 +33,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     workgroupBarrier();
     var ahead = 0u;
-    for (var other = 0u; other < {{team}}u; other++) {
-        ahead += u32(beats(bests[team][other], best));
+    for (var first = 0u; first < {{team}}u; first += {{batch}}u) {
+#for other in in_a_batch
+        ahead += u32(beats(bests[team][first + {{other}}u], best));
+#endfor
     }
     if (ahead + 1u == {{k}}u) {
         bars[team] = best;
@@ -43,8 +45,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
     let bar = bars[team];
     if (!beats(bar, best)) {
+        var passing = 0u;
 #for quad in quads
-        enter(team, held[{{quad}}], bar);
+        passing += dot(vec4u(reach(held[{{quad}}], bar)), vec4u(1u));
+#endfor
+        var place = atomicAdd(&counts[team], passing);
+#for quad in quads
+        place = enter(team, place, held[{{quad}}], bar);
 #endfor
     }
     workgroupBarrier();
@@ -53,8 +60,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     for (var own = member; own < count; own += {{team}}u) {
         let entry = finalists[team][own];
         var rank = 0u;
-        for (var other = 0u; other < count; other++) {
-            rank += u32(beats(finalists[team][other], entry));
+        for (var first = 0u; first < count; first += 8u) {
+#for other in eight
+            rank += u32(beats(finalists[team][first + {{other}}u], entry) & (first + {{other}}u < count));
+#endfor
         }
         if (rank < {{k}}u) {
             winners[team][rank] = entry;
@@ -74,8 +83,8 @@ fn finish(problem: u32, rank: u32, key: i32, col: u32) {
     {{finish}}
 }
 
-fn entries(keys: vec4i, first: u32, length: u32) -> Entries {
-    let cols = first + vec4u(0u, 1u, 2u, 3u);
+fn entries(keys: vec4i, first: u32, step: u32, length: u32) -> Entries {
+    let cols = first + step * vec4u(0u, 1u, 2u, 3u);
     let live = cols < vec4u(length);
     let turned = vec4u(keys) ^ vec4u(0x80000000u);
     return Entries(select(vec4u(), turned, live), select(vec4u(), ~cols, live));
@@ -94,11 +103,19 @@ fn best_of(so_far: vec2u, four: Entries) -> vec2u {
     return best;
 }
 
-fn enter(team: u32, four: Entries, bar: vec2u) {
+fn reach(four: Entries, bar: vec2u) -> vec4<bool> {
+    let ties = (four.keys == bar.xxxx) & (four.cols >= max(bar.yyyy, vec4u(1u)));
+    return (four.keys > bar.xxxx) | ties;
+}
+
+fn enter(team: u32, first: u32, four: Entries, bar: vec2u) -> u32 {
+    let passes = reach(four, bar);
+    var place = first;
 #for lane in lanes
-    let {{lane}} = vec2u(four.keys.{{lane}}, four.cols.{{lane}});
-    if ({{lane}}.y != 0u && !beats(bar, {{lane}})) {
-        finalists[team][atomicAdd(&counts[team], 1u)] = {{lane}};
+    if (passes.{{lane}}) {
+        finalists[team][place] = vec2u(four.keys.{{lane}}, four.cols.{{lane}});
+        place++;
     }
 #endfor
+    return place;
 }

@@ -8,7 +8,7 @@ from wgslfuse.compiler.wgsl.code import Code
 from wgslfuse.compiler.wgsl.expr import Expr, Piece, call, joined, wgsl
 from wgslfuse.compiler.wgsl.storage.loader import TEMPLATES, Loader
 from wgslfuse.compiler.wgsl.templates import Helpers, helpers_in
-from wgslfuse.compiler.wgsl.values import QUAD, Value
+from wgslfuse.compiler.wgsl.values import QUAD, Codes, Value
 from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.index import Index
 
@@ -22,6 +22,8 @@ class PackedLoader(Loader):
     encode: ClassVar[str] = "vec4u(clamp(values, vec4i({least}), vec4i({largest})))"
     """Four fields, from `values`. Their higher bits are dropped."""
     encode_uses: ClassVar[str] = ""
+    centred: ClassVar[str | None] = None
+    """The helper for `Codes`, if quantised tensors have codes of this type."""
 
     @property
     def _bits(self) -> int:
@@ -40,7 +42,9 @@ class PackedLoader(Loader):
     def load_words(self, code: Code, words: Sequence[Index], comment: str | None) -> Value:
         quads = [bits for word in words for bits in self._quads_of(code, word, comment)]
         value = Value.vector(self.element, (call(f"{self.tensor.dtype}_quad", q) for q in quads))
-        return replace(value, nibbles=tuple(quads)) if self._bits == 4 else code.let(value)
+        if self.centred:  # Left unbound, since its reader may want only the bits.
+            return replace(value, codes=Codes(self.centred, tuple(quads)))
+        return code.let(value)
 
     def store_word(self, code: Code, word: Index, quads: Sequence[Expr]) -> None:
         units = [call(f"{self.tensor.dtype}_bits", quad) for quad in quads]
@@ -92,10 +96,12 @@ class U8Loader(PackedLoader):
 
 class I8Loader(PackedLoader):
     decode = "vec4i(fields << vec4u(24u)) >> vec4u(24u)"
+    centred = "centred_i8"
 
 
 class U4Loader(PackedLoader):
     decode = "vec4i(fields & vec4u(0xfu))"
+    centred = "centred_u4"
 
 
 class BoolLoader(PackedLoader):
