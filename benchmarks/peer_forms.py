@@ -71,6 +71,8 @@ def weights_of(graph: Graph) -> set[Node]:
         match node.op_name:
             case "linear" | "conv2d" | "layer_norm" | "rms_norm":
                 found.update(node.operands[1:])
+            case "dequantize":
+                found.update(node.operands)
             case "matmul" if len(node.operands[1].shape) == 2:
                 found.add(node.operands[1])
             case "matvec" if first and len(first.shape) == 2:

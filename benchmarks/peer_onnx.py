@@ -55,6 +55,10 @@ def _forms(
     graphs = [([], graph)]
     if fused := with_fused_attention(graph):
         graphs.append((["MultiHeadAttention"], fused))
+    if "dequantize" in ops:  # At level 4 it may round the other operand to bytes.
+        for level in (0, 4):
+            yield [f"MatMulNBits at accuracy {level}"], Model(graph, dtype, weights, level), "NHWC"
+        return
     constants = [(["constant weights"], weights)] if weights else []
     if not weights or ops & {"linear", "matvec"}:  # These are other ops with constant weights.
         constants.append(([], {}))

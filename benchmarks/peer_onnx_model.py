@@ -9,14 +9,21 @@ from peer import NotComparableError
 
 from wgslfuse.graph.graph import Graph
 from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.ops.quantized import DEQUANTIZE
+from wgslfuse.plan.arrays import CODECS
 from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.elements import ElementType
+from wgslfuse.plan.quantization import BLOCK_SIZE
 from wgslfuse.support.arrays import Array
 from wgslfuse.symbolic.shapes import nominal_shape
 
 _CONTRIB = "com.microsoft"
 _OPSET = 21
 _IR_VERSION = 11
-_TYPES = {DType.F32: onnx.TensorProto.FLOAT, DType.F16: onnx.TensorProto.FLOAT16}
+_TYPES = {
+    dtype: helper.np_dtype_to_tensor_dtype(np.dtype(dtype.numpy))
+    for dtype in (DType.F32, DType.F16, DType.I32, DType.U8)
+}
 _CAPITALISED = "add sub mul div pow neg abs sqrt reciprocal exp log sin cos erf tanh sigmoid relu"
 _ONE_TO_ONE = {
     **{name: name.capitalize() for name in f"{_CAPITALISED} softplus mish gelu concat".split()},
@@ -32,20 +39,26 @@ _ONE_TO_ONE = {
 class Model:
     """All arithmetic is in the case's dtype, as in a model that was exported in it."""
 
-    def __init__(self, graph: Graph, dtype: DType, weights: Mapping[Node, Array]) -> None:
-        """`weights` are the inputs that become constants."""
+    def __init__(
+        self, graph: Graph, dtype: DType, weights: Mapping[Node, Array], accuracy_level: int = 0
+    ) -> None:
+        """`weights` are the inputs that become constants. `accuracy_level` is MatMulNBits's."""
+        self._weights, self._dtype, self._accuracy_level = weights, dtype, accuracy_level
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[str, Array] = {}
-        if any(item.dtype is not dtype for item in graph.inputs):
-            raise NotComparableError("no translation of pinned inputs")
         self.inputs = {f"in{i}": it for i, it in enumerate(graph.inputs) if it.node not in weights}
+        if any(item.dtype not in (dtype, DType.I32, DType.U8) for item in self.inputs.values()):
+            raise NotComparableError("no translation of pinned inputs")
         names = {item.node: name for name, item in self.inputs.items()}
         names |= {node: self._constant(array) for node, array in weights.items()}
         for node in graph.nodes():
             if node.constant is not None:
                 names[node] = self._constant(np.array(node.constant, dtype.numpy))
+            elif node.op is DEQUANTIZE:
+                names[node] = ""  # Only `linear` can read it.
             elif node.op:
-                names[node] = self._translate(node, [names[o] for o in node.operands])
+                typed = zip(node.operands, node.operand_types, strict=True)
+                names[node] = self._translate(node, [self._as(names[o], o, t) for o, t in typed])
         self.outputs = {}
         for output in graph.outputs:
             name = names[output.node]
@@ -69,10 +82,24 @@ class Model:
             ir_version=_IR_VERSION,
         ).SerializeToString()
 
+    def _as(self, name: str, node: Node, type: ElementType) -> str:
+        is_widened = node.element is ElementType.I32 and type is ElementType.F32
+        return self._add("Cast", name, to=_TYPES[self._dtype]) if is_widened else name
+
     def _translate(self, node: Node, operands: list[str]) -> str:
-        name, attrs, x = node.op_name, node.attrs, operands[0]
+        name, attrs, [x, *_] = node.op_name, node.attrs, operands or [""]
         tensors = [n for n, o in zip(operands, node.operands, strict=True) if o.constant is None]
         match name:
+            case "linear" if node.operands[1].op is DEQUANTIZE and node.operands[2].constant == 0:
+                return self._quantized_linear(x, *node.operands[1].operands)
+            case _ if "" in operands:
+                name = f"{name} on quantised values"
+            case "tensor":
+                return self._constant(
+                    np.reshape(attrs["values"], node.shape).astype(self._dtype.numpy)
+                )
+            case "index_select":
+                return self._add("Gather", *operands, **attrs)
             case _ if name in _ONE_TO_ONE:
                 return self._add(_ONE_TO_ONE[name], *operands, **attrs)
             case "square":
@@ -153,6 +180,17 @@ class Model:
         rows, transposed = self._reshape(x, (1, -1, shape[-1])), self._constants[weight].T
         sums = self._add("MatMul", rows, self._constant(np.ascontiguousarray(transposed)))
         return self._reshape(self._add("Add", sums, *bias) if bias else sums, result)
+
+    def _quantized_linear(self, x: str, codes: Node, scales: Node) -> str:
+        """Its codes are unsigned: four bits with a zero of 8, or eight with one of 128."""
+        (count, depth), values = codes.shape, self._weights[codes]
+        is_q4 = values.dtype == np.uint8
+        packed = CODECS[DType.U4].encode(values) if is_q4 else values.view(np.uint8) ^ 0x80
+        blocks = self._constant(packed.reshape(count, depth // BLOCK_SIZE, -1))
+        factors = self._constant(self._weights[scales].astype(self._dtype.numpy).reshape(-1))
+        attrs = {"K": depth, "N": count, "bits": 4 if is_q4 else 8, "block_size": BLOCK_SIZE}
+        attrs["accuracy_level"] = self._accuracy_level
+        return self._add("MatMulNBits", x, blocks, factors, domain=_CONTRIB, **attrs)
 
     def _attention(self, node: Node, q: str, k: str, v: str) -> str:
         """Its ops take queries, and give results, with the heads side by side."""

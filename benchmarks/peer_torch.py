@@ -11,6 +11,7 @@ from peer_forms import with_fused_attention, with_queries_as_heads
 from torch.nn import functional
 
 from wgslfuse.graph.graph import Graph
+from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.ops.patches import Windows
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.support.arrays import Array
@@ -105,17 +106,22 @@ OPS: dict[str, Callable[..., Operand]] = {
     "concat": lambda *tensors, axis: torch.cat(tensors, axis),
     "stack": lambda *tensors, axis: torch.stack(tensors, axis),
     "slice": _slice,
+    "index_select": lambda x, index, axis: x[(*[slice(None)] * axis, index)],
 }
 
 
-def as_function(graph: Graph) -> Callable[..., list[torch.Tensor]]:
+def _made(node: Node, device: torch.device) -> torch.Tensor:
+    return torch.tensor(node.attrs["values"], device=device).reshape(node.shape)
+
+
+def as_function(graph: Graph, device: torch.device) -> Callable[..., list[torch.Tensor]]:
     """Takes the inputs in order, and gives the outputs in order."""
-    nodes = [node for node in graph.nodes() if node.op]
-    constants = [node for node in graph.nodes() if node.constant is not None]
+    constants = [n for n in graph.nodes() if n.constant is not None or n.op_name == "tensor"]
+    nodes = [node for node in graph.nodes() if node.op and node not in constants]
     if missing := {node.op_name for node in nodes} - OPS.keys():
         raise NotComparableError(f"no translation of {', '.join(sorted(missing))}")
     order = [*(item.node for item in graph.inputs), *constants, *nodes]
-    numbers = [node.constant for node in constants]
+    numbers = [_made(node, device) if node.op else node.constant for node in constants]
     steps = [(OPS[n.op_name], list(map(order.index, n.operands)), dict(n.attrs)) for n in nodes]
     results = [(order.index(output.node), _DTYPES[output.dtype]) for output in graph.outputs]
 
@@ -146,7 +152,7 @@ def enter(graph: Graph, inputs: Mapping[str, Array], compiled: bool) -> Entrant:
 
 
 def _entrant(graph: Graph, tensors: list[torch.Tensor], compiled: bool) -> Entrant:
-    forward = as_function(graph)
+    forward = as_function(graph, tensors[0].device)
     if compiled:
         torch.compiler.reset()
         forward = torch.compile(forward, fullgraph=True, dynamic=False)

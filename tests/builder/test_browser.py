@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import wgslfuse
+from tests.compiler.wgsl.test_lookups import IMAGE_INPUTS, IMAGE_STEPS
 from tests.graph.test_elementwise import CALLS
 from tests.helpers.chromium import open_page
 from tests.helpers.handwritten import HEADED, HEADED_BINDINGS, changed, write_norm, write_spec
@@ -32,7 +33,9 @@ pytestmark = pytest.mark.browser
 
 SUITE = [wgslfuse.load(path) for path in sorted(SPECS.glob("*.yaml"))]
 SAMPLE = [spec for spec in SUITE if spec.name == "adamw"]
-ARRAY_TYPES = {"float32": "Float32Array", "float16": "Float16Array"}
+ARRAY_TYPES = {"bool": "Uint8Array"} | {
+    name.lower(): f"{name}Array" for name in ("Float32", "Float16", "Int32", "Uint8", "Int8")
+}
 CHECKS, SLOW_CHECKS = [], []
 
 
@@ -91,7 +94,10 @@ class Site:
         self.check_kernel(spec, case)
         for extent in (1, 7, 64, 1031) if spec.dynamic else ():
             dims = {name: min(extent, largest) for name, largest in spec.dynamic.items()}
+            if "past" in dims:
+                dims["past"] = min(extent - 1, case.dims["limit"] - dims["t"])
             self.check_kernel(spec, replace(case, dims={**case.dims, **dims}), values=dims)
+        self.run("kernel.destroy()")
 
     def check_kernel(self, spec, case, target=WEB, values=None):
         graph = spec.graph(case)
@@ -110,17 +116,23 @@ class Site:
             for (const [number, [name, type]] of types.entries()) {
               inputs[name] = await fetchArray(`${number}.bin`, type);
             }
+            for (const name of state) {
+              kernel.writeState(name, inputs[name]);
+              delete inputs[name];
+            }
             for (const [name, array] of Object.entries(await kernel.run(inputs, values))) {
               found[name] = await base64(array);
             }
+            for (const name of state) found[name] = await base64(await kernel.readState(name));
             return found;
             """,
             types=[(name, ARRAY_TYPES[array.dtype.name]) for name, array in inputs.items()],
             values=values or {},
+            state=[item.name for item in graph.inputs if item.role == "state"],
         )
         return {
             o.name: decode(found[o.name], o.dtype.numpy).reshape(nominal_shape(o.node.shape))
-            for o in graph.outputs
+            for o in graph.results
         }
 
     def refusals(self, setup, expected, **arguments):
@@ -169,14 +181,83 @@ def every_large_shader_compiles(site):
 
 
 @slow_check
-def attention_gives_the_known_answers(site):
-    for case in cases_in("attention_cases.yaml"):
+def attention_and_the_other_types_give_the_known_answers(site):
+    for case in (*cases_in("attention_cases.yaml"), *cases_in("type_cases.yaml")):
         for dtype, rtol in (("f32", 1e-4), ("f16", 2e-3)):
             url = site.build(json.dumps(document_of(case)), dtype=dtype)
             graph = graph_of(wgslfuse.load("s.yaml"), dtype)
             site.run("self.kernel = await load(url, { device })", url=url)
             inputs = generate_inputs(graph, given=arrays_of(case))
             assert_is_the_answer(case, site.outputs(graph, inputs)["out"], rtol)
+
+
+@slow_check
+def look_ups_scans_and_searches_match_the_reference(site):
+    steps = [*IMAGE_STEPS[::3], "cumsum(x, 1)", "argmin(x, 2)", "topk(i % 5 << 2, 3)[1]", "x % 0.3"]
+    for step in steps:
+        document = {"inputs": IMAGE_INPUTS, "ops": [step], "sizes": {"n": 2, "h": 7, "w": 13}}
+        url = site.build(json.dumps(document), dtype="f16")
+        site.run("self.kernel = await load(url, { device })", url=url)
+        site.check_kernel(spec := wgslfuse.load("s.yaml"), first_case(spec, "f16"))
+
+
+@slow_check
+def every_dtype_goes_in_and_comes_out_as_it_does_in_python(site):
+    floats = np.random.default_rng(0).normal(0, 50, (3, 64)).astype(np.float32)
+    floats[1, :32], floats[2] = 0, floats[2] * 1e-6
+    for dtype in DType:
+        x = to_storage(floats, dtype)[:, :63] if dtype.is_integer else floats
+        stored = "f32" if dtype.is_quantized else dtype
+        inputs = {"x": {"shape": x.shape, "dtype": dtype}}
+        url = site.build(json.dumps({"inputs": inputs, "ops": ["y = x"], "outputs": {"y": stored}}))
+        site.run("self.kernel = await load(url, { device })", url=url)
+        spec = wgslfuse.load("s.yaml")
+        found = site.outputs(graph_of(spec), {"x": x})["y"]
+        np.testing.assert_array_equal(found, wgslfuse.run(spec, {"x": x})["y"], str(dtype))
+
+
+LOG = """
+    inputs: {ids: {shape: [t], dtype: i32}, flags: {shape: [1], dtype: u4}}
+    state: {log: {shape: [limit], dtype: i32}}
+    dims: {limit: 4}
+    dynamic: {t: [1, 3], past: [0, limit - 1]}
+    sizes: {t: 1, past: 0}
+    ops: ["log[past:past + t] = ids", sum(log) + flags]
+"""
+
+
+@check
+def state_lasts_until_it_is_reset(site):
+    setup = """
+        self.kernel = await load(url, { device });
+        self.step = async (ids, past, flags = Uint8Array.of(0)) =>
+          (await kernel.run({ ids, flags }, { t: ids.length, past })).out[0];
+    """
+    refused = {
+        "step(Int32Array.of(1, 1), 3)": "past + t <= limit must hold, and here it is 5 <= 4",
+        "step(BigInt64Array.of(1n, 2n ** 31n), 0)": "'ids' has 2147483648 at 1",
+        "step(Int32Array.of(1), 0, Uint8Array.of(16))": "'flags' has 16 at 0, and holds 0 to 15",
+        "step(floats(1), 0)": "'ids' must be a typed array of integers",
+        "kernel.readState('lug')": "unknown state 'lug': there is log",
+    }
+    site.refusals(setup, refused, url=site.build(LOG))
+    found = site.run(
+        """
+        const found = [await step(Int32Array.of(5), 0), await step(BigInt64Array.of(6n, 7n), 1)];
+        found.push([...(await kernel.readState("log"))]);
+        kernel.reset();
+        found.push(await step(Uint8Array.of(9), 3));
+        const [ids, flags, out, log] = [0, 0, 0, 0].map(() => upload([]));
+        const call = kernel.bind({ ids, flags, out, log }, { past: 3 });
+        const encoder = device.createCommandEncoder();
+        call.encode(encoder);
+        device.queue.submit([encoder.finish()]);
+        found.push([...(await kernel.readState("log"))]);
+        kernel.destroy();
+        return found;
+        """
+    )
+    assert found == [5, 18, [5, 6, 7, 0], 9, [0, 0, 0, 9]]
 
 
 @slow_check

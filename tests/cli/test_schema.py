@@ -88,7 +88,15 @@ def test_the_spec_schema_has_the_readers_keys_and_the_tables_ops():
     *alone, with_arguments, _ = schema("spec")["definitions"]["step"]["anyOf"]
     words = {entry["const"] for entry in alone}
     assert {"relu", "softmax", "layer_norm"} <= words and "add" not in words
-    assert set(with_arguments["properties"]) == OPS.keys() - {"concat", "stack"}
+    assert set(with_arguments["properties"]) == OPS.keys() - {
+        "concat",
+        "stack",
+        "arange",
+        "tensor",
+        "topk",
+        "split",
+        "chunk",
+    }
     for name, entry in with_arguments["properties"].items():
         assert OPS[name].signature in entry["description"]
         assert set(entry["anyOf"][0]["properties"]) == {p.name for p in OPS[name].params[1:]}

@@ -61,9 +61,9 @@ def test_arithmetic_is_pythons_wrapped_to_32_bits(f32, step):
     inputs = {"a": {"shape": [count, 1], "dtype": "i32"}, "b": {"shape": [count], "dtype": "i32"}}
     arrays = {"a": np.array(AWKWARD)[:, None], "b": np.array(AWKWARD)}
     expected = [[wrapped(BINARY[step](a, b)) for b in AWKWARD] for a in AWKWARD]
-    assert f32.run_spec(spec := spec_of(inputs, step), arrays)["out"].tolist() == expected
-    graph = graph_of(spec)
-    assert evaluate(graph, arrays)["out"].tolist() == expected
+    spec = spec_of(inputs, step)
+    assert f32.run_spec(spec, arrays)["out"].tolist() == expected
+    assert evaluate(graph_of(spec), arrays)["out"].tolist() == expected
 
 
 @pytest.mark.each_back_end
@@ -82,7 +82,12 @@ def test_comparisons_and_bools_are_logic(f32):
     spec = spec_of(INPUTS, *steps, outputs=list("acde"))
     arrays = {"x": [-1, 1, 1, 0], "i": [0, 1, 2, 3], "b": [0, 1, 0, 1], "q": np.zeros(32)}
     outputs = {name: array.tolist() for name, array in f32.run_spec(spec, arrays).items()}
-    assert outputs == {"a": [1, 1, 0, 1], "c": [1, 0, 0, 1], "d": [-1, -2, -3, -4], "e": [1, 0, 1, 0]}
+    assert outputs == {
+        "a": [1, 1, 0, 1],
+        "c": [1, 0, 0, 1],
+        "d": [-1, -2, -3, -4],
+        "e": [1, 0, 1, 0],
+    }
 
 
 @pytest.mark.no_device
@@ -103,7 +108,16 @@ def test_these_are_integers(step):
 @pytest.mark.parametrize(
     "step",
     [
-        *("i / 1", "i + 1.0", "i * 1e3", "i + x", "i * p", "i * (4 / 2)", "i + 2 * n / 2", "i ** 2"),
+        *(
+            "i / 1",
+            "i + 1.0",
+            "i * 1e3",
+            "i + x",
+            "i * p",
+            "i * (4 / 2)",
+            "i + 2 * n / 2",
+            "i ** 2",
+        ),
         *("relu(i)", "mean(i)", "i @ i", "i > 0.5", "x > 1", "where(x > 0, 1, 0)", "x // 2", "q"),
         *("(x > 0) & b", "n + 1", "7 // 2", "stack([n, 1])", "arange(4.0)", "tensor([1, 2.0])"),
     ],

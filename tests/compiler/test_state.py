@@ -51,7 +51,11 @@ def test_a_spec_of_writes_alone_has_no_output(f32):
 def test_an_index_out_of_range_is_dropped_and_the_last_of_equals_wins(form, fused):
     inputs = {"x": [6, 1], "at": {"shape": [6], "dtype": "i32"}}
     spec = spec_of(inputs, "s[at] = x", state={"s": [4, 3]})
-    arrays = {"x": np.arange(1, 7)[:, None], "at": [3, 4, -5, 0, -1, 2**31 - 1], "s": -np.ones((4, 3))}
+    arrays = {
+        "x": np.arange(1, 7)[:, None],
+        "at": [3, 4, -5, 0, -1, 2**31 - 1],
+        "s": -np.ones((4, 3)),
+    }
     assert form.run_spec(spec, arrays, fused)["s"].tolist() == [[n] * 3 for n in (4, -1, -1, 5)]
 
 
@@ -110,7 +114,9 @@ def test_a_write_costs_what_it_writes():
 @pytest.mark.no_device
 def test_a_write_joins_the_kernel_that_computes_it():
     steps = "keys[4:12] = relu(x @ w)", "values[4:12] = rms_norm(x)"
-    spec = spec_of({"x": [8, 64], "w": [64, 64]}, *steps, state={"keys": [32, 64], "values": [32, 64]})
+    spec = spec_of(
+        {"x": [8, 64], "w": [64, 64]}, *steps, state={"keys": [32, 64], "values": [32, 64]}
+    )
     assert len(plan_of(spec).dispatches) == 2
 
 

@@ -27,9 +27,9 @@ SIZES = {
 
 
 def calls():
-    """Each op with every operand a tensor, once for each of its choices."""
+    """Each op with every operand a tensor, once for each of its choices. Integers have their own."""
     for op in OPS.values():
-        if isinstance(op, Elementwise):
+        if isinstance(op, Elementwise) and not (op.promotion.computes_in or op.name == "cast"):
             tensors = [param.name for param in op.params if param.kind is Kind.TENSOR]
             choices = [[f"{p.name}={c}" for c in p.choices] for p in op.params if p.choices]
             for chosen in itertools.product(*choices):

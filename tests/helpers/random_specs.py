@@ -15,6 +15,7 @@ MAX_ELEMENTS = 150_000
 # Smooth and well conditioned, so that any error past the tolerance is a fault and not rounding.
 UNARY = ["tanh({})", "sigmoid({})", "gelu({})", "sin({})", "-{}", "{} * 0.5 + 1", "abs({})"]
 BINARY = ["{} + {}", "{} * tanh({})", "maximum({}, {})", "{} - 0.25 * sigmoid({})"]
+ON_INTEGERS = ["{0}", "{0} - 7", "{0} // -3", "{0} % 5 << 2", "{0} ^ 21", "~{0}", "({0} > 3) * 9"]
 REDUCTIONS = ["mean(abs({}), {})", "max({}, {})", "min({}, {})", "logsumexp({}, {})"]
 
 
@@ -48,9 +49,9 @@ class Drawing:
     def pick(self, choices):
         return self.draw(st.sampled_from(list(choices)))
 
-    def new_input(self, shape):
+    def new_input(self, shape, **keys):
         name = f"in{len(self.inputs)}"
-        self.inputs[name] = list(map(str, shape))
+        self.inputs[name] = {"shape": list(map(str, shape)), **keys}
         return name
 
     def axes(self, shape):
@@ -63,6 +64,85 @@ class Drawing:
         tail = shape[self.draw(st.integers(0, len(shape))) :]
         other = self.new_input(self.pick([extent, extent, 1]) for extent in tail)
         return self.pick(BINARY).format(name, other)
+
+    def with_another_type(self, name, shape):
+        tail = shape[self.draw(st.integers(0, len(shape))) :]
+        has_blocks = bool(tail) and tail[-1] % 32 == 0
+        dtype = self.pick(["bf16", "i32", "u8", "i8", "bool", "u4", *["q4", "q8"] * 2 * has_blocks])
+        other = self.new_input(tail, dtype=dtype)
+        if dtype not in ("bf16", "q4", "q8"):
+            other = f"({self.pick(ON_INTEGERS).format(other)}) / 64"
+        return self.pick(BINARY).format(name, other)
+
+    def look_up(self, name, shape):
+        axis = self.pick(range(len(shape)))
+        reach = {
+            "dtype": "i32",
+            "range": [-upper_bound(shape[axis]) - 1, upper_bound(shape[axis]) + 1],
+        }
+        if self.pick([True, False]):
+            index = self.new_input(
+                [*shape[:axis], self.pick([1, 3, 8]), *shape[axis + 1 :]], **reach
+            )
+            return f"gather({name}, {axis}, {index})"
+        return f"{name}[{':, ' * axis}{self.new_input(self.pick([[], [5], [2, 4]]), **reach)}]"
+
+    def search(self, name, shape):
+        """What is found is looked up again, so that a near tie moves no later step."""
+        axis, k = self.pick(range(len(shape))), min(self.pick([1, 3, 40]), lower_bound(shape[-1]))
+        return self.pick(
+            [
+                f"gather({name}, {axis}, {self.pick(['argmax', 'argmin'])}({name}, {axis}, true))",
+                f"gather({name}, -1, topk({name}, {k})[1])",
+                f"topk({name}, {k})[0]",
+            ]
+        )
+
+    def cumsum(self, name, shape):
+        axis = self.pick(range(len(shape)))
+        return f"cumsum(abs({name}), {axis}) / ({shape[axis]})"
+
+    def pad(self, name, shape):
+        mode = self.pick(["constant", "constant, 0.5", "reflect", "replicate"])
+        most = [lower_bound(extent) - 1 if mode == "reflect" else 9 for extent in shape[:-3:-1]]
+        amounts = [min(self.pick([0, 1, 2, 8]), limit) for limit in most for _ in "ab"]
+        return f"pad({name}, {amounts}, {mode})"
+
+    def rearranged(self, name, shape):
+        axis = self.pick(range(len(shape)))
+        steps = [f"flip({name}, {axis})", f"flatten({name}, {axis})", f"squeeze({name})"]
+        steps += [
+            f"{name} + arange({shape[-1]}) % 3",
+            f"expand(unsqueeze({name}, 0), [2{', -1' * len(shape)}])",
+        ]
+        steps += [f"tril({name}, 1)", f"triu({name})"] * (len(shape) > 1)
+        return self.pick(steps + [f"chunk({name}, 3, {axis})[-1]"] * (not is_dynamic(shape[axis])))
+
+    def on_images(self, name, shape):
+        *_, channels, height, width = (1, 1, *shape)
+        images = f"reshape({name}, [-1, {channels}, {height}, {width}])"
+        kernel = [min(self.pick([1, 2, 3]), extent) for extent in (height, width)]
+        window = f"{kernel}, {self.pick([1, 2])}, {[self.pick([0, taps // 2]) for taps in kernel]}"
+        size = self.pick(["scale_factor=2", "[3, 8]", "[5, 1]"])
+        steps = [
+            f"max_pool2d({images}, {window}, 1, {self.pick([True, False])})",
+            f"avg_pool2d(abs({images}), {window}, {self.pick([True, False])}, false)",
+            f"interpolate({images}, {size})",
+            f"interpolate(abs({images}), {size}, mode=bilinear)",
+            f"group_norm({images}, {self.pick([1, channels])}, 1, 1, 0.1)",
+            f"batch_norm({images}, {{0}}, abs({{0}}), eps=0.1)",
+            f"conv1d(abs({images})[:, :, 0], expand(abs({{0}})[:, None], [2, -1, 3]), padding=1)",
+        ]
+        step = self.pick(steps)
+        return step.format(self.new_input([channels])) if "{0}" in step else step
+
+    def through_state(self, name, shape):
+        """Writes the value into a larger tensor, and mixes what was there with what is."""
+        state, rows = f"s{len(self.steps)}", f"1:{shape[0]} + 1"
+        extents = [upper_bound(shape[0]) + 2, *shape[1:]]
+        self.keys = {**self.keys, "state": {**self.keys.get("state", {}), state: extents}}
+        self.steps += [f"old = {state}[:{shape[0]}] * 0.5", f"{state}[{rows}] = {name}"]
+        return f"{state}[{rows}] * tanh(old)"
 
     def with_a_value(self, name, shape):
         def fits(other):
@@ -169,12 +249,15 @@ class Drawing:
     def add_step(self):
         name = self.pick([list(self.shapes)[-1]] * 4 + list(self.shapes))
         shape = self.shapes[name]
-        kinds = [self.unary, self.with_an_input, self.with_a_value]
+        kinds = [self.unary, self.with_an_input, self.with_a_value, self.with_another_type]
         if 0 < len(shape) < 6 and upper_bound(math.prod(shape)) <= MAX_ELEMENTS:
             kinds += [self.reduction, self.statistic, self.row_op] * 2
             kinds += [self.matmul, self.linear] + [self.conv2d] * (not is_dynamic(*shape[-3:]))
             kinds += [self.attention] * (upper_bound(math.prod(shape)) <= MAX_ELEMENTS // 70)
             kinds += [self.matvec, self.permute, self.reshape, self.slice, self.concat]
-        result = f"v{len(self.steps)}"
-        self.steps.append(f"{result} = {self.pick(kinds)(name, shape)}")
+            kinds += [self.look_up, self.search, self.cumsum, self.pad, self.rearranged]
+            kinds += [self.on_images] * 2 * (not is_dynamic(*shape[-3:]))
+            kinds += [self.through_state] * (not is_dynamic(*shape[1:]))
+        result, value = f"v{len(self.steps)}", self.pick(kinds)(name, shape)
+        self.steps.append(f"{result} = {value}")
         self.shapes[result] = self.shape_after(*self.steps)

@@ -89,7 +89,7 @@ def cases_fitting(spec: Spec, cases: Sequence[Case], arrays: Mapping[str, Array]
 
 
 def _planned_at(spec: Spec, fields: Sequence[Field]) -> dict[str, int]:
-    """Dims with bounds are planned as in the size nearest to the call's, and others at their most."""
+    """Dims with bounds are planned as in the nearest size, and others at their most."""
     bounded = [field for field in fields if field.name in spec.bounds]
 
     def distance(size: Mapping[str, int]) -> float:

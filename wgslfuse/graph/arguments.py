@@ -44,8 +44,9 @@ def _read_arguments(op: Op, arguments: Mapping[str, object]) -> tuple[list[Node]
 def read_argument(op: Op, param: Param, value: object) -> object:
     """`None` stands for the default."""
     if value is None and param.default is not REQUIRED:
-        if (value := param.default) is None:
-            return None
+        value = param.default
+    if value is None and param.default is None:
+        return None
     if (result := _convert(param, value)) is None:
         kinds = [param.kind.value] * (param.kind is not Kind.CHOICE)
         items = value if isinstance(value, list) else [value]

@@ -67,7 +67,7 @@ _RECIPES = {
     "log_sigmoid": "-softplus(-x)",
     "masked_fill": "where(mask, value, x)",
     "norm": "sqrt(sum(square(x)))",
-    "one_hot": "ids[..., None] == arange(classes)",
+    "one_hot": "x[..., None] == arange(10)",
     "outer": "a[:, None] * b",
     "prelu": "leaky_relu(x, weight)",
     "relu6": "clamp(x, 0, 6)",

@@ -129,7 +129,7 @@ class Op(ABC):
     params: tuple[Param, ...]
     summary: str
     reference: Callable[..., Array]
-    """The op's meaning in NumPy: called with float64 or int64 operands, then the attrs by keyword."""
+    """The op's meaning in NumPy: it takes float64 or int64 operands, then attrs by keyword."""
 
     category: str = field(init=False)
     """What `wgslfuse ops` lists it under. Only an Elementwise op has "elementwise"."""

@@ -294,7 +294,7 @@ class Lookup(Op):
 
 @dataclass(frozen=True, eq=False)
 class Write(Op):
-    """The next version of a state tensor. Its operands are the last, a value, and maybe an index."""
+    """The next version of a state tensor. Its operands are the last, a value and any index."""
 
     lower: Callable[[Build, Node], Node]
     """Gives what a kernel stores."""

@@ -9,7 +9,7 @@ import pytest
 from tests.helpers.harness import plan_of, program_of, spec_of
 from wgslfuse.compiler.passes.generate import KernelWriter
 from wgslfuse.compiler.wgsl.storage import LOADERS
-from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.dtypes import WRITTEN_DTYPES
 
 LAYERS = {"a": [8, 8], "b": [8, 8], "c": [8, 8], "x": [8]}
 STEPS = ["x", *(f"relu(matvec({weight}, _))" for weight in "abc")]
@@ -95,4 +95,4 @@ def test_tuning_keys_are_those_of_release_0_1_0(step, key):
 
 @pytest.mark.no_device
 def test_every_storage_type_has_a_loader():
-    assert LOADERS.keys() == set(DType)
+    assert LOADERS.keys() == set(WRITTEN_DTYPES)

@@ -10,6 +10,7 @@ def ids(shape, reach):
     return {"shape": shape, "dtype": "i32", "range": [-reach, reach]}
 
 
+IMAGE_INPUTS = {"x": ["n", 3, "h", "w"], "k": [6, 3, 3, 3], "i": ids([2, 5], 20)}
 IMAGE_STEPS = [
     "x[i]",
     "x[:, :, i, 1:]",
@@ -49,8 +50,7 @@ IMAGE_STEPS = [
 
 
 def on_images(step, h, w, **keys):
-    inputs = {"x": ["n", 3, "h", "w"], "k": [6, 3, 3, 3], "i": ids([2, 5], 20)}
-    return spec_of(inputs, step, sizes={"n": 2, "h": h, "w": w}, **keys)
+    return spec_of(IMAGE_INPUTS, step, sizes={"n": 2, "h": h, "w": w}, **keys)
 
 
 @pytest.mark.sweep

@@ -100,7 +100,9 @@ def test_a_cast_rounds_as_the_host_does(f32, dtype):
 @pytest.mark.no_device
 @pytest.mark.parametrize("dtype", [*PLAIN, "q4", "q8"])
 def test_it_needs_format_2_and_no_feature(dtype):
-    written = manifest(plan_of(spec_of({"x": {"shape": [4, 64], "dtype": dtype}}, "x * 0.5"), "f16"))
+    written = manifest(
+        plan_of(spec_of({"x": {"shape": [4, 64], "dtype": dtype}}, "x * 0.5"), "f16")
+    )
     assert (written["format"], written["required_features"]) == (2, [])
 
 

@@ -20,6 +20,7 @@ from wgslfuse.frontend.tracing.trace import trace
 from wgslfuse.frontend.tracing.trees import Arguments
 from wgslfuse.frontend.yaml.reader import parse_spec
 from wgslfuse.graph.formulas import infix
+from wgslfuse.graph.nodes import Several
 from wgslfuse.graph.op_kinds import Elementwise
 from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.params import REQUIRED, Kind
@@ -58,6 +59,23 @@ def assert_like_a_spec(expression, python=None, **arrays):
     assert structure_of(parse_spec(wgslfuse.fuse(function).to_yaml(**arrays))) == expected
 
 
+SAMPLE_RANKS = {"conv1d": 3, "conv2d": 4, "max_pool2d": 3, "avg_pool2d": 3, "interpolate": 3}
+SAMPLE_ARGUMENTS = {
+    **{name: "argmax(x), 3" for name in OPS if name.startswith("bitwise")},
+    **dict.fromkeys(["index_select", "gather"], "x, 1, argmax(x, 0, True)"),
+    **dict.fromkeys(["max_pool2d", "avg_pool2d"], "x, 2"),
+    **dict.fromkeys(["expand", "pad"], "x, [2, 2]"),
+    "bitwise_not": "x > 0",
+    "cast": "x, 'f32'",
+    "arange": "4",
+    "tensor": "[1, 2.0]",
+    "batch_norm": "x, x[0], x[1]",
+    "interpolate": "x, size=3",
+    "embedding": "argmax(x), x",
+    "split": "x, 1",
+}
+
+
 @pytest.mark.parametrize("name", OPS)
 def test_every_op_traces_with_its_signature(name):
     op, function = OPS[name], getattr(ops, name)
@@ -68,14 +86,17 @@ def test_every_op_traces_with_its_signature(name):
         Kind.TENSORS: "[x, x]",
         Kind.SHAPE: "[-1]",
         Kind.INTEGERS: "[1, 0]",
+        Kind.INTEGER: "1",
     }
-    required = ", ".join(samples[param.kind] for param in op.params if param.default is REQUIRED)
-    x = np.ones((2, 2, 2, 2) if name == "conv2d" else (2, 2), np.float32)
-    call = f"{name}({required})"
-    assert_like_a_spec(call, x=x)
+    needed = [param for param in op.params if param.default is REQUIRED]
+    required = SAMPLE_ARGUMENTS.get(name) or ", ".join(samples[param.kind] for param in needed)
+    x = np.ones((2,) * SAMPLE_RANKS.get(name, 2), np.float32)
+    call, part = f"{name}({required})", "[0]" * isinstance(op, Several)
+    assert_like_a_spec(call + part, x=x)
     shown = inspect.signature(function).parameters.values()
-    defaults = "".join(f", {p.name}={p.default!r}" for p in shown if p.default is not p.empty)
-    assert_like_a_spec(call, f"{call[:-1]}{defaults.replace('inf', 'math.inf')})", x=x)
+    optional = (p for p in shown if p.default is not p.empty and f"{p.name}=" not in call)
+    defaults = "".join(f", {p.name}={p.default!r}" for p in optional).replace("inf", "math.inf")
+    assert_like_a_spec(call + part, f"{call[:-1]}{defaults}){part}", x=x)
 
 
 def test_the_stub_is_the_tables():
@@ -239,12 +260,9 @@ def accumulate(x):
         (np.arctan, "NumPy's arctan"),
         (assign, "cannot assign"),
         (accumulate, "in place"),
-        (lambda x: x[x > 0], "cannot index a traced value with Traced"),
         (lambda x: x[[0, 1]], "with list"),
         (lambda x: x[True], "with bool"),
         (lambda x: x[:1.5], "with float"),
-        (lambda x: x // 2, "ops.floor"),
-        (lambda x: (x > 0) & (x < 1), "a \\* b"),
         (lambda x: x * math.nan, "NaN"),
         (lambda x: len(x[0, 0]), "no length"),
         (lambda x: None, "must return a tensor"),

@@ -702,7 +702,10 @@ function toStorage(tensor, array) {
   const { name, dtype, shape } = tensor;
   const type = array[Symbol.toStringTag];
   const { takes, encode } = CODECS[dtype];
-  if (!takes.includes(type)) throw new TypeError(`'${name}' must be a ${takes.join(" or ")}`);
+  if (!takes.includes(type)) {
+    const wanted = takes === INTEGER_ARRAYS ? "typed array of integers" : takes.join(" or ");
+    throw new TypeError(`'${name}' must be a ${wanted}`);
+  }
   const count = elementCount(tensor);
   if (array.length !== count) {
     throw new RangeError(`'${name}' at [${shape}] needs ${count} values, and has ${array.length}`);

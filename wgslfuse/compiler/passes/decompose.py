@@ -1,4 +1,4 @@
-"""Turns ops as written into primitives: what a thread can compute alone, and what a family takes."""
+"""Turns ops as written into primitives, which a thread computes alone or a kernel family takes."""
 
 from collections import ChainMap
 

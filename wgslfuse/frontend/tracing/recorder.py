@@ -60,7 +60,7 @@ class Recorder:
         self.steps: dict[Node, Called | Indexed] = {}
         """How each value was written, which a Node's attrs do not always tell."""
         self.twins: dict[Node, Node] = {}
-        """Values from arrays of integers, and the same values as integers, where those are needed."""
+        """Floats from arrays of integers, and the same values as integers, where needed."""
         self._arguments = arguments
         self._integer_dtypes: dict[Node, DType] = {}
         self._names = {*RESERVED_NAMES, *_CHOICES, *taken}

@@ -190,7 +190,7 @@ class Traced:
 
 
 def apply(op: Op, arguments: Mapping[str, object]) -> Any:
-    """The result, or the tuple of results, of `op` on a user's arguments, given by parameter name."""
+    """The result or results of `op` on a user's arguments, given by parameter name."""
     read = {name: _argument(op.param(name).kind, value) for name, value in arguments.items()}
     recorder = _recorder()
     if isinstance(results := recorder.apply(op, read), Node):

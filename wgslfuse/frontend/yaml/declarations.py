@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from wgslfuse.frontend.yaml.document import Blame, Scalar
+from wgslfuse.frontend.yaml.document import Blame, Scalar, Span
 from wgslfuse.frontend.yaml.scope import Scope, check_element_count
 from wgslfuse.frontend.yaml.syntax import Argument, Expression
 from wgslfuse.graph.graph import Input, Range
@@ -23,6 +23,7 @@ BAD_RANGE = "`range` must be [low, high]: two finite numbers, in that order"
 class Pair:
     low: Argument
     high: Argument
+    span: Span
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class InputDeclaration:
         if not self.range:
             return None
         low, high = map(Scope(dims).number, (self.range.low, self.range.high))
-        span, storage = self.range.low.span, dtype.storage
+        span, storage = self.range.span, dtype.storage
         if not -F32_MAX <= low <= high <= F32_MAX:
             raise span.error(BAD_RANGE)
         is_held = storage.least <= low < high <= storage.largest + 1
@@ -92,7 +93,7 @@ def bounds_at(bounds: Pair, fixed_dims: Mapping[str, int]) -> tuple[int, int]:
     """The least and the most of a dynamic dim."""
     least, most = map(Scope(fixed_dims).integer, (bounds.low, bounds.high))
     if not 0 <= least <= most <= MAX_ELEMENTS or not most:
-        raise bounds.low.span.error(
+        raise bounds.span.error(
             f"a dynamic dim's bounds must rise from 0 or more to {MAX_ELEMENTS:,} at most, "
             f"and these are [{least}, {most}]"
         )

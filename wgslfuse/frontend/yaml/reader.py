@@ -175,7 +175,7 @@ def _as_extent(argument: Argument) -> Expression:
 def _range(entry: Entry) -> Pair:
     if len(ends := parse_list(entry)) != 2:
         raise entry.span.error(BAD_RANGE)
-    return Pair(*ends)
+    return Pair(ends[0], ends[1], entry.span)
 
 
 def _outputs(entry: Entry) -> tuple[OutputDeclaration, ...]:

@@ -67,7 +67,7 @@ def _bounds(name: Scalar, entry: Entry) -> Pair:
     if len(ends := parse_list(entry)) != 2:
         hint = f"write `{name.text}: [1, 512]`"
         raise name.span.error(f"'{name.text}' needs its least and its most", hint)
-    return Pair(*ends)
+    return Pair(ends[0], ends[1], entry.span)
 
 
 def _sizes(entry: Entry, extent: _Extent) -> Sizes:

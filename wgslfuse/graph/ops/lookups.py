@@ -106,7 +106,7 @@ INDEX_SELECT = Composite(
 def split_key(
     key: Sequence[Subscript | Node], rank: int
 ) -> tuple[list[Subscript], Node | None, int]:
-    """`key` with `:` in place of its tensor; that tensor; and which axis of the view it picks on."""
+    """`key` with `:` in place of its tensor; that tensor; and its axis in the view."""
     places = [place for place, pick in enumerate(key) if isinstance(pick, Node)]
     plain: list[Subscript] = [slice(None) if isinstance(pick, Node) else pick for pick in key]
     if not places:

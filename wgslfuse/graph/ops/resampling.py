@@ -230,7 +230,7 @@ def _lower_interpolate(op: Build, x: Node, samplings: Samplings, mode: str) -> N
         return op("add", op("mul", a, op("sub", 1.0, weight)), op("mul", b, weight))
 
     def column(side: Sampling) -> Node:
-        """Rows are looked up, since a thread's lanes share them. Columns are views, to load words."""
+        """A thread's lanes share their rows, so those are looked up. Columns are views."""
         row, weight = split(down)
         rows = (op("clamp", op("add", row, n), 0, x.shape[2] - 1) for n in (0, 1))
         above, below = (select_along(op, resample(op, x, side), r, 2, is_within=True) for r in rows)

@@ -46,7 +46,8 @@ def test_a_row_with_no_greatest_still_gives_an_index_in_range(f32, length):
 @pytest.mark.sweep
 @pytest.mark.parametrize("dtype", ["q4", "q8"])
 @pytest.mark.parametrize(
-    ("rows", "out", "depth"), [(1, 8, 32), (1, 7, 96), (1, 2052, 1120), (3, 6, 4096), (7, 2052, 96), (1, 2, 40000)]
+    ("rows", "out", "depth"),
+    [(1, 8, 32), (1, 7, 96), (1, 2052, 1120), (3, 6, 4096), (7, 2052, 96), (1, 2, 40000)],
 )
 def test_a_few_rows_by_a_quantised_matrix(form, dtype, rows, out, depth):
     inputs = {"x": [rows, depth], "w": {"shape": [out, depth], "dtype": dtype}, "b": [out]}

@@ -2,7 +2,7 @@
 
 from wgslfuse.compiler.kernels.matmul.product import Product, Role
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op_kinds import Build, Reuse, View
+from wgslfuse.graph.op_kinds import Build, Reuse
 from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.ops.patches import Patches
 from wgslfuse.graph.ops.quantized import is_quantized
@@ -62,5 +62,3 @@ def _block_reuse(product: Product, a: Node, b: Node) -> Reuse | None:
     if apart == 1:
         return Reuse(count, vectors[0].strides[2], run=rows)
     return Reuse(rows, apart, run=count) if vectors[0].strides[2] == 1 else None
-
-

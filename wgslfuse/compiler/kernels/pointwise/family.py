@@ -33,6 +33,8 @@ PAIRED_THREADS = 128
 MIN_PAIRED_WORDS = 1 << 20
 MAX_PAIRED_STREAMS = 2
 """With so few large inputs, one word to a thread leaves too few loads in flight to hide latency."""
+UPSAMPLING_WORDS = 3
+"""Where every input is much smaller than the output, so that each word takes few bytes to make."""
 
 _TEMPLATE = Path(__file__).with_name("pointwise.wgsl")
 
@@ -65,7 +67,8 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
         streams = sum(2 * nominal(tensor.node.size) > size for tensor in group.loads.values())
         if streams > MAX_PAIRED_STREAMS:
             return list(dict.fromkeys(sizes + paired))
-        default = replace(paired[0], threads=min(PAIRED_THREADS, target.max_threads))
+        threads = min(PAIRED_THREADS, target.max_threads)
+        default = replace(paired[0], threads=threads, words=2 if streams else UPSAMPLING_WORDS)
         return list(dict.fromkeys([default, *sizes, *paired]))
 
     def write(self, group: Group, settings: PointwiseSettings, target: Target) -> EntryPoint:

@@ -99,6 +99,7 @@ def write_entry_point(
         schedule.workgroup_bytes * len(types),
         frozenset([SUBGROUPS] if schedule.shuffle_width > 1 else []),
         merged(team_helpers(schedule, type) for type in types),
+        reads_bits=reads_blocks(group),
     )
 
 
@@ -155,7 +156,7 @@ class _Writer:
 
         def add(slots: Sequence[_Slot]) -> None:
             cols, masks = [slot.col for slot in slots], [slot.live for slot in slots]
-            if reads_blocks(self.emitter.group):
+            if self._schedule.lanes > self.emitter.group.lanes:
                 for (row, node), col in product(accumulators, cols):
                     self.emitter.preload(node.operands[0], self._rows.element(row, col))
             for (row, node), accumulator in accumulators.items():

@@ -36,7 +36,9 @@ class ReduceFamily(KernelFamily[ReduceSettings]):
         if reuse := node.attrs.get("reuse"):
             rows = replace(rows, stack=reuse.count, apart=reuse.apart)
             if reuse.run:
-                rows = BlockRows(rows.runs, stack=reuse.count * reuse.run, apart=reuse.apart, run=reuse.run)
+                rows = BlockRows(
+                    rows.runs, stack=reuse.count * reuse.run, apart=reuse.apart, run=reuse.run
+                )
         if rows.length == 1 and isinstance(node.op, ArgReduction):
             x = scheduler.build("expand", scheduler.build("cast", 0, "i32"), x.shape)
         elif rows.length != 1:

@@ -26,9 +26,10 @@ NARROWEST = 8
 STACK_THREADS = 128
 STACK_UNROLL = 2
 """A stack has a load in flight for each of its rows, and so needs more registers."""
-BLOCKS_TEAM = 32
-BLOCKS_THREADS = 128
-"""For rows of quantised blocks. Unpacking bounds them, so a team is narrow and seldom folds."""
+BLOCK_STEPS = 4
+BLOCKS_FILL = 1 << 16
+"""Unpacking bounds rows of quantised blocks, so their teams are narrow and seldom fold. A team is
+wider only to take no more steps than the first, or to give a GPU as many threads as the second."""
 ACROSS = 32
 """Threads side by side across rows: enough that each access covers whole cache lines."""
 NARROWEST_ACROSS = 4
@@ -217,8 +218,10 @@ def _divide_along(rows: Rows, lanes: int, passes: int, word: int, target: Target
     usual, widest = _thread_limits(target)
     loads, stacks = ceil_div(_planned_span(rows), lanes), nominal(rows.stacks)
     if lanes > 2 * QUAD or isinstance(rows, BlockRows):
-        team = min(power_of_two(loads), BLOCKS_TEAM if stacks >= ENOUGH_WORKGROUPS else usual)
-        return team, min(max(1, BLOCKS_THREADS // team), stacks), 1
+        steps = ceil_div(loads, BLOCK_STEPS) if lanes > 2 * QUAD else 1
+        wanted = max(power_of_two(max(steps, BLOCKS_FILL // stacks)), WARP)
+        team = min(power_of_two(loads), wanted, STACK_THREADS, usual)
+        return team, min(max(1, WARP // team), stacks), 2 if lanes == 2 * QUAD >= rows.stack else 1
     unroll = VALUES // lanes
     if passes > 1 and loads > widest * (MAX_VALUES // lanes):
         # Wide teams keep few rows in flight, so the next pass finds more of its row in cache.

@@ -12,7 +12,7 @@ from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import Expr, call, joined, wgsl
 from wgslfuse.compiler.wgsl.grid import Grid
 from wgslfuse.compiler.wgsl.templates import helpers_in, render
-from wgslfuse.compiler.wgsl.values import QUAD, Value, literal
+from wgslfuse.compiler.wgsl.values import Value, literal
 from wgslfuse.graph.formulas import infix
 from wgslfuse.plan.dtypes import WORD_BYTES
 from wgslfuse.plan.target import Target
@@ -32,7 +32,10 @@ def write_entry_point(
     part, _ = emitter.bounded("part", grid.group // per_part, lines.parts)
     seat = grid.group % per_part * teams + Var("team", teams).index
     writer = _Writer(emitter, lines, part)
-    writer.along(seat, team, settings.slots) if lines.along else writer.across(seat)
+    if lines.along:
+        writer.along(seat, team)
+    else:
+        writer.across(seat)
 
     split = f", each split over {lines.parts:,} workgroups" * bool(lines.chunk)
     share = (
@@ -67,27 +70,26 @@ class _Writer:
         self._lines = lines
         self._part = part
 
-    def along(self, seat: Index, team: int, most_slots: int) -> None:
+    def along(self, seat: Index, team: int) -> None:
         """A thread sums within each of its loads, and the team scans those loads' totals."""
         emitter, lines, lanes = self._emitter, self._lines, self._emitter.lanes
         line, is_a_line = emitter.bounded("line", seat, lines.count)
         carry = self._code.var(self._sum_before(line), "carry")
         width = team * lanes.count
-        slots = range(min(most_slots, ceil_div(upper_bound(lines.span), width)))
+        slots = range(min(SLOTS, ceil_div(upper_bound(lines.span), width)))
         with self._steps(len(slots) * width) as start:
             first = start + Var("member", team).index * lanes.count
             ramps = [lanes.ramp(lines.length, first + slot * width) for slot in slots]
             places = [(lines.element(line, r.index, lines.length), lanes.live(r)) for r in ramps]
             own = [self._within_lanes(self._term(*place)) for place in places]
+            totals = [wgsl("{}.w", sums.parts[-1]) for sums in own] + ["0"] * (SLOTS - len(slots))
+            mine = wgsl("{}({})", self.type.vector, joined(", ", totals))
+            [scanned] = self._code.bind((call("team_scan", mine, "team, member"),), "scanned")
             sums, so_far = [], carry
-            for four in (own[at : at + QUAD] for at in slots[::QUAD]):
-                totals = [wgsl("{}.w", it.parts[-1]) for it in four] + ["0"] * (QUAD - len(four))
-                mine = wgsl("{}({})", self.type.vector, joined(", ", totals))
-                [scanned] = self._code.bind((call("team_scan", mine, "team, member"),), "scanned")
-                for partial, name in zip(four, "xyzw", strict=False):
-                    before = self._add(so_far, self._field(scanned, "before", name))
-                    sums.append(self._add(partial, before))
-                    so_far = self._add(so_far, self._field(scanned, "total", name))
+            for partial, slot in zip(own, "xyzw", strict=False):
+                before = self._add(so_far, self._field(scanned, "before", slot))
+                sums.append(self._add(partial, before))
+                so_far = self._add(so_far, self._field(scanned, "total", slot))
             self._store(
                 places, sums, is_a_line, lines.length % lanes.count == 0 or lines.count == 1
             )

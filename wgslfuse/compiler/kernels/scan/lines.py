@@ -30,7 +30,7 @@ NO_EPILOGUE = Reason(
 
 @dataclass(frozen=True, eq=False)
 class Lines(Domain):
-    """Of a tensor `[outer, length, inner]`. A kernel holds one scan, so they compare by identity."""
+    """Of a tensor `[outer, length, inner]`. A kernel holds one, so they compare by identity."""
 
     noun = "a scan"
     why_apart = Reason("own-scan", "each scan takes its own kernel")
@@ -88,7 +88,6 @@ class ScanSettings:
 
     team: int
     teams: int
-    slots: int = SLOTS
 
 
 def settings_for(lines: Lines, lanes: int, target: Target) -> list[ScanSettings]:

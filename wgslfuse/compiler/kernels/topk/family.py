@@ -63,7 +63,9 @@ class TopKFamily(KernelFamily[TopKSettings]):
         origins: list[Node] = []
         while True:
             size, length = keys.size, keys.shape[-1]
-            choose = partial(Selection.of, size // length, length, k, bool(origins), scheduler.target)
+            choose = partial(
+                Selection.of, size // length, length, k, bool(origins), scheduler.target
+            )
             selection = scheduler.decide_once((keys, k), choose)
             shape = (*x.shape[:-1], selection.parts * k)
             origins = [scheduler.anchor(op, [keys, *origins], shape, selection, gives="indices")]
@@ -133,7 +135,9 @@ def _write_load(emitter: Emitter, selection: Selection, problem: Index) -> int:
         values = emitter.value(keys, row * selection.length + ramp.index)
         for quad in range(lanes.quads):
             start = first + offset + quad * QUAD * step
-            entries = wgsl("entries({}, {}, {}, {})", values.quad(quad), start, step, selection.length)
+            entries = wgsl(
+                "entries({}, {}, {}, {})", values.quad(quad), start, step, selection.length
+            )
             emitter.code.line(f"held[{count}] = {{}};", entries)
             count += 1
     return count

@@ -43,7 +43,9 @@ class Selection(Domain):
     """Whether those lie between its neighbours'. In sorted runs, that spreads the best about."""
 
     @classmethod
-    def of(cls, count: Extent, length: Extent, k: int, is_sorted: bool, target: Target) -> "Selection":
+    def of(
+        cls, count: Extent, length: Extent, k: int, is_sorted: bool, target: Target
+    ) -> "Selection":
         widest = min(WIDEST_TEAM, 1 << (target.max_threads.bit_length() - 1))
         team = min(max(power_of_two(2 * k), NARROWEST_TEAM), widest)
         team = min(team, power_of_two(ceil_div(upper_bound(length), VALUES[-1])))

@@ -5,7 +5,6 @@ size of a card, so they stand for all.
 """
 
 from dataclasses import dataclass
-from itertools import compress
 
 from wgslfuse.compiler.kernels.matmul.matrices.layout import MatrixTiling
 from wgslfuse.symbolic.shapes import ceil_div
@@ -33,9 +32,6 @@ SHARED_PART_LINE_COST = 1.35
 """Of such copies from lines that other tiles read too, where both operands are copied so."""
 LONE_TAP_COST = 3.5
 """Of a copy of windows, where their taps do not share loads."""
-MOST_UNPACKED = 4096
-CROWDED_COST = 1.7
-"""Of a step that dequantises more values than that: they crowd the sums out of registers."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,6 @@ class Work:
     has_windows: bool
     shared_taps: int
     """How many taps of a window can share their loads, in a step that holds them all."""
-    is_quantized: tuple[bool, bool] = (False, False)
 
 
 def microseconds(
@@ -67,9 +62,6 @@ def microseconds(
 
     copied = _copied(work, tiling, down, across)
     working = on_a_core * steps * tiling.depth * (copied * ELEMENT_COPY + sums * MULTIPLICATION)
-
-    unpacked = sum(compress((tiling.rows, tiling.cols), work.is_quantized)) * tiling.depth
-    working *= CROWDED_COST if unpacked > MOST_UNPACKED else 1
 
     joining = SPLIT + parts * work.batch * work.rows * work.cols * PARTIAL if chunk else 0
     return waiting + working + joining

@@ -13,7 +13,6 @@ from wgslfuse.compiler.kernels.matmul.tiles import MAX_SUMS, factors_of
 from wgslfuse.compiler.wgsl.halves import HALVES
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.ops.patches import Patches
-from wgslfuse.graph.ops.quantized import is_quantized
 from wgslfuse.plan.target import Limit, SubgroupMatrix, Target
 from wgslfuse.support.errors import LimitError
 from wgslfuse.symbolic.dynamic import nominal
@@ -58,7 +57,6 @@ def work_of(product: Product, operands: tuple[Node, ...], stored: Container[Node
         fills_words=product.fills_words(HALVES),
         has_windows=not b.along_depth and _has_windows(b.node),
         shared_taps=shared_taps(b, product.cols),
-        is_quantized=(is_quantized(a.node), is_quantized(b.node)),
     )
 
 
