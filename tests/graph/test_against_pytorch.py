@@ -39,10 +39,22 @@ SWEEPS = {
     "gather": ("gather(x, {a}, i)", "gather(x, {a}, i.long())", {"a": AXES}),
     "arange": ("arange({b}) + n[0, 0]", None, {"b": ["5", "-3, 8, 4", "9, 1, -3", "0, 1, 0.3"]}),
     "tensor": ("tensor({d}) * n[0, 0]", None, {"d": [[1, 2], [[0.5], [3]], 7]}),
-    "cast": ("cast(x * 20, '{t}')", "(x * 20).to(TYPES['{t}'])", {"t": ["f16", "bf16", "i32", "i8", "bool"]}),
+    "cast": (
+        "cast(x * 20, '{t}')",
+        "(x * 20).to(TYPES['{t}'])",
+        {"t": ["f16", "bf16", "i32", "i8", "bool"]},
+    ),
     "divide": ("{a} {o} {b}", None, {"a": ["n", "c"], "o": ["//", "%"], "b": [7, -4, 0.375]}),
-    "bits": ("{e}", None, {"e": ["n & n[0]", "n | 5", "n ^ n[0]", "~n", "n << 3", "n >> i[0, 0, 0, 0]"]}),
-    "argmax": ("{f}(i, {a}, {k})", None, {"f": ["argmax", "argmin"], "a": [None, *AXES], "k": FLAGS}),
+    "bits": (
+        "{e}",
+        None,
+        {"e": ["n & n[0]", "n | 5", "n ^ n[0]", "~n", "n << 3", "n >> i[0, 0, 0, 0]"]},
+    ),
+    "argmax": (
+        "{f}(i, {a}, {k})",
+        None,
+        {"f": ["argmax", "argmin"], "a": [None, *AXES], "k": FLAGS},
+    ),
     "topk": ("topk(x, {k})[{part}]", None, {"k": [1, 4, 10], "part": [0, 1]}),
     "cumsum": ("cumsum({v}, {a})", None, {"v": ["x", "i"], "a": AXES}),
     "max_pool2d": ("max_pool2d(x, {k}, {s}, {p}, {d}, {ceil})", None, {**WINDOW, "d": [1, 2]}),
@@ -66,7 +78,10 @@ SWEEPS = {
     "bilinear": (
         "interpolate(x, {how}, mode='bilinear', align_corners={a})",
         None,
-        {"how": [*(f"size={s}" for s in SIZES), *(f"scale_factor={f}" for f in FACTORS)], "a": FLAGS},
+        {
+            "how": [*(f"size={s}" for s in SIZES), *(f"scale_factor={f}" for f in FACTORS)],
+            "a": FLAGS,
+        },
     ),
     "batch_norm": (
         "batch_norm({v}, c[0], c[1]{affine}, eps={e})",
@@ -85,8 +100,12 @@ SWEEPS = {
     "unsqueeze": ("unsqueeze(x, {a})", None, {"a": [0, 2, 4, -1, -5]}),
     "expand": ("expand(c[:1], {s})", "c[:1].expand({s})", {"s": [[3, 6], [2, 5, -1], [3, 5]]}),
     "flip": ("flip(x, {a})", None, {"a": [[0], [-1], [1, 3], [0, 1, 2, 3]]}),
-    "triangles": ("{f}({v}, {d})", None, {"f": ["tril", "triu"], "v": ["x", "n"], "d": [0, 2, -3, 99]}),
-}  # fmt: skip
+    "triangles": (
+        "{f}({v}, {d})",
+        None,
+        {"f": ["tril", "triu"], "v": ["x", "n"], "d": [0, 2, -3, 99]},
+    ),
+}
 
 
 def calls():
@@ -99,7 +118,7 @@ def calls():
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize(("call", "in_pytorch"), calls())
+@pytest.mark.parametrize(("call", "in_pytorch"), list(calls()))
 def test_it_gives_what_pytorch_does(f32, call, in_pytorch):
     import torch
 

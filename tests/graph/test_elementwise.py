@@ -27,7 +27,7 @@ SIZES = {
 
 
 def calls():
-    """Each op with every operand a tensor, once for each of its choices. Integers have their own."""
+    """Each op with every operand a tensor, once for each choice. Integers have their own tests."""
     for op in OPS.values():
         if isinstance(op, Elementwise) and not (op.promotion.computes_in or op.name == "cast"):
             tensors = [param.name for param in op.params if param.kind is Kind.TENSOR]

@@ -53,4 +53,4 @@ def test_one_that_writes_another_row_is_wrong(cli):
 
 def test_state_cannot_be_reset_for_each_run(cli):
     write(BY_NAME % "{output: rows, start: zeros}")
-    assert "state lasts between runs" in " ".join(cli("check", "s.yaml", code=2).output.split())
+    assert "state lasts between runs" in " ".join(cli("check", "s.yaml", code=1).output.split())

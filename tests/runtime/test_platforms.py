@@ -126,5 +126,6 @@ def test_generated_code_takes_no_signed_remainder():
     """NVIDIA's acts as unsigned through wgpu, and llvmpipe would hide that."""
     for spec in map(wgslfuse.load, SUITE):
         for dispatch in plan_of(spec).dispatches:
-            code = dispatch.source.replace("f32(bitcast<i32>(", "")
-            assert not re.search(r"i32|vec\di\b|% \d+(?![\du])", code), dispatch.file
+            code = re.sub("//.*", "", dispatch.source)
+            # Both sides of a `%` have one type. These are a u32 and a dynamic dim.
+            assert not re.search(r"% (?!\(*(\d+u|dim\d+\(\)))", code), dispatch.file

@@ -1,4 +1,4 @@
-"""Integers are checked exactly, but a search or a truncation may fall either way within rounding."""
+"""Integers are checked exactly, but within rounding a search or a truncation may go either way."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""A whole kernel family, for docs/extending.md: a running sum, with one thread to each row."""
+"""A whole kernel family, for docs/extending.md: a running maximum, with one thread to each row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,6 +19,7 @@ from wgslfuse.compiler.wgsl.templates import render
 from wgslfuse.compiler.wgsl.values import literal
 from wgslfuse.graph.nodes import Attrs, Node, Op
 from wgslfuse.graph.params import Param
+from wgslfuse.plan.dtypes import F32_MAX
 from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.dynamic import Extent
 from wgslfuse.symbolic.index import Index, Var
@@ -37,7 +38,9 @@ class Scan(Op):
         return Node(operands[0].shape, self, tuple(operands), attrs)
 
 
-CUMSUM = Scan("cumsum", (Param("x"),), "running sum of each row", lambda x: np.cumsum(x, -1))
+CUMMAX = Scan(
+    "cummax", (Param("x"),), "the greatest so far", lambda x: np.maximum.accumulate(x, -1)
+)
 
 
 @dataclass(frozen=True)
@@ -82,12 +85,12 @@ class ScanFamily(KernelFamily[ScanSettings]):
         rows, emitter = group.domain, Emitter(group, lanes=4)
         assert isinstance(rows, ScannedRows)
         code, position = emitter.code, rows.position
-        sums = {scan: code.var(literal(0, scan.element), "sum") for scan in group.anchors}
+        peaks = {scan: code.var(literal(-F32_MAX, scan.element), "peak") for scan in group.anchors}
         with emitter.block(wgsl("for (var col = 0u; col < {}; col++)", rows.length)):
-            for scan, total in sums.items():
+            for scan, peak in peaks.items():
                 term = emitter.value(scan.operands[0], position)
-                code.line("{} += {};", total.first_lane, term.first_lane)
-                emitter.provide(scan, total)
+                code.line("{0} = max({0}, {1});", peak.first_lane, term.first_lane)
+                emitter.provide(scan, peak)
             for tensor in group.stores:
                 value = emitter.value(tensor.node, position)
                 emitter.memory.store(tensor, position, value, live=None, owns_words=False)

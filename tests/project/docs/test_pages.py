@@ -129,4 +129,4 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_benchmark_specs_load():
-    assert len(load_specs([ROOT / "benchmarks"])) == 20
+    assert len(load_specs([ROOT / "benchmarks"])) == 29

@@ -40,9 +40,17 @@ fn floor_divide(x: vec4f, y: vec4f) -> vec4f {
 
 #helper floor_remainder
 #uses floor_divide less_product
-// The first step is for a quotient that is too large to be exact.
+// A quotient too long to be exact is taken off 20 bits at a time, by y times a power of two.
 fn floor_remainder(x: vec4f, y: vec4f) -> vec4f {
-    let near = less_product(x, trunc(x / y), y);
+    let exponent = vec4u(0x7f800000u);
+    let within_reach = (bitcast<vec4u>(y) & exponent) + (20u << 23u);
+    var near = x;
+    for (var turn = 0u; turn < 14u; turn++) {
+        let excess = max(bitcast<vec4u>(near) & exponent, within_reach) - within_reach;
+        if all(excess == vec4u()) { break; }
+        let multiple = bitcast<vec4f>(bitcast<vec4u>(y) + excess);
+        near = less_product(near, trunc(near / multiple), multiple);
+    }
     return select(less_product(near, floor_divide(near, y), y), vec4f(), y == vec4f());
 }
 

@@ -104,7 +104,7 @@ def resample(op: Build, x: Node, *samplings: Sampling) -> Node:
     return op(RESAMPLE.node([x], {"samplings": samplings}))
 
 
-def _is_inside(op: Build, shape: Shape, *samplings: Sampling) -> Node:
+def inside_mask(op: Build, shape: Shape, *samplings: Sampling) -> Node:
     return resample(op, op("expand", 1.0, shape[-len(samplings) :]), *samplings)
 
 
@@ -146,7 +146,7 @@ def _lower_pad(op: Build, x: Node, value: Node, samplings: Samplings, mode: str)
         padded = resample(op, x, *samplings)
         if value.constant == 0:
             return padded
-        return op("where", _is_inside(op, x.shape, *samplings), padded, value)
+        return op("where", inside_mask(op, x.shape, *samplings), padded, value)
     for axis, sampling in reversed(list(enumerate(samplings, start=-len(samplings)))):
         places = op("arange", -sampling.back, sampling.count - sampling.back)
         last = op("cast", x.shape[axis] - 1, "i32")
@@ -238,7 +238,7 @@ def _lower_interpolate(op: Build, x: Node, samplings: Samplings, mode: str) -> N
 
     sides = across, replace(across, back=across.back - 1)
     left, right = map(column, sides)
-    has_left, has_right = (_is_inside(op, x.shape, side) for side in sides)
+    has_left, has_right = (inside_mask(op, x.shape, side) for side in sides)
     left, right = op("where", has_left, left, right), op("where", has_right, right, left)
     return blend(left, right, split(across)[1])
 

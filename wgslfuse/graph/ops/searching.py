@@ -91,16 +91,18 @@ class Scan(Op):
         return [node.attrs["axis"] > 0]
 
 
+TOPK = TopK(
+    "topk",
+    (Param("x"), Param("k", Kind.INTEGER)),
+    "the k greatest on the last axis, in order, and their indices",
+    _topk,
+    promotion=Promotion(others=None),
+)
+
 OPS = (
     _search("argmax", "max", "greatest"),
     _search("argmin", "min", "least"),
-    TopK(
-        "topk",
-        (Param("x"), Param("k", Kind.INTEGER)),
-        "the k greatest on the last axis, in order, and their indices",
-        _topk,
-        promotion=Promotion(others=None),
-    ),
+    TOPK,
     Scan(
         "cumsum",
         (Param("x"), Param("axis", Kind.INTEGER)),

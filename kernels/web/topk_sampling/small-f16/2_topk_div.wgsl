@@ -14,10 +14,10 @@ struct Uniforms {
 
 // An entry is a key and a column, both turned so that a greater u32 is better. No two are equal.
 // Zeros stand for no entry.
-var<workgroup> bests: array<array<vec2u, 16>, 2>;
+var<workgroup> bests: array<array<vec2u, 32>, 2>;
 var<workgroup> bars: array<vec2u, 2>;
 var<workgroup> counts: array<atomic<u32>, 2>;
-var<workgroup> finalists: array<array<vec2u, 128>, 2>;
+var<workgroup> finalists: array<array<vec2u, 256>, 2>;
 var<workgroup> winners: array<array<vec2u, 50>, 2>;
 
 struct Entries {
@@ -25,27 +25,22 @@ struct Entries {
     cols: vec4u,
 }
 
-// the best 50 of 2 rows of 100; 16 threads to each.
-@compute @workgroup_size(32)
+// the best 50 of 2 rows of 100; 32 threads to each.
+@compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = id.x;
-    let team = thread / 16u;
-    let member = thread % 16u;
+    let team = thread / 32u;
+    let member = thread % 32u;
     let problem = group * 2u + team;
-    var held: array<Entries, 2>;
-    let i0 = member + vec4u(0u, 16u, 32u, 48u);
+    var held: array<Entries, 1>;
+    let i0 = member + vec4u(0u, 32u, 64u, 96u);
     let i1 = problem * 100u + i0;
     let v0 = in0_gather(i1);
-    held[0] = entries(v0, member, 16u, 100u);
-    let i2 = member + 64u + vec4u(0u, 16u, 32u, 48u);
-    let i3 = problem * 100u + i2;
-    let v1 = in0_gather(i3);
-    held[1] = entries(v1, member + 64u, 16u, 100u);
+    held[0] = entries(v0, member, 32u, 100u);
 
     // The bar is the k-th best of the threads' best entries, so at least k entries reach it.
     var best = vec2u();
     best = best_of(best, held[0]);
-    best = best_of(best, held[1]);
     bests[team][member] = best;
     if (member == 0u) {
         bars[team] = vec2u();
@@ -53,7 +48,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     workgroupBarrier();
     var ahead = 0u;
-    for (var first = 0u; first < 16u; first += 16u) {
+    for (var first = 0u; first < 32u; first += 16u) {
         ahead += u32(beats(bests[team][first + 0u], best));
         ahead += u32(beats(bests[team][first + 1u], best));
         ahead += u32(beats(bests[team][first + 2u], best));
@@ -80,15 +75,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if (!beats(bar, best)) {
         var passing = 0u;
         passing += dot(vec4u(reach(held[0], bar)), vec4u(1u));
-        passing += dot(vec4u(reach(held[1], bar)), vec4u(1u));
         var place = atomicAdd(&counts[team], passing);
         place = enter(team, place, held[0], bar);
-        place = enter(team, place, held[1], bar);
     }
     workgroupBarrier();
 
     let count = atomicLoad(&counts[team]);
-    for (var own = member; own < count; own += 16u) {
+    for (var own = member; own < count; own += 32u) {
         let entry = finalists[team][own];
         var rank = 0u;
         for (var first = 0u; first < count; first += 8u) {
@@ -108,7 +101,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     workgroupBarrier();
 
     if (problem < 2u) {
-        for (var rank = member; rank < 50u; rank += 16u) {
+        for (var rank = member; rank < 50u; rank += 32u) {
             let winner = select(vec2u(), winners[team][rank], rank < count);
             finish(problem, rank, i32(winner.x ^ 0x80000000u), ~winner.y);
         }

@@ -2,8 +2,17 @@ import numpy as np
 import pytest
 
 from tests.helpers.harness import dispatch_count, program_of, spec_of
+from wgslfuse.compiler.kernels.topk import shortlist
 
 BOTH = {"outputs": ["values", "indices"]}
+
+
+@pytest.fixture(params=["in rounds", "by a shortlist"])
+def method(request, monkeypatch):
+    """A shortlist is taken only for millions of values."""
+    if request.param == "by a shortlist":
+        monkeypatch.setattr(shortlist, "PAYS_FROM", 0)
+    return request.param
 
 
 @pytest.mark.sweep
@@ -18,7 +27,7 @@ def test_the_best_come_in_order(form, shape, k, dtype):
 
 
 @pytest.mark.parametrize("order", ["rising", "falling", "equal", "masked", "zeros of both signs"])
-def test_no_order_of_the_data_upsets_it(f32, order):
+def test_no_order_of_the_data_upsets_it(f32, method, order):
     count, k = 9000, 50
     x = {
         "rising": np.arange(count) - 4000.0,
@@ -33,10 +42,30 @@ def test_no_order_of_the_data_upsets_it(f32, order):
     assert outputs["values"].tolist() == x[expected].tolist()
 
 
-def test_the_least_integers_are_not_mistaken_for_padding(f32):
+def test_the_least_integers_are_not_mistaken_for_padding(f32, method):
     spec = spec_of({"x": {"shape": [2050], "dtype": "i32"}}, "values, indices = topk(x, 5)", **BOTH)
     outputs = f32.run_spec(spec, {"x": np.full(2050, -(2**31))})
     assert outputs["indices"].tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("method", ["by a shortlist"], indirect=True)
+@pytest.mark.parametrize(("shape", "k"), [([2, 3, 1024], 1), ([3, 20001], 50)], ids=str)
+@pytest.mark.parametrize("dtype", [{}, {"dtype": "i8"}], ids=["floats", "many equals"])
+def test_a_shortlist_holds_the_best(form, method, shape, k, dtype):
+    spec = spec_of({"x": {"shape": shape, **dtype}}, f"values, indices = topk(-x, {k})", **BOTH)
+    assert "reduce" in form.check(spec).kernels[0].schedule
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["by a shortlist"], indirect=True)
+def test_a_shortlist_serves_dynamic_rows_of_any_length(f32, method):
+    keys = {"dynamic": {"m": [1, 4], "n": [900, 3000]}, "sizes": {"m": 2, "n": 1000}, **BOTH}
+    spec = spec_of({"x": ["m", "n"]}, "values, indices = topk(x, 7)", **keys)
+    program = program_of(spec, "f32", f32.target)
+    assert "reduce" in program.kernels[0].schedule
+    for m, n in ((1, 900), (4, 2049), (3, 3000)):
+        f32.check_at(spec, program, m=m, n=n)
 
 
 @pytest.mark.slow

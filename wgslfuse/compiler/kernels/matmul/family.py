@@ -29,9 +29,10 @@ class MatmulFamily(KernelFamily[Tiling | MatrixTiling]):
         a, b = node.operands
         a = a if len(a.shape) > 1 else scheduler.build("reshape", a, (1, -1))
         b = b if len(b.shape) > 1 else scheduler.build("reshape", b, (-1, 1))
-        if is_thin(whole := Product.of(a.shape, b.shape), a, b):
+        on_matrices = bool(scheduler.target.subgroup_matrix) and scheduler.may_round_operands(node)
+        if is_thin(whole := Product.of(a.shape, b.shape), a, b, on_matrices):
             return as_sum_of_terms(scheduler.build, a, b, whole, node.shape)
-        if scheduler.target.subgroup_matrix and scheduler.may_round_operands(node):
+        if on_matrices:
             product = scheduler.decide_once(
                 (a, b, "matrices"), lambda: _on_matrices(a, b, scheduler)
             )

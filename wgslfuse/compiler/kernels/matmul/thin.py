@@ -14,16 +14,16 @@ FEW = 4
 TINY = 4096
 """Multiplications in one product of a batch."""
 FEW_QUANTIZED = 8
-"""A tile would unpack each weight to use it so few times."""
+"""Up to this many, a tile of quantised weights pays only on subgroup matrices."""
 BLOCK_ROWS = (4, 2, 1)
 """The rows of a quantised matrix that a thread may take, to load its vectors once for them all."""
 
 
-def is_thin(product: Product, a: Node, b: Node) -> bool:
+def is_thin(product: Product, a: Node, b: Node, on_matrices: bool) -> bool:
     work = upper_bound(product.rows * product.cols * product.depth)
     narrower = min(nominal(product.rows), nominal(product.cols))
     has_blocks = (block := _block_reuse(product, a, b)) is not None and block.run is not None
-    few = FEW_QUANTIZED if has_blocks else FEW
+    few = FEW_QUANTIZED if has_blocks and not on_matrices else FEW
     return narrower <= few or product.depth == 1 or work <= TINY
 
 

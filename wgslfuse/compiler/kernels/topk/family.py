@@ -14,6 +14,7 @@ from wgslfuse.compiler.family import KernelFamily, Scheduler
 from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.kernels.topk.selection import Selection
+from wgslfuse.compiler.kernels.topk.shortlist import best_by_shortlist, run_length
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import as_expr, wgsl
@@ -23,7 +24,7 @@ from wgslfuse.compiler.wgsl.values import QUAD, Value
 from wgslfuse.graph.formulas import CHEAP, exact, helper
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Elementwise
-from wgslfuse.graph.ops.searching import TopK
+from wgslfuse.graph.ops.searching import TOPK
 from wgslfuse.graph.params import Param
 from wgslfuse.graph.promotion import F32, GIVES_INTEGERS, I32, Promotion
 from wgslfuse.plan.target import Target
@@ -56,25 +57,17 @@ class TopKSettings:
 
 class TopKFamily(KernelFamily[TopKSettings]):
     def schedule(self, node: Node, scheduler: Scheduler) -> Node | None:
-        if not isinstance(node.op, TopK):
+        if node.op is not TOPK:
             return None
-        op, [x], k = node.op, node.operands, node.attrs["k"]
+        [x], k = node.operands, node.attrs["k"]
         keys = x if x.element is I32 else scheduler.build(Node(x.shape, _TO_KEY, (x,)))
-        origins: list[Node] = []
-        while True:
-            size, length = keys.size, keys.shape[-1]
-            choose = partial(
-                Selection.of, size // length, length, k, bool(origins), scheduler.target
-            )
-            selection = scheduler.decide_once((keys, k), choose)
-            shape = (*x.shape[:-1], selection.parts * k)
-            origins = [scheduler.anchor(op, [keys, *origins], shape, selection, gives="indices")]
-            keys = scheduler.anchor(op, [keys], shape, selection, gives="values")
-            if not selection.is_split:
-                break
+        if run := run_length(keys, k):
+            keys, indices = best_by_shortlist(scheduler.build, keys, k, run)
+        else:
+            keys, indices = _best_in_rounds(scheduler, keys, k)
         if node.attrs["gives"] == "indices":
-            return origins[0]
-        return scheduler.build(Node(shape, _FROM_KEY, (keys,))) if x.element is F32 else keys
+            return indices
+        return scheduler.build(Node(node.shape, _FROM_KEY, (keys,))) if x.element is F32 else keys
 
     def runs(self, domain: Domain | None) -> bool:
         return isinstance(domain, Selection)
@@ -121,6 +114,21 @@ class TopKFamily(KernelFamily[TopKSettings]):
         in_words = load.memory.in_words | finish.memory.in_words
         shared = selection.workgroup_bytes(teams)
         return EntryPoint(code, grid, threads, group.lanes, f"top-k: {schedule}", in_words, shared)
+
+
+def _best_in_rounds(scheduler: Scheduler, keys: Node, k: int) -> tuple[Node, Node]:
+    """The best keys, and their indices."""
+    origins: list[Node] = []
+    while True:
+        *rows, length = keys.shape
+        count = keys.size // length
+        choose = partial(Selection.of, count, length, k, bool(origins), scheduler.target)
+        selection = scheduler.decide_once((keys, k), choose)
+        shape = (*rows, selection.parts * k)
+        origins = [scheduler.anchor(TOPK, [keys, *origins], shape, selection, gives="indices")]
+        keys = scheduler.anchor(TOPK, [keys], shape, selection, gives="values")
+        if not selection.is_split:
+            return keys, origins[0]
 
 
 def _write_load(emitter: Emitter, selection: Selection, problem: Index) -> int:

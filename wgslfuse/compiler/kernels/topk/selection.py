@@ -48,7 +48,8 @@ class Selection(Domain):
     ) -> "Selection":
         widest = min(WIDEST_TEAM, 1 << (target.max_threads.bit_length() - 1))
         team = min(max(power_of_two(2 * k), NARROWEST_TEAM), widest)
-        team = min(team, power_of_two(ceil_div(upper_bound(length), VALUES[-1])))
+        holders = power_of_two(ceil_div(upper_bound(length), VALUES[-1]))
+        team = min(team, max(holders, power_of_two(k) // 2))  # The others help to rank.
         interleaved = is_sorted or (count != 1 and length % VALUES[-1] != 0)
         fitting = [values for values in VALUES if min(k, team) * values <= MAX_FINALISTS]
         enough = [values for values in fitting if team * values >= upper_bound(length)]
