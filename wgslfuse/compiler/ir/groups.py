@@ -73,8 +73,12 @@ class Group:
 
     @property
     def lanes(self) -> int:
-        """Elements that a thread handles together: a word of the narrowest dtype, up to eight."""
-        return min(max(self.word_lengths), DType.F16.per_word)
+        """Elements that a thread handles together: a word of the narrowest dtype, up to eight.
+
+        With no anchor, only stores count: two words to a thread halve their speed.
+        """
+        lengths = self.word_lengths if self.anchors else {t.dtype.per_word for t in self.stores}
+        return min(max(lengths), DType.F16.per_word)
 
     @property
     def word_lengths(self) -> set[int]:

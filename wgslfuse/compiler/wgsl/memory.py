@@ -108,7 +108,9 @@ class Memory:
         first, gaps = pattern
         place = self._place(tensor, first)
         count = self._lanes.count
-        if place and (place[1] + max(gaps)) // count < min(_MAX_SPANS, count - 1):
+        # A load for each lane is no gain, unless it is no wider than that of one byte.
+        spans = _MAX_SPANS if tensor.dtype.storage.bits <= 8 else min(_MAX_SPANS, count - 1)
+        if place and (place[1] + max(gaps)) // count < spans:
             return self._pick(tensor, place, gaps, label)
         if len(set(gaps)) < len(gaps):
             elements = [self._element(tensor, first + gap, label).first_lane for gap in gaps]

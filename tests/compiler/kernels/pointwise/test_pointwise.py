@@ -83,3 +83,16 @@ def test_loads_that_both_sides_of_a_concat_need_are_made_once(f32):
     source = f32.check(spec_of({"x": [5, 16], "y": [8]}, *steps), [True]).kernels[0].dispatch.source
     before, branches = source.split("    var ", 1)
     assert (before.count("= in0["), branches.count("in0["), branches.count("in1[")) == (2, 0, 1)
+
+
+@pytest.mark.parametrize(("channels", "kept"), [(2, 2), (3, 3), (4, 3), (4, 4)])
+def test_pixels_become_planes(form, channels, kept):
+    pixels = {"shape": [2, 5, 24, channels], "dtype": "u8"}
+    spec = spec_of({"x": pixels}, f"permute(x[..., :{kept}] / 255, [0, 3, 1, 2])")
+    assert f"each of {kept} planes" in form.check(spec).kernels[0].schedule
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16", "u8", "u4"])
+def test_a_thread_stores_one_word_however_narrow_its_loads(form, dtype):
+    spec = spec_of({"x": {"shape": [1027], "dtype": dtype}}, "y = x / 3", outputs={"y": "f32"})
+    assert "4 elements per thread" in form.check(spec).kernels[0].schedule

@@ -78,8 +78,12 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
         words = ceil_div(largest, lanes)
         tiles = _tiles(emitter.memory.transposed, largest, lanes, settings)
         if planes := _planes(emitter.memory.transposed, group, lanes):
-            emitter, tiles, words = Emitter(group, lanes), None, words // planes.run
-            _write_planes(emitter, group, planes, words)
+            by_pixel = Emitter(group, lanes)
+            _write_planes(by_pixel, group, planes, words // planes.run)
+            if by_pixel.memory.has_gathered:  # It pays only where the planes share whole loads.
+                planes = None
+            else:
+                emitter, tiles, words = by_pixel, None, words // planes.run
         grid = Grid.of(
             ceil_div(tiles.threads if tiles else words, threads * settings.words), target
         )

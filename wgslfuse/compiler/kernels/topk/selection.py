@@ -6,13 +6,15 @@ from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.reasons import Reason
 from wgslfuse.graph.nodes import Node
 from wgslfuse.plan.target import Target
-from wgslfuse.symbolic.dynamic import Extent, upper_bound
+from wgslfuse.symbolic.dynamic import Extent, nominal, upper_bound
 from wgslfuse.symbolic.index import Index, Var
 from wgslfuse.symbolic.shapes import ceil_div, power_of_two
 
 NARROWEST_TEAM = 64
 """Of a long row. Ranking costs the square of a team, so it is no wider than `k` needs."""
 WIDEST_TEAM = 256
+FEW_ROWS = 2048
+"""These leave a GPU idle, so threads that hold no values join in, to rank sooner."""
 VALUES = (32, 16, 8)
 """Those that a thread may take: whole loads, in any storage type."""
 MAX_FINALISTS = 1600
@@ -49,7 +51,8 @@ class Selection(Domain):
         widest = min(WIDEST_TEAM, 1 << (target.max_threads.bit_length() - 1))
         team = min(max(power_of_two(2 * k), NARROWEST_TEAM), widest)
         holders = power_of_two(ceil_div(upper_bound(length), VALUES[-1]))
-        team = min(team, max(holders, power_of_two(k) // 2))  # The others help to rank.
+        rankers = power_of_two(k) // 2 if nominal(count) <= FEW_ROWS else 1
+        team = min(team, max(holders, rankers))
         interleaved = is_sorted or (count != 1 and length % VALUES[-1] != 0)
         fitting = [values for values in VALUES if min(k, team) * values <= MAX_FINALISTS]
         enough = [values for values in fitting if team * values >= upper_bound(length)]
