@@ -8,7 +8,7 @@ from typing import Literal
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from wgslfuse.frontend.tracing.traced import Operand, Traced
+from wgslfuse.frontend.tracing.traced import Operand, TopK, Traced
 
 __all__ = [
     "abs",
@@ -349,7 +349,7 @@ def argmax(x: Operand, axis: int | Sequence[int] | None = None, keepdims: bool =
 def argmin(x: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Traced:
     """Gives where the least value first is. With no `axis`, it takes them all."""
 
-def topk(x: Operand, k: int) -> tuple[Traced, ...]:
+def topk(x: Operand, k: int) -> TopK:
     """Gives the k greatest on the last axis, in order, and their indices."""
 
 def cumsum(x: Operand, axis: int) -> Traced:

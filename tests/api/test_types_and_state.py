@@ -1,5 +1,7 @@
 """Integers, quantised weights, state and dynamic axes, through the Python API and the commands."""
 
+import json
+import math
 from pathlib import Path
 
 import numpy as np
@@ -175,10 +177,70 @@ def test_dynamic_axes_that_cannot_be_meant_are_refused(keys, message):
         wgslfuse.fuse(lambda x, y: x + y, **keys).to_yaml(TABLE, TABLE + 1)
 
 
-def test_a_dynamic_axis_is_never_taken_for_a_fixed_number():
-    for function, error in [
-        (lambda x: x / len(x), TraceError),
-        (lambda x: x * (x.shape[0] * 0.5), TypeError),
-    ]:
-        with pytest.raises(error):
-            wgslfuse.fuse(function, dynamic={"x": "n"}).to_yaml(TABLE)
+@pytest.mark.parametrize(
+    "use",
+    [
+        len,
+        lambda x: x.shape[0] == 1,
+        lambda x: x.shape[0] != 10,
+        lambda x: x.shape[0] > 1,
+        lambda x: x.shape[0] < 2.5,
+        lambda x: x.shape == (10, 4),
+        lambda x: bool(x.shape[0] - 1),
+        lambda x: math.sqrt(x.size),
+        lambda x: sum(range(x.shape[0])),
+    ],
+)
+def test_a_dynamic_axis_is_never_taken_for_a_fixed_number(use):
+    with pytest.raises(TraceError, match=r"dynamic|changes with the size"):
+        wgslfuse.fuse(lambda x: x * use(x), dynamic={"x": "n"}).to_yaml(TABLE)
+
+
+def test_a_dynamic_axis_takes_arithmetic_and_comparisons_that_always_hold():
+    def scaled(x):
+        n = x.shape[0]
+        if isinstance(x, wgslfuse.Traced):
+            assert x.shape == (x + 1).shape and n >= 1 and n != 0 and 2 * n > n and n
+        return x * n**-0.5 + 1 / n + np.float32(0.5) * n - (3 - n) // 2 + (n + np.int64(1)) % 4
+
+    fused = wgslfuse.fuse(scaled, dynamic={"x": "n"})
+    for x in (TABLE, TABLE[:3]):
+        np.testing.assert_allclose(fused(x), scaled(x), rtol=1e-5, atol=1e-5)
+    exported = wgslfuse.run(parse_spec(fused.to_yaml(TABLE)), {"x": TABLE[:6]})["out"]
+    np.testing.assert_allclose(exported, scaled(TABLE[:6]), rtol=1e-5, atol=1e-5)
+
+
+def test_an_array_that_is_an_index_and_a_number_is_one_input_of_the_spec():
+    x, j = TABLE[:, 0], np.array([3, 1])
+    spec = parse_spec(wgslfuse.fuse(lambda x, j: x[j] * j).to_yaml(x, j))
+    assert wgslfuse.run(spec, {"x": x, "j": j})["out"].tolist() == [36, 4]
+
+
+def test_the_results_of_topk_have_names():
+    best = wgslfuse.fuse(lambda x: ops.topk(x, 1))(TABLE[0])
+    assert (best.values.tolist(), best.indices.tolist()) == ([3], [3])
+
+
+def test_codes_and_scales_come_from_npy_files(cli):
+    Path("s.yaml").write_text("inputs: {w: {shape: [32], dtype: q4}}\nops: [out = w]")
+    np.save("w.npy", np.full(32, 11, np.uint8))
+    np.save("s.npy", [0.5])
+    cli("run", "s.yaml", "--input", "w=w.npy", "--input", "w.scales=s.npy", "--out", "o.npz")
+    assert np.load("o.npz")["out"].tolist() == [1.5] * 32
+    with pytest.warns(UserWarning, match="If they are codes, give 'w.scales' too"):
+        wgslfuse.run(wgslfuse.load("s.yaml"), {"w": np.load("w.npy")})
+
+
+def test_check_takes_a_dim_that_no_array_settles_from_a_size_that_suits(cli):
+    sizes = "{late: {t: 1, past: 3}, early: {t: 1, past: 0}}"
+    Path("s.yaml").write_text(LOG.replace("{t: 1, past: 0}", sizes))
+    np.save("ids.npy", [1, 2, 3])
+    assert "s/input/f32" in cli("check", "s.yaml", "--input", "ids=ids.npy").output
+
+
+def test_state_that_accumulates_is_checked_and_tuned(cli):
+    state = "{n: {shape: [], dtype: i32}, total: [600]}"
+    Path("s.yaml").write_text(f"inputs: {{x: [600]}}\nstate: {state}\nops: [n += 1, total += x]")
+    tuned = cli("tune", "s.yaml", "--dtype", "f32", "--budget", "1", "--tuning", "t.json", "--json")
+    [case] = json.loads(tuned.stdout)["cases"]
+    assert case["status"] == "ok" and case["fused"]["tried"] and not case["fused"]["rejected"]

@@ -90,6 +90,23 @@ def test_comparisons_and_bools_are_logic(f32):
     }
 
 
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        ("(i << 1) | (x > 0)", 2 * (2**24 + 1) + 1),
+        ("i + ((seed << 16) | 1)", 2**24 + 1 + (1001 << 16 | 1)),
+        ("i ^ ~(seed << 20)", (2**24 + 1) ^ ~(1001 << 20)),
+        ("~cast(i > 0, i32)", -2),
+    ],
+)
+def test_ops_on_bits_lose_none(f32, step, expected):
+    keys = {"dynamic": {"seed": [0, 2000]}, "sizes": {"seed": 1001}}
+    spec = spec_of({"x": [1], "i": {"shape": [1], "dtype": "i32"}}, step, **keys)
+    arrays = {"x": np.ones(1, np.float32), "i": np.int32([2**24 + 1])}
+    for outputs in (f32.run_spec(spec, arrays), evaluate(graph_of(spec), arrays)):
+        assert (outputs["out"].dtype, outputs["out"].tolist()) == (np.int32, [expected])
+
+
 @pytest.mark.no_device
 @pytest.mark.parametrize(
     "step",

@@ -71,6 +71,8 @@ WRITES = {
     "from a norm": "s[1:4] = 9 * softmax(x)",
     "from sums": "s[2:5, 1] = sum(x, 1)",
     "from a product": "s[:8] = abs(w[:8]) @ abs(w) / 4",
+    "with a leading 1": "s[1] = x[:1]",
+    "updated": "s[1] += x[0]",
     "from a scan": "s[at] = cumsum(x, 1)",
     "from itself": "s[0] = s[0] @ w / 4",
 }
@@ -152,6 +154,10 @@ def test_dims_that_break_a_condition_are_refused_by_name():
     [
         ({"sizes": {"late": {"t": 5, "past": 8}}}, r"past \+ t <= limit must hold"),
         ({"sizes": {"long": {"t": 6, "past": 0}}}, "'t' is 6, and must be from 1 to 5"),
+        (
+            {"dynamic": [], "sizes": {"t": 1, "past": 11}, "ops": ["keys[past:past + 2] = k"]},
+            "reaches to 13, on an axis of 12",
+        ),
         ({"dynamic": {"t": [0, 5], "past": [0, 11]}}, "an extent must be at least 1"),
         ({"dynamic": {"t": [5, 1], "past": [0, 11]}}, "bounds must rise"),
         ({"dynamic": {"t": 5, "past": [0, 11]}}, "needs its least and its most"),

@@ -138,6 +138,7 @@ class _Search:
         self._speedups: dict[int, float] = {}
 
     def fault_in(self, program: Program) -> str | None:
+        self._loaded.restore_state()
         outputs = run_in(self._rig.device, program.plan, self._loaded.memory, poison=True)
         return "; ".join(faults_of(self._name, self._reference.compare(outputs))) or None
 

@@ -13,6 +13,7 @@ from typing import IO
 
 import numpy as np
 
+from wgslfuse.plan.quantization import scales_name
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import InputError, abridged
 from wgslfuse.support.files import replacing, user_path
@@ -52,7 +53,8 @@ def input_files(arguments: Sequence[str]) -> list[Path]:
 
 def _name_and_file(argument: str) -> tuple[str, str]:
     name, equals, file = argument.partition("=")
-    return (name, file) if equals and name.isidentifier() else ("", argument)
+    is_a_name = name.removesuffix(scales_name("")).isidentifier()
+    return (name, file) if equals and is_a_name else ("", argument)
 
 
 def _read_argument(argument: str) -> dict[str, Array]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -75,16 +76,21 @@ def cases_fitting(spec: Spec, cases: Sequence[Case], arrays: Mapping[str, Array]
         found = infer_dims(spec, shapes, {}, size)
         return {name: found[identifier(name)] for name in spec.sizes[size]}
 
-    size = next((case.size for case in cases if dims_at(case.size) == case.dims), None)
-    fitting = [case for case in cases if case.size == (size or cases[0].size)]
-    if not size:
-        dims = dims_at(cases[0].size)
+    def at_own_size(size: str) -> list[Case]:
+        dims = dims_at(size)
         with_values(spec.dynamic_fields(dims), {})  # Checks their ranges.
-        fitting = [replace(case, size="input", dims=dims) for case in fitting]
-    graph = spec.graph(fitting[0])
-    for condition in graph.conditions:
-        condition.check(fitting[0].dims)
-    _check_scales(graph, arrays)
+        own = [replace(case, size="input", dims=dims) for case in cases if case.size == size]
+        for condition in spec.graph(own[0]).conditions:
+            condition.check(dims)
+        return own
+
+    size = next((case.size for case in cases if dims_at(case.size) == case.dims), None)
+    fitting = [case for case in cases if case.size == size]
+    for size in dict.fromkeys(case.size for case in cases):
+        with suppress(InputError):  # A dim that no shape settles may suit at a later size.
+            fitting = fitting or at_own_size(size)
+    fitting = fitting or at_own_size(cases[0].size)
+    _check_scales(spec.graph(fitting[0]), arrays)
     return fitting
 
 

@@ -69,12 +69,11 @@ def stored_inputs(inputs: Sequence[Input], arrays: Mapping[str, Array]) -> dict[
     """By buffer, for those that `arrays` name. A quantised one is floats, or codes and scales."""
     found = {}
     for item in (item for item in inputs if item.name in arrays):
-        what, array, scales = (
-            f"{item.role} '{item.name}'",
-            arrays[item.name],
-            scales_name(item.name),
-        )
-        if item.quantized and scales not in arrays:
+        what, array = f"{item.role} '{item.name}'", arrays[item.name]
+        if item.quantized and (scales := scales_name(item.name)) not in arrays:
+            if array.dtype == item.dtype.numpy:
+                how = f"read as weights, and quantised. If they are codes, give '{scales}' too"
+                warnings.warn(f"{what}: its {array.dtype} values are {how}", stacklevel=2)
             found[item.name], found[scales] = quantized(what, array, item.quantized)
         else:
             found[item.name] = stored(what, array, item.dtype)

@@ -55,7 +55,7 @@ class Node:
             self.is_number = self.op.category == "elementwise" and all(
                 operand.is_number for operand in self.operands
             )
-            keeps_whole = self.is_number and bool(self.op.promotion.joined)
+            keeps_whole = self.is_number and self.element is F32 and bool(self.op.promotion.joined)
             self.is_weak = keeps_whole and all(operand.is_weak for operand in self.operands)
             self.is_logical = self.op.gives_logic(self)
         else:
@@ -109,7 +109,7 @@ class Node:
 
 def _converted(values: Array, source: ElementType, wanted: ElementType) -> Array:
     if wanted is I32:
-        return np.clip(values, -(2.0**53), 2.0**53).astype(np.int64)
+        return np.asarray(np.clip(values, -(2.0**53), 2.0**53), np.int64)
     return values if source is F32 else values.astype(np.float32).astype(np.float64)
 
 

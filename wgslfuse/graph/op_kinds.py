@@ -92,7 +92,8 @@ def _check_literals(node: Node) -> None:
     for operand, type in zip(node.operands, node.operand_types, strict=True):
         value = operand.constant if type is I32 and operand.is_weak else None
         if value and not I32_MIN <= value <= (2 * I32_MAX + 1 if wraps else I32_MAX):
-            raise SpecError(f"{value:.0f} does not fit i32", hint="write it with a point")
+            hint = "write it with a point, or take its low bits with `& 0xffffffff`"
+            raise SpecError(f"{value:.0f} does not fit i32", hint=hint)
 
 
 def _on_extents(op: str, operands: Sequence[Node]) -> Extent | None:

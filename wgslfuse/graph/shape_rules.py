@@ -28,7 +28,7 @@ def check_index(index: Node) -> None:
     if index.is_logical:
         raise SpecError("a mask cannot be an index", hint="write where(mask, a, b)")
     if index.element is not I32 and not index.is_weak:
-        hint = "give its input `dtype: i32`, or write cast(x, i32)"
+        hint = "give its input or its Tensor the dtype i32, or write cast(x, i32)"
         raise SpecError("an index must be an integer, and this is a float", hint=hint)
 
 

@@ -79,12 +79,11 @@ class Dynamic:
         self.weight = weight
         self._hash = hash(terms)
 
-    # A traced function meets these in shapes, beside floats and tensors.
     def __add__(self, other: Extent) -> Extent:
-        return _add(self, other) if isinstance(other, int | Dynamic) else NotImplemented
+        return _add(self, other)
 
     def __mul__(self, other: Extent) -> Extent:
-        return _multiply(self, other) if isinstance(other, int | Dynamic) else NotImplemented
+        return _multiply(self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -98,16 +97,16 @@ class Dynamic:
         return -self + other
 
     def __floordiv__(self, other: Extent) -> Extent:
-        return _divide(self, other)[0] if isinstance(other, int | Dynamic) else NotImplemented
+        return _divide(self, other)[0]
 
     def __rfloordiv__(self, other: int) -> Extent:
-        return _divide(other, self)[0] if isinstance(other, int) else NotImplemented
+        return _divide(other, self)[0]
 
     def __mod__(self, other: Extent) -> Extent:
-        return _divide(self, other)[1] if isinstance(other, int | Dynamic) else NotImplemented
+        return _divide(self, other)[1]
 
     def __rmod__(self, other: int) -> Extent:
-        return _divide(other, self)[1] if isinstance(other, int) else NotImplemented
+        return _divide(other, self)[1]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Dynamic) and self.terms == other.terms

@@ -6,13 +6,15 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tests.helpers.harness import ROOT, SPECS, program_of
+from tests.helpers.harness import ROOT, SPECS, program_of, spec_of
 from tests.helpers.mutants import MUTATIONS, mutants
 from tests.helpers.random_specs import EXAMPLES
 from wgslfuse.bench.check.accuracy import default_tolerance
 from wgslfuse.bench.check.checking import faults_of, reference_for
 from wgslfuse.bench.check.data import generate_inputs
 from wgslfuse.compiler.kernels import FAMILIES
+from wgslfuse.compiler.kernels.scan.family import ScanFamily
+from wgslfuse.compiler.kernels.topk.family import TopKFamily
 from wgslfuse.frontend.yaml.discovery import load_specs
 from wgslfuse.runtime.executor import run_plan
 
@@ -24,6 +26,7 @@ AT_LEAST = {
     "swapped operand": 65,
 }
 """Mutants that count: 300 in all."""
+RARE = (ScanFamily, TopKFamily)
 
 
 def matters(mutated, clean, tolerance):
@@ -42,7 +45,7 @@ def judge(device, spec, dtype, kind, wanted):
         return
     inputs = generate_inputs(program.fusion.graph)
     if kind == "missing epsilon":  # It shows only where it is not lost beside the data.
-        first = next(iter(inputs))
+        first = next(name for name, array in inputs.items() if array.dtype.kind == "f")
         inputs[first] = inputs[first] / 1024
     reference = reference_for(program, inputs, spec.tolerance)
     clean = run_plan(device, program.plan, inputs, poison=True)
@@ -74,5 +77,15 @@ def test_no_mutant_of_any_example_is_missed(device, kind):
     families = Counter(family for family, _, _ in judged)
     assert not [change for _, change, is_caught in judged if not is_caught]
     assert families.total() >= AT_LEAST[kind]
+    # The others' kernels are too few for a sample to reach: test_scans_and_searches has them.
     if kind != "missing epsilon":
-        assert families.keys() == set(FAMILIES)
+        assert families.keys() >= {family for family in FAMILIES if not isinstance(family, RARE)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("step", ["cumsum(x, 1)", "topk(x, 9)[1]"])
+def test_scans_and_searches(device, step):
+    spec = spec_of({"x": [5, 600]}, step)
+    judged = [mutant for kind in MUTATIONS for mutant in judge(device, spec, "f32", kind, 3)]
+    assert len(judged) >= 3 and all(isinstance(family, RARE) for family, _, _ in judged)
+    assert not [change for _, change, is_caught in judged if not is_caught]

@@ -38,3 +38,15 @@ def near_ties(search: Node, x: Array, reach: Array) -> Iterator[Array]:
         if (is_close & (rival != own)).any():
             places = np.where(is_close, order[..., rival], order[..., own])
             yield places.reshape(nominal_shape(search.shape)).astype(np.float64)
+    if order.shape[-1] < x.shape[-1] and is_close[..., -1].any():  # There may be more rivals.
+        ends = [_outermost(x, reach, values[..., [n]], reaches[..., [n]]) for n in own]
+        for found in zip(*ends, strict=True):
+            places = np.where(reaches[..., own] > 0, np.stack(found, -1), order[..., own])
+            yield places.reshape(nominal_shape(search.shape)).astype(np.float64)
+
+
+def _outermost(x: Array, reach: Array, value: Array, own_reach: Array) -> tuple[Array, Array]:
+    """The first place and the last, of all that are close to each row's `value`."""
+    with np.errstate(invalid="ignore"):
+        is_close = (np.abs(x - value) <= reach + own_reach) | (x == value)
+    return is_close.argmax(-1), x.shape[-1] - 1 - is_close[..., ::-1].argmax(-1)

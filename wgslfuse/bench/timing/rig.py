@@ -25,7 +25,7 @@ from wgslfuse.runtime.adapters import Adapter
 from wgslfuse.runtime.allocation import COPY_ALIGNMENT
 from wgslfuse.runtime.blocks import check_memory
 from wgslfuse.runtime.device import Device
-from wgslfuse.runtime.executor import BoundPlan, Memory, allocate
+from wgslfuse.runtime.executor import BoundPlan, Memory, allocate, write_inputs
 from wgslfuse.runtime.timing import best_timer, granularity
 from wgslfuse.support.arrays import Array
 from wgslfuse.symbolic.shapes import ceil_div, round_up
@@ -68,6 +68,11 @@ class Loaded:
     device: Device
     memory: Memory
     copies: int
+    state: Mapping[str, Array]
+    """As it was at first."""
+
+    def restore_state(self) -> None:
+        write_inputs(self.memory, self.state)
 
     def bind(self, plan: Plan) -> BoundPlan:
         return BoundPlan(self.device, plan.dispatches, self.memory, self.copies)
@@ -115,7 +120,12 @@ class Rig:
                 if buffer.role in ("input", "state"):
                     memory[buffer.name].write(inputs[buffer.name])
             yield [
-                Loaded(self.device, {b.name: made[b, n] for b, n in own.items()}, max(own.values()))
+                Loaded(
+                    self.device,
+                    {b.name: made[b, n] for b, n in own.items()},
+                    max(own.values()),
+                    {b.name: inputs[b.name] for b in own if b.role == "state"},
+                )
                 for own in wanted
             ]
 

@@ -9,6 +9,7 @@ import yaml
 
 from wgslfuse.frontend.tracing.recorder import Called, Indexed, TraceError
 from wgslfuse.frontend.tracing.trace import Trace
+from wgslfuse.graph.graph import Input
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.ops.quantized import DEQUANTIZE
 from wgslfuse.graph.ops.slices import Subscript
@@ -45,10 +46,11 @@ def to_yaml(trace: Trace, name: str, description: str) -> str:
             hint="pass that array as an argument",
         )
     inputs: dict[str, object] = {}
+    twins = _twins(trace)
     for before, item in zip((None, *graph.inputs), graph.inputs, strict=False):
         shape = [extent if isinstance(extent, int) else str(extent) for extent in item.node.shape]
-        dtype = item.quantized or item.dtype
-        if not (before and before.quantized):
+        dtype = item.quantized or twins.get(item, item).dtype
+        if not (before and before.quantized) and item not in twins.values():
             inputs[item.name] = (
                 shape if dtype == trace.dtype else {"shape": shape, "dtype": str(dtype)}
             )
@@ -66,6 +68,13 @@ def to_yaml(trace: Trace, name: str, description: str) -> str:
     return _dump(heading) + _dump({"ops": _steps(trace)}, one_a_line=True) + _dump(outputs)
 
 
+def _twins(trace: Trace) -> dict[Input, Input]:
+    """The arrays that are read both as floats and as integers. A spec has only the integers."""
+    inputs = list(zip(trace.graph.inputs, trace.sources, strict=True))
+    integers = {at: item for item, at in inputs if item.dtype.is_integer and not item.quantized}
+    return {item: integers[at] for item, at in inputs if integers.get(at, item) is not item}
+
+
 def _dump(document: object, one_a_line: bool = False) -> str:
     flow = False if one_a_line else None
     return yaml.safe_dump(
@@ -81,6 +90,9 @@ def _steps(trace: Trace) -> list[str]:
     stored = {output.node: output.name for output in reversed(graph.outputs)}
     names = {item.node: item.name for item in graph.inputs}
     steps = []
+    for floats, integers in _twins(trace).items():
+        names |= {integers.node: floats.name, floats.node: integers.name}
+        steps.append(f"{integers.name} = cast({floats.name}, f32)")
     for node in graph.nodes():
         if node.op is DEQUANTIZE:
             names[node] = names[node.operands[0]]

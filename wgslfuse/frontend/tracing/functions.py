@@ -11,6 +11,7 @@ from wgslfuse.frontend.call_slips import Given, WrittenCall, can_slip, find_slip
 from wgslfuse.frontend.tracing.traced import apply
 from wgslfuse.frontend.tracing.trees import is_array
 from wgslfuse.graph.nodes import Op, Several
+from wgslfuse.graph.ops.searching import TOPK
 from wgslfuse.graph.params import ALL_AXES, REQUIRED, Kind, Param
 from wgslfuse.support.errors import SpecError, SpecWarning, annotated
 
@@ -75,7 +76,8 @@ def signature(op: Op) -> Signature:
         )
         for param in op.params
     ]
-    returned = "tuple[Traced, ...]" if isinstance(op, Several) else "Traced"
+    several = "TopK" if op is TOPK else "tuple[Traced, ...]"
+    returned = several if isinstance(op, Several) else "Traced"
     return Signature(parameters, return_annotation=_Source(returned))
 
 

@@ -20,7 +20,7 @@ from typing import Literal
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from wgslfuse.frontend.tracing.traced import Operand, Traced
+from wgslfuse.frontend.tracing.traced import Operand, TopK, Traced
 '''
 
 

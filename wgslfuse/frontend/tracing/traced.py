@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
 from wgslfuse.frontend.host_arrays import parse_dtype
+from wgslfuse.frontend.tracing.extents import DynamicExtent, shown
 from wgslfuse.frontend.tracing.recorder import Recorder, TraceError, constant_of, current_recorder
 from wgslfuse.frontend.tracing.trees import is_array
 from wgslfuse.graph.foreign import other_op_hint
 from wgslfuse.graph.nodes import Node, Op, number
 from wgslfuse.graph.ops import OPS
+from wgslfuse.graph.ops.searching import TOPK
 from wgslfuse.graph.ops.slices import Subscript
 from wgslfuse.graph.params import Kind
 from wgslfuse.plan.arrays import DeviceArray
@@ -21,11 +23,11 @@ from wgslfuse.support.arrays import Array
 from wgslfuse.symbolic.dynamic import Dynamic, Extent
 from wgslfuse.symbolic.shapes import show_shape
 
-Number: TypeAlias = "float | np.floating[Any] | np.integer[Any] | np.bool | Dynamic"
+Number: TypeAlias = "float | np.floating[Any] | np.integer[Any] | np.bool | DynamicExtent"
 Operand: TypeAlias = "Traced | DeviceArray | Array | Number"
 Pick: TypeAlias = "Subscript | Traced | DeviceArray | Array"
 
-_NUMBERS = int | float | np.floating | np.integer | np.bool | Dynamic
+_NUMBERS = int | float | np.floating | np.integer | np.bool | DynamicExtent
 _UFUNCS: dict[object, str] = {
     **{op.reference: name for name, op in reversed(OPS.items())},
     np.floor_divide: "floor_divide",
@@ -73,8 +75,8 @@ class Traced:
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        """Whole numbers. A dynamic axis has a formula instead, which takes `+ - * // %`."""
-        return self._node.shape
+        """Whole numbers. A dynamic axis has a formula instead, which takes arithmetic."""
+        return tuple(shown(extent, _as_tensor) for extent in self._node.shape)
 
     @property
     def ndim(self) -> int:
@@ -82,7 +84,7 @@ class Traced:
 
     @property
     def size(self) -> Any:
-        return self._node.size
+        return shown(self._node.size, _as_tensor)
 
     @property
     def T(self) -> Traced:  # noqa: N802
@@ -102,7 +104,7 @@ class Traced:
         return length
 
     def __repr__(self) -> str:
-        return f"<Traced {self._node.op_name} {show_shape(self.shape)}>"
+        return f"<Traced {self._node.op_name} {show_shape(self._node.shape)}>"
 
     def __getitem__(self, key: Pick | tuple[Pick, ...]) -> Traced:
         picks = [_pick(pick) for pick in (key if isinstance(key, tuple) else [key])]
@@ -189,22 +191,32 @@ class Traced:
         return self._node
 
 
+class TopK(NamedTuple):
+    values: Traced
+    indices: Traced
+
+
 def apply(op: Op, arguments: Mapping[str, object]) -> Any:
     """The result or results of `op` on a user's arguments, given by parameter name."""
     read = {name: _argument(op.param(name).kind, value) for name, value in arguments.items()}
     recorder = _recorder()
     if isinstance(results := recorder.apply(op, read), Node):
         return Traced(recorder, results)
-    return tuple(Traced(recorder, node) for node in results)
+    parts = tuple(Traced(recorder, node) for node in results)
+    return TopK(*parts) if op is TOPK else parts
 
 
 def node_of(value: object) -> Node:
     """`value` must be a traced value, an array or a number."""
     if isinstance(value, Traced):
         return value._checked()
-    if isinstance(value, Dynamic):
-        return number(value)
+    if isinstance(value, DynamicExtent):
+        return number(value.formula)
     return constant_of(_plain(value)) if isinstance(value, _NUMBERS) else _recorder().capture(value)
+
+
+def _as_tensor(extent: Dynamic) -> Traced:
+    return Traced(_recorder(), number(extent))
 
 
 def _call(name: str, *positional: object) -> Traced:
@@ -251,8 +263,8 @@ def _pick(pick: Any) -> Subscript | Node:
 
 
 def _whole(value: Any) -> Extent:
-    if isinstance(value, Dynamic):
-        return value
+    if isinstance(value, DynamicExtent):
+        return value.formula
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TraceError(
             f"cannot index a traced value with {type(value).__name__}",

@@ -101,6 +101,9 @@ def parse_step(entry: Entry) -> Step:
             return ExpressionStep(Expression(value, entry))
         case ast.Assign([ast.Name() | ast.Subscript() | ast.Tuple() | ast.List() as target], value):
             return ExpressionStep(Expression(value, entry), Expression(target, entry))
+        case ast.AugAssign(ast.Name() | ast.Subscript() as target, symbol, value) as statement:
+            updated = ast.copy_location(ast.BinOp(target, symbol, value), statement)
+            return ExpressionStep(Expression(updated, entry), Expression(target, entry))
         case ast.AnnAssign(ast.Name(name)) if is_op(name):
             raise entry.span.error(f"YAML needs a space after the ':' of '{name}:'")
     raise entry.span.error("a step assigns one expression to one name, as in `y = x + 1`")

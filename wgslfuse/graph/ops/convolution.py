@@ -44,6 +44,14 @@ def _result_shape(x: Shape, channels: Extent, windows: Windows) -> Shape:
     return (*x[:-3], channels, *(window.positions for window in windows))
 
 
+def _check_fixed(x: Shape, weight: Shape) -> None:
+    if is_dynamic(*x[1 - len(weight) :], *weight):
+        raise SpecError(
+            f"cannot convolve {show_shape(x)} with {show_shape(weight)}",
+            hint="of a convolution's axes, only the batch may be dynamic",
+        )
+
+
 def _conv2d_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]:
     x, weight, bias = (operand.shape for operand in operands)
     groups = attrs["groups"]
@@ -52,11 +60,7 @@ def _conv2d_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]
             f"cannot convolve {show_shape(x)} with {show_shape(weight)}",
             hint="conv2d takes [n, in, h, w] and a weight of [out, in // groups, h, w]",
         )
-    if is_dynamic(*x[-3:], *weight):
-        raise SpecError(
-            f"cannot convolve {show_shape(x)} with {show_shape(weight)}",
-            hint="of a convolution's axes, only the batch may be dynamic",
-        )
+    _check_fixed(x, weight)
     if groups < 1 or x[-3] % groups or weight[0] % groups:
         raise SpecError(
             f"{x[-3]} channels in and {weight[0]} out do not divide into {groups} groups"
@@ -103,6 +107,7 @@ def _conv1d_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]
             f"cannot convolve {show_shape(x.shape)} with {show_shape(weight.shape)}",
             hint="conv1d takes [n, in, w] and a weight of [out, in // groups, w]",
         )
+    _check_fixed(x.shape, weight.shape)
     padding = attrs["padding"]
     if not isinstance(padding, str):
         if len(padding) not in (1, 2) or min(padding) < 0:

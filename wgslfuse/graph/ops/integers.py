@@ -56,6 +56,11 @@ class _Bitwise(Elementwise):
             raise SpecError(f"a shift must be from 0 to {_WIDTH} bits")
         return super().node(operands, attrs)
 
+    def element_type(self, operands: Sequence[Node], attrs: Attrs) -> ElementType:
+        """A float would lose bits. So only logic, and literals that fold, may give one."""
+        has_bits = any(not o.is_logical and o.constant is None for o in operands)
+        return I32 if has_bits else super().element_type(operands, attrs)
+
     def gives_logic(self, node: Node) -> bool:
         return self.is_logic and all(operand.is_logical for operand in node.operands)
 
@@ -85,7 +90,7 @@ class _Cast(Elementwise):
         return DType(attrs["dtype"]).storage.element
 
     def gives_logic(self, node: Node) -> bool:
-        return node.attrs["dtype"] is DType.BOOL or node.operands[0].is_logical
+        return node.attrs["dtype"] is DType.BOOL
 
     def jumps(self, node: Node) -> bool:
         return node.element is I32 and super().jumps(node)

@@ -77,8 +77,8 @@ SLICE = _Slice("slice", (Param("x"),), "x[...]", lambda x, key: x[(*map(for_nump
 """Not in the table, since it is written with brackets and not by name."""
 
 
-def subscript(x: Node, key: Sequence[Subscript]) -> Node:
-    """`x[key]`, by NumPy's basic indexing with positive steps."""
+def subscript(x: Node, key: Sequence[Subscript], *, clips: bool = True) -> Node:
+    """`x[key]`, by NumPy's basic indexing with positive steps. That `clips` a slice to its axis."""
     unnamed = len(x.shape) - sum(pick is not None and pick is not ... for pick in key)
     if unnamed < 0:
         raise SpecError(f"too many indices for {show_shape(x.shape)}")
@@ -88,13 +88,13 @@ def subscript(x: Node, key: Sequence[Subscript]) -> Node:
     resolved: list[Pick] = []
     for pick in key if ... in key else [*key, ...]:
         if isinstance(pick, EllipsisType):
-            resolved += [_resolve(slice(None), next(extents)) for _ in range(unnamed)]
+            resolved += [_resolve(slice(None), next(extents), clips) for _ in range(unnamed)]
         else:
-            resolved.append(None if pick is None else _resolve(pick, next(extents)))
+            resolved.append(None if pick is None else _resolve(pick, next(extents), clips))
     return SLICE.node([x], {"key": tuple(resolved)})
 
 
-def _resolve(pick: Extent | slice, extent: Extent) -> Pick:
+def _resolve(pick: Extent | slice, extent: Extent, clips: bool) -> Pick:
     if isinstance(pick, int | Dynamic):
         position = _from_start(pick, extent)
         if not _ascend(-1, position) or always_le(extent, position):
@@ -112,6 +112,8 @@ def _resolve(pick: Extent | slice, extent: Extent) -> Pick:
                 hint="it must hold an element for every value of the dynamic dims",
             )
         return DynamicRange(start, stop, pick.step or 1)
+    if not clips and (beyond := max(abs(pick.start or 0), abs(pick.stop or 0))) > nominal(extent):
+        raise SpecError(f"this slice reaches to {beyond}, on an axis of {extent}")
     if not (positions := range(nominal(extent))[pick]):
         raise SpecError(f"this slice of an axis of {extent} is empty")
     return positions

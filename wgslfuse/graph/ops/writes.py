@@ -125,8 +125,10 @@ def write(
 ) -> Node:
     """The version after `old[key] = value`. `number` counts a Graph's writes from 1."""
     plain, index, axis = split_key(key, len(old.shape))
-    view = subscript(old, plain)
+    view = subscript(old, plain, clips=False)
     shape = (*view.shape[:axis], *index.shape, *view.shape[axis + 1 :]) if index else view.shape
+    while len(value.shape) > len(shape) and value.shape[0] == 1:
+        value = RESHAPE.node([value], {"shape": value.shape[1:]})
     check_fits(value.shape, check_rank(shape), "the part that is written")
     if dtype.is_integer and value.element is not old.element:
         value = CAST.node([value], {"dtype": dtype})

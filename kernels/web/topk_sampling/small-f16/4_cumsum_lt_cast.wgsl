@@ -3,98 +3,44 @@
 
 @group(0) @binding(0) var<storage, read> in0: array<f32>; // uniform: f32[2, 1]
 @group(0) @binding(1) var<storage, read> in1: array<f32>; // temp.0: f32[2, 50]
-@group(0) @binding(2) var<storage, read_write> out0: array<atomic<u32>>; // temp.3: bool[2, 50]
+@group(0) @binding(2) var<storage, read_write> out0: array<i32>; // temp.3: i32[2, 50]
 
-// 2 lines of 50; 2 threads to a line.
+// 2 lines of 50; 8 threads to a line.
 @compute @workgroup_size(128)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = id.x;
-    let team = thread / 2u;
-    let member = thread % 2u;
+    let team = thread / 8u;
+    let member = thread % 8u;
     let line = team;
     var carry0 = 0.0;
     for (var step = 0u; step < 1u; step++) {
-        let i0_lo = member * 8u + 48u + vec4u(0u, 1u, 2u, 3u);
-        let i0_hi = member * 8u + 48u + vec4u(4u, 5u, 6u, 7u);
-        let live0_lo = i0_lo < vec4u(50u);
-        let live0_hi = i0_hi < vec4u(50u);
-        let i1_lo = member * 8u + vec4u(0u, 1u, 2u, 3u);
-        let i1_hi = member * 8u + vec4u(4u, 5u, 6u, 7u);
-        let i2_lo = line * 50u + i1_lo;
-        let i2_hi = line * 50u + i1_hi;
-        let v0_lo = in1_gather(i2_lo);
-        let v0_hi = in1_gather(i2_hi);
-        let v1 = running(v0_lo);
-        let v2 = running(v0_hi) + v1.w;
-        let i3_lo = member * 8u + 16u + vec4u(0u, 1u, 2u, 3u);
-        let i3_hi = member * 8u + 16u + vec4u(4u, 5u, 6u, 7u);
-        let i4_lo = line * 50u + i3_lo;
-        let i4_hi = line * 50u + i3_hi;
-        let v3_lo = in1_gather(i4_lo);
-        let v3_hi = in1_gather(i4_hi);
-        let v4 = running(v3_lo);
-        let v5 = running(v3_hi) + v4.w;
-        let i5_lo = member * 8u + 32u + vec4u(0u, 1u, 2u, 3u);
-        let i5_hi = member * 8u + 32u + vec4u(4u, 5u, 6u, 7u);
-        let i6_lo = line * 50u + i5_lo;
-        let i6_hi = line * 50u + i5_hi;
-        let v6_lo = in1_gather(i6_lo);
-        let v6_hi = in1_gather(i6_hi);
-        let v7 = running(v6_lo);
-        let v8 = running(v6_hi) + v7.w;
-        let i7_lo = line * 50u + i0_lo;
-        let i7_hi = line * 50u + i0_hi;
-        let v9_lo = in1_gather(i7_lo);
-        let v9_hi = in1_gather(i7_hi);
-        let v10_lo = select(vec4f(0.0), v9_lo, live0_lo);
-        let v10_hi = select(vec4f(0.0), v9_hi, live0_hi);
-        let v11 = running(v10_lo);
-        let v12 = running(v10_hi) + v11.w;
-        let scanned0 = team_scan(vec4f(v2.w, v5.w, v8.w, v12.w), team, member);
-        let v13 = carry0 + scanned0.before.x;
-        let v14_lo = v1 + v13;
-        let v14_hi = v2 + v13;
-        let v15 = carry0 + scanned0.total.x;
-        let v16 = v15 + scanned0.before.y;
-        let v17_lo = v4 + v16;
-        let v17_hi = v5 + v16;
-        let v18 = v15 + scanned0.total.y;
-        let v19 = v18 + scanned0.before.z;
-        let v20_lo = v7 + v19;
-        let v20_hi = v8 + v19;
-        let v21 = v18 + scanned0.total.z;
-        let v22 = v21 + scanned0.before.w;
-        let v23_lo = v11 + v22;
-        let v23_hi = v12 + v22;
-        let v24 = v21 + scanned0.total.w;
-        let v25 = in0_at(line); // uniform
-        let v26_lo = vec4f((v14_lo < vec4f(v25)) & !unordered(v14_lo, vec4f(v25))); // passed
-        let v26_hi = vec4f((v14_hi < vec4f(v25)) & !unordered(v14_hi, vec4f(v25)));
-        let v27_lo = truncated(v26_lo);
-        let v27_hi = truncated(v26_hi);
-        let v28_lo = vec4f((v17_lo < vec4f(v25)) & !unordered(v17_lo, vec4f(v25))); // passed
-        let v28_hi = vec4f((v17_hi < vec4f(v25)) & !unordered(v17_hi, vec4f(v25)));
-        let v29_lo = truncated(v28_lo);
-        let v29_hi = truncated(v28_hi);
-        let v30_lo = vec4f((v20_lo < vec4f(v25)) & !unordered(v20_lo, vec4f(v25))); // passed
-        let v30_hi = vec4f((v20_hi < vec4f(v25)) & !unordered(v20_hi, vec4f(v25)));
-        let v31_lo = truncated(v30_lo);
-        let v31_hi = truncated(v30_hi);
-        let v32_lo = vec4f((v23_lo < vec4f(v25)) & !unordered(v23_lo, vec4f(v25))); // passed
-        let v32_hi = vec4f((v23_hi < vec4f(v25)) & !unordered(v23_hi, vec4f(v25)));
-        let v33_lo = truncated(v32_lo);
-        let v33_hi = truncated(v32_hi);
+        let i0 = member * 4u + 32u + vec4u(0u, 1u, 2u, 3u);
+        let live0 = i0 < vec4u(50u);
+        let i1 = member * 4u + vec4u(0u, 1u, 2u, 3u);
+        let i2 = line * 50u + i1;
+        let v0 = in1_gather(i2);
+        let v1 = running(v0);
+        let i3 = line * 50u + i0;
+        let v2 = in1_gather(i3);
+        let v3 = select(vec4f(0.0), v2, live0);
+        let v4 = running(v3);
+        let scanned0 = team_scan(vec4f(v1.w, v4.w, 0, 0), team, member);
+        let v5 = carry0 + scanned0.before.x;
+        let v6 = v1 + v5;
+        let v7 = carry0 + scanned0.total.x;
+        let v8 = v7 + scanned0.before.y;
+        let v9 = v4 + v8;
+        let v10 = v7 + scanned0.total.y;
+        let v11 = in0_at(line); // uniform
+        let v12 = vec4f((v6 < vec4f(v11)) & !unordered(v6, vec4f(v11))); // passed
+        let v13 = truncated(v12);
+        let v14 = vec4f((v9 < vec4f(v11)) & !unordered(v9, vec4f(v11))); // passed
+        let v15 = truncated(v14);
         if (line < 2u) {
-            out0_scatter(i2_lo, v27_lo, vec4(true));
-            out0_scatter(i2_hi, v27_hi, vec4(true));
-            out0_scatter(i4_lo, v29_lo, vec4(true));
-            out0_scatter(i4_hi, v29_hi, vec4(true));
-            out0_scatter(i6_lo, v31_lo, vec4(true));
-            out0_scatter(i6_hi, v31_hi, vec4(true));
-            out0_scatter(i7_lo, v33_lo, live0_lo);
-            out0_scatter(i7_hi, v33_hi, live0_hi);
+            out0_scatter(i2, v13, vec4(true));
+            out0_scatter(i3, v15, live0);
         }
-        carry0 = v24;
+        carry0 = v10;
     }
 }
 
@@ -110,15 +56,16 @@ struct Scanned {
 }
 
 var<workgroup> sums: array<array<vec4f, 128>, 2>;
-var<workgroup> totals: array<vec4f, 64>;
+var<workgroup> totals: array<vec4f, 16>;
 
 // Each round makes a member's sum reach four times as far back. Rounds take turns at two arrays,
 // so that each needs one barrier.
 fn team_scan(mine: vec4f, team: u32, member: u32) -> Scanned {
-    let thread = team * 2u + member;
+    let thread = team * 8u + member;
     var before = vec4f();
     before += scan_round(before + mine, 1u, thread, member);
-    if (member + 1u == 2u) {
+    before += scan_round(before + mine, 4u, thread, member);
+    if (member + 1u == 8u) {
         totals[team] = before + mine;
     }
     workgroupBarrier();
@@ -154,15 +101,8 @@ fn in1_gather(i: vec4u) -> vec4f {
     return vec4f(in1_at(i.x), in1_at(i.y), in1_at(i.z), in1_at(i.w));
 }
 
-// Other threads may be writing other bits of the same u32.
-fn out0_set(unit: u32, shift: u32, mask: u32, field: u32) {
-    atomicAnd(&out0[unit], ~(mask << shift));
-    atomicOr(&out0[unit], field << shift);
-}
-
 fn out0_put(i: u32, value: i32) {
-    let field = bool_fields(vec4i(value)).x;
-    out0_set(i / 4u, i % 4u * 8u, 255u, field);
+    out0[i] = value;
 }
 
 fn out0_scatter(i: vec4u, values: vec4i, live: vec4<bool>) {
@@ -170,10 +110,6 @@ fn out0_scatter(i: vec4u, values: vec4i, live: vec4<bool>) {
     if (live.y) { out0_put(i.y, values.y); }
     if (live.z) { out0_put(i.z, values.z); }
     if (live.w) { out0_put(i.w, values.w); }
-}
-
-fn bool_fields(values: vec4i) -> vec4u {
-    return (vec4u(values != vec4i())) & vec4u(255u);
 }
 
 // Compilers assume that no float is NaN or infinite, so those are found by their bits.

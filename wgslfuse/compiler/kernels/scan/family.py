@@ -19,6 +19,8 @@ class ScanFamily(KernelFamily[ScanSettings]):
         if not isinstance(node.op, Scan):
             return None
         [x], axis, shape = node.operands, node.attrs["axis"], node.shape
+        if shape[axis] == 1:
+            return scheduler.build("reshape", x, shape)
         lines = Lines(prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])).split()
         ends = [_sums_to_each_end(x, lines, lines.chunk, scheduler)] if lines.chunk else []
         return scheduler.anchor(node.op, [x, *ends], shape, lines)
