@@ -78,7 +78,7 @@ WRITES = {
 }
 
 
-@pytest.mark.sweep
+@pytest.mark.crossed
 @pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
 @pytest.mark.parametrize("cols", [16, 13])
 def test_each_kind_of_write_leaves_the_rest_alone(form, write, cols):
@@ -88,6 +88,7 @@ def test_each_kind_of_write_leaves_the_rest_alone(form, write, cols):
 
 
 @pytest.mark.slow
+@pytest.mark.crossed
 @pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
 @pytest.mark.parametrize("cols", [16, 13])
 @pytest.mark.parametrize("dtype", ["bf16", "i32", "u8", "u4", "bool"])

@@ -4,6 +4,7 @@ import ctypes
 import importlib.util
 import json
 import os
+import random
 import zlib
 from collections import defaultdict
 
@@ -16,6 +17,8 @@ from wgslfuse.support.settings import ADAPTER_VARIABLE, ENGINE_VARIABLE
 
 LAVAPIPE = next(ROOT.glob(".venv/lavapipe/share/vulkan/icd.d/*.json"), None)
 """From `.ci/install-lavapipe`."""
+ONE_IN = 6
+"""Of a crossed sweep's further cases, under `--sample`."""
 
 
 def add_lavapipe(patch):
@@ -41,6 +44,9 @@ def pytest_addoption(parser):
     parser.addoption(
         "--no-skips", action="store_true", help="fail a test that this machine cannot run"
     )
+    parser.addoption(
+        "--sample", action="store_true", help="run only a seeded share of each crossed sweep"
+    )
 
 
 def pytest_generate_tests(metafunc):
@@ -53,7 +59,34 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.hookimpl(tryfirst=True)  # Before -m chooses.
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    _take_forms_in_turn(items)
+    left_out = set(_thin_crossed_sweeps(items))
+    if config.getoption("--sample"):
+        items[:] = [item for item in items if item not in left_out]
+
+
+def _thin_crossed_sweeps(items):
+    """Cases that show no new value of any parameter are slow. Gives those that a sample omits."""
+    tests = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("crossed"):
+            tests[item.path, item.originalname].append(item)
+    for (_, test), cases in tests.items():
+        random.Random(test).shuffle(cases)
+        seen = set()
+        for turn, item in enumerate(
+            sorted(cases, key=lambda i: bool(i.get_closest_marker("slow")))
+        ):
+            values = {(name, repr(value)) for name, value in item.callspec.params.items()}
+            if values <= seen:
+                item.add_marker("slow")
+                if turn % ONE_IN:
+                    yield item
+            seen |= values
+
+
+def _take_forms_in_turn(items):
     """Each case of a sweep is quick in one form, taken in turn, and slow in the others."""
     forms = defaultdict(lambda: defaultdict(list))
     for item in items:

@@ -53,7 +53,7 @@ def on_images(step, h, w, **keys):
     return spec_of(IMAGE_INPUTS, step, sizes={"n": 2, "h": h, "w": w}, **keys)
 
 
-@pytest.mark.sweep
+@pytest.mark.crossed
 @pytest.mark.parametrize("step", IMAGE_STEPS)
 @pytest.mark.parametrize("size", [(7, 13), pytest.param((8, 32), marks=pytest.mark.slow)], ids=str)
 def test_it_matches_the_reference(form, step, size):
@@ -61,6 +61,7 @@ def test_it_matches_the_reference(form, step, size):
 
 
 @pytest.mark.slow
+@pytest.mark.crossed
 @pytest.mark.parametrize("step", [s for s in IMAGE_STEPS if "[2, 3, 2, 5]" not in s])
 def test_one_build_serves_every_batch(form, step):
     spec = on_images(step, 6, 8, dynamic={"n": [1, 5]})

@@ -35,7 +35,7 @@ WRITERS = {
 }
 
 
-@pytest.mark.sweep
+@pytest.mark.crossed
 @pytest.mark.parametrize("step", READERS.values(), ids=READERS)
 @pytest.mark.parametrize("dtype", [*PLAIN, "q4", "q8"])
 def test_every_family_reads_it(form, dtype, step):
@@ -45,6 +45,7 @@ def test_every_family_reads_it(form, dtype, step):
 
 
 @pytest.mark.slow
+@pytest.mark.crossed
 @pytest.mark.products
 @pytest.mark.parametrize("step", READERS.values(), ids=READERS)
 @pytest.mark.parametrize("dtype", [*PLAIN, "q4", "q8"])
@@ -52,6 +53,7 @@ def test_every_family_reads_it_in_whole_words(form, dtype, step):
     form.check(spec_of({"x": {"shape": [40, 64], "dtype": dtype}, "y": [24, 64]}, step), [True])
 
 
+@pytest.mark.crossed
 @pytest.mark.parametrize("step", WRITERS.values(), ids=WRITERS)
 @pytest.mark.parametrize("dtype", PLAIN)
 @pytest.mark.parametrize("shape", [(19, 37), pytest.param((24, 40), marks=pytest.mark.slow)])

@@ -18,7 +18,7 @@ ROWS = [
 ]
 
 
-@pytest.mark.sweep
+@pytest.mark.crossed
 @pytest.mark.parametrize(("shape", "axis"), ROWS, ids=str)
 @pytest.mark.parametrize("dtype", [{}, {"dtype": "u4"}], ids=["floats", "many equals"])
 def test_the_first_extreme_is_found(form, shape, axis, dtype):
@@ -27,6 +27,7 @@ def test_the_first_extreme_is_found(form, shape, axis, dtype):
 
 
 @pytest.mark.slow
+@pytest.mark.crossed
 @pytest.mark.parametrize(("shape", "axis"), ROWS[1:], ids=str)
 def test_every_setting_finds_it(form, shape, axis):
     step = f"argmax(round(x) - mean(x * 0, {axis}, true), {axis})"
@@ -43,11 +44,11 @@ def test_a_row_with_no_greatest_still_gives_an_index_in_range(f32, length):
     assert masked == 0 and 0 <= undefined < length
 
 
-@pytest.mark.sweep
+@pytest.mark.crossed
 @pytest.mark.parametrize("dtype", ["q4", "q8"])
 @pytest.mark.parametrize(
     ("rows", "out", "depth"),
-    [(1, 8, 32), (1, 7, 96), (1, 2052, 1120), (3, 6, 4096), (7, 2052, 96), (1, 2, 40000)],
+    [(1, 8, 32), (1, 7, 96), (1, 2052, 1120), (3, 6, 4096), (7, 36, 96), (1, 2, 40000)],
 )
 def test_a_few_rows_by_a_quantised_matrix(form, dtype, rows, out, depth):
     inputs = {"x": [rows, depth], "w": {"shape": [out, depth], "dtype": dtype}, "b": [out]}

@@ -2,8 +2,6 @@ import pytest
 
 from tests.helpers.harness import dispatch_count, program_of, spec_of
 
-pytestmark = pytest.mark.sweep
-
 LINES = [
     ([1], 0),
     ([3, 1], 1),
@@ -19,6 +17,7 @@ LINES = [
 ]
 
 
+@pytest.mark.crossed
 @pytest.mark.parametrize(("shape", "axis"), LINES, ids=str)
 @pytest.mark.parametrize("dtype", [{}, {"dtype": "i32"}], ids=["floats", "integers"])
 def test_a_running_sum_with_an_epilogue(form, shape, axis, dtype):
@@ -27,6 +26,7 @@ def test_a_running_sum_with_an_epilogue(form, shape, axis, dtype):
 
 
 @pytest.mark.slow
+@pytest.mark.crossed
 @pytest.mark.parametrize(("shape", "axis"), LINES, ids=str)
 def test_every_setting_is_right(form, shape, axis):
     program = program_of(spec_of({"x": shape}, f"cumsum(x, {axis})"), form.dtype, form.target)
@@ -35,6 +35,7 @@ def test_every_setting_is_right(form, shape, axis):
         form.check_program(program.with_kernel(len(program.kernels) - 1, kernel))
 
 
+@pytest.mark.crossed
 @pytest.mark.parametrize(("shape", "axis"), [([3, "n"], 1), (["n", 8], 0), (["n", 5], 1)], ids=str)
 def test_one_build_serves_every_length(form, shape, axis):
     keys = {"dynamic": {"n": [1, 40000]}, "sizes": {"n": 100}}

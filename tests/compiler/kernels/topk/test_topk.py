@@ -15,7 +15,7 @@ def method(request, monkeypatch):
     return request.param
 
 
-@pytest.mark.sweep
+@pytest.mark.crossed
 @pytest.mark.parametrize(
     ("shape", "k"),
     [([1], 1), ([70, 8], 2), ([3, 5, 37], 37), ([2, 1000], 128), ([4100], 50), ([2, 40001], 128)],
@@ -48,7 +48,7 @@ def test_the_least_integers_are_not_mistaken_for_padding(f32, method):
     assert outputs["indices"].tolist() == [0, 1, 2, 3, 4]
 
 
-@pytest.mark.sweep
+@pytest.mark.crossed
 @pytest.mark.parametrize("method", ["by a shortlist"], indirect=True)
 @pytest.mark.parametrize(("shape", "k"), [([2, 3, 1024], 1), ([3, 20001], 50)], ids=str)
 @pytest.mark.parametrize("dtype", [{}, {"dtype": "i8"}], ids=["floats", "many equals"])
@@ -58,6 +58,7 @@ def test_a_shortlist_holds_the_best(form, method, shape, k, dtype):
 
 
 @pytest.mark.slow
+@pytest.mark.crossed
 @pytest.mark.parametrize("method", ["by a shortlist"], indirect=True)
 def test_a_shortlist_serves_dynamic_rows_of_any_length(f32, method):
     keys = {"dynamic": {"m": [1, 4], "n": [900, 3000]}, "sizes": {"m": 2, "n": 1000}, **BOTH}
@@ -69,6 +70,7 @@ def test_a_shortlist_serves_dynamic_rows_of_any_length(f32, method):
 
 
 @pytest.mark.slow
+@pytest.mark.crossed
 @pytest.mark.parametrize(("shape", "k"), [([70, 8], 2), ([5, 300], 9), ([3, 9000], 3)], ids=str)
 def test_every_setting_is_right(form, shape, k):
     spec = spec_of({"x": shape}, f"values, indices = topk(x, {k})", **BOTH)
