@@ -66,6 +66,29 @@ def test_arithmetic_is_pythons_wrapped_to_32_bits(f32, step):
     assert evaluate(graph_of(spec), arrays)["out"].tolist() == expected
 
 
+@pytest.mark.crossed
+@pytest.mark.parametrize("term", ["-x", "x * -1", "x - 2 * x", "~x + 1", "abs(x)", "flip(-x, 0)"])
+@pytest.mark.parametrize("extreme", ["max", "min"])
+def test_extremes_keep_the_signs_of_their_operands(f32, extreme, term):
+    """NVIDIA's compiler can drop them."""
+    pair = f"{extreme}imum"
+    steps = [f"y = {term}", f"a = {extreme}(y, 1)", f"b = arg{extreme}(y, 1)"]
+    steps += [f"c = {pair}({pair}(y[0], y[1]), y[2])", f"d = {pair}(y[0], y[1])", "e = y"]
+    spec = spec_of(
+        {"x": {"shape": [96, 32], "dtype": "i8"}},
+        *steps,
+        outputs={**dict.fromkeys("abc"), "d": "i8", "e": "u8"},
+    )
+    f32.check(spec)
+
+
+@pytest.mark.no_device
+def test_computed_integers_are_fenced_before_an_extreme():
+    steps = "max(-i)", "minimum((i * 3)[::2], 0)", "max(i)", "sum(-i)"
+    sources = [plan_of(spec_of(INPUTS, step)).dispatches[0].source for step in steps]
+    assert ["fence_i32" in source for source in sources] == [True, True, False, False]
+
+
 @pytest.mark.each_back_end
 def test_floats_round_down_exactly_and_give_0_by_zero(f32):
     x = np.float32([-7.5, -6, 0, 1e-3, 6, 7.5, 169, 1000003, 16777215])[:, None]

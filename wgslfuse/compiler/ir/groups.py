@@ -51,7 +51,7 @@ class Group:
     apart: Reason | None = None
     """Why it is not part of the kernel before it."""
     fenced: frozenset[Node] = frozenset()
-    """The values that a driver must round before it computes with them."""
+    """The values that a driver must compute as written, before it computes with them."""
 
     def absorb(self, other: "Group") -> None:
         self.loads |= {node: load for node, load in other.loads.items() if load not in self.stores}

@@ -4,6 +4,9 @@ WGSL lets a compiler reassociate, so that `1 - x + 1e-9` becomes `1 - x`, and co
 `x * x - y * y` is not 0 where x is y. One op at a time, neither can happen. So where one written op
 computes with the rounded result of another in the same kernel, that result goes through a fence.
 Within an op, and among the terms of a sum, the driver stays free.
+
+Integers need one before a minimum or a maximum: NVIDIA's compiler joins two of those into one
+instruction, and drops the sign of a negated operand.
 """
 
 from collections.abc import Container, Iterable
@@ -18,13 +21,25 @@ from wgslfuse.plan.elements import ElementType
 
 _ADDITIONS = ("add", "sub")
 _MULTIPLICATIONS = ("mul", "scale")
+_EXTREMES = ("minimum", "maximum", "clamp", "min", "max", "argmin", "argmax")
 _EXACT_FACTORS = {2.0**-shift for shift in range(9)}
 """Small powers of two. A product with one rounds nothing, and cannot overflow."""
 
 
 def place_fences(fusion: Fusion) -> None:
     for group in fusion.groups:
-        group.fenced = _fenced_in(group, fusion.written_as)
+        group.fenced = _fenced_in(group, fusion.written_as) | _compared_integers(group)
+
+
+def _compared_integers(group: Group) -> set[Node]:
+    """Any arithmetic may simplify to a negation. Views and look-ups are looked through."""
+    compared: set[Node] = set()
+    for node in reversed(group.nodes):
+        passes_on = node in compared and not isinstance(node.op, Elementwise)
+        if node.op_name in _EXTREMES or passes_on:
+            compared.update(o for o in node.operands if o.element is ElementType.I32)
+    computed = (node for node in compared & group.nodes.keys() if isinstance(node.op, Elementwise))
+    return {node for node in computed if node.op_name not in _EXTREMES}
 
 
 def _fenced_in(group: Group, written: Container[Node]) -> frozenset[Node]:

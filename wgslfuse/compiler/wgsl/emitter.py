@@ -264,6 +264,7 @@ class Emitter:
 
 
 def _fenced(value: Value) -> Value:
+    fence = "fence_i32" if value.type is ElementType.I32 else "fence"
     if value.is_vector:
-        return Value.vector(value.type, (call("fence", quad) for quad in value.parts))
-    return Value.scalar(value.type, wgsl("{}.x", call("fence", value.quad(0))))
+        return Value.vector(value.type, (call(fence, quad) for quad in value.parts))
+    return Value.scalar(value.type, wgsl("{}.x", call(fence, value.quad(0))))

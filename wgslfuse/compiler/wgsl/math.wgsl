@@ -15,6 +15,12 @@ fn fence(x: vec4f) -> vec4f {
     return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4u(zero));
 }
 
+#helper fence_i32
+#uses unseen
+fn fence_i32(x: vec4i) -> vec4i {
+    return x ^ vec4i(i32(unseen(0u)));
+}
+
 #helper unseen
 // n itself, though the compiler cannot know that.
 fn unseen(n: u32) -> u32 {

@@ -115,6 +115,11 @@ def _class_test(name: str, what: str, test: Callable[..., Array], helper: str) -
     return _Test(name, X, summary, lambda x: test(x).astype(np.float64), formula)
 
 
+def _abs_wgsl(node: Node) -> Formula:
+    """Dawn spells an integer's `abs` as `max(x, -x)`, which `passes/fence.py` could not guard."""
+    return picks("select({x}, -{x}, {x} < {zero})" if node.element is I32 else "abs({x})")
+
+
 OPS = (
     Elementwise("add", XY, "x + y", np.add, infix("{x} + {y}"), promotion=KEEPS),
     Elementwise("sub", XY, "x - y", np.subtract, infix("{x} - {y}"), promotion=KEEPS),
@@ -131,7 +136,7 @@ OPS = (
         "scale", (*X, Param("factor")), "x * factor", np.multiply, scaling(infix("{x} * {factor}"))
     ),
     Elementwise("neg", X, "-x", np.negative, picks("-{x}"), promotion=KEEPS),
-    Elementwise("abs", X, "the magnitude of x", np.abs, picks("abs({x})"), promotion=KEEPS),
+    Elementwise("abs", X, "the magnitude of x", np.abs, _abs_wgsl, promotion=KEEPS),
     Elementwise("sign", X, "-1, 0 or 1", np.sign, builtin("sign({x})"), edge=np.zeros_like),
     Elementwise("floor", X, "x rounded down", np.floor, builtin("floor({x})"), edge=np.round),
     Elementwise("ceil", X, "x rounded up", np.ceil, builtin("ceil({x})"), edge=np.round),
