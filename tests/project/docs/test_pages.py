@@ -38,6 +38,8 @@ STAND_INS = {
     "specs/add_rms_norm.yaml": ["large"],
     "specs/matmul_gelu.yaml": ["large"],
     "benchmarks/linear_rows.yaml": ["1", "4", "16"],
+    "benchmarks/ops/q4_rows.yaml": ["one"],
+    "benchmarks/ops/q8_row.yaml": ["default"],
 }
 BRIEFLY = {"budget": 0, "calls": 5, "same": 1, "slower": 0, "layers": 1, "steps": 2, "repeats": 1}
 

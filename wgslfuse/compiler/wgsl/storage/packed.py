@@ -105,7 +105,7 @@ class U4Loader(PackedLoader):
 
 
 class BoolLoader(PackedLoader):
-    decode = "vec4i((fields & vec4u(0xffu)) != vec4u())"
+    decode = "vec4i(min(fields & vec4u(0xffu), vec4u(1u)))"
     encode = "vec4u(values != vec4i())"
 
 
