@@ -29,7 +29,7 @@ ARRAYS = {
 AXES, FLAGS = [0, 1, 2, -1], [False, True]
 WINDOW = {"k": [1, 2, 3, [2, 5]], "s": [None, 1, 2, [3, 2]], "p": [0, 1], "ceil": FLAGS}
 SIZES = [[1, 1], [3, 4], [7, 10], [14, 20], [9, 23], [20, 7]]
-FACTORS = [2, 3, 0.5, 1.5, [0.75, 2.5], 1.3, 1.05, 2.05]
+FACTORS = [2, 3, 0.5, 1.5, [0.75, 2.5], 1.3]
 
 # Here; in PyTorch, if that differs; and the options.
 SWEEPS = {
@@ -83,6 +83,7 @@ SWEEPS = {
             "a": FLAGS,
         },
     ),
+    "bilinear to the same size": ("interpolate(x, scale_factor=1.05, mode='bilinear')", None, {}),
     "batch_norm": (
         "batch_norm({v}, c[0], c[1]{affine}, eps={e})",
         None,

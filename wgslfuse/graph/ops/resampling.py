@@ -178,8 +178,8 @@ def _interpolate_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, A
         count, times, over = _scaled(extent, wish) if size is None else (wish, extent, wish)
         if lower_bound(count) < 1:
             raise SpecError(f"an axis of {extent} would become {count}, and must be at least 1")
-        if count == extent or (count == 2 * extent and mode == "nearest"):
-            times, over = extent, count  # As PyTorch does, whatever factor gave them.
+        if count == extent and mode == "bilinear":
+            times = over = 1  # PyTorch copies such an axis, whatever the factor.
         samplings.append(_sampling(extent, count, times, over, mode, attrs["align_corners"]))
     found = tuple(samplings)
     return _resampled_shape(source, found), {"samplings": found, "mode": mode}
