@@ -18,6 +18,7 @@ ROWS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.crossed
 @pytest.mark.parametrize(("shape", "axis"), ROWS, ids=str)
 @pytest.mark.parametrize("dtype", [{}, {"dtype": "u4"}], ids=["floats", "many equals"])
@@ -44,6 +45,7 @@ def test_a_row_with_no_greatest_still_gives_an_index_in_range(f32, length):
     assert masked == 0 and 0 <= undefined < length
 
 
+@pytest.mark.slow
 @pytest.mark.crossed
 @pytest.mark.parametrize("dtype", ["q4", "q8"])
 @pytest.mark.parametrize(
