@@ -104,8 +104,13 @@ def resample(op: Build, x: Node, *samplings: Sampling) -> Node:
     return op(RESAMPLE.node([x], {"samplings": samplings}))
 
 
-def inside_mask(op: Build, shape: Shape, *samplings: Sampling) -> Node:
+def _is_inside(op: Build, shape: Shape, *samplings: Sampling) -> Node:
     return resample(op, op("expand", 1.0, shape[-len(samplings) :]), *samplings)
+
+
+def pad_with(op: Build, x: Node, value: Node | float, *samplings: Sampling) -> Node:
+    padded = resample(op, x, *samplings)
+    return op("where", _is_inside(op, x.shape, *samplings), padded, value)
 
 
 def _pad_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]:
@@ -143,10 +148,9 @@ def _pad(x: Array, value: Array, samplings: Samplings, mode: str) -> Array:
 
 def _lower_pad(op: Build, x: Node, value: Node, samplings: Samplings, mode: str) -> Node:
     if mode == "constant":
-        padded = resample(op, x, *samplings)
         if value.constant == 0:
-            return padded
-        return op("where", inside_mask(op, x.shape, *samplings), padded, value)
+            return resample(op, x, *samplings)
+        return pad_with(op, x, value, *samplings)
     for axis, sampling in reversed(list(enumerate(samplings, start=-len(samplings)))):
         places = op("arange", -sampling.back, sampling.count - sampling.back)
         last = op("cast", x.shape[axis] - 1, "i32")
@@ -240,7 +244,7 @@ def _lower_interpolate(op: Build, x: Node, samplings: Samplings, mode: str) -> N
 
     sides = across, replace(across, back=across.back - 1)
     left, right = map(column, sides)
-    has_left, has_right = (inside_mask(op, x.shape, side) for side in sides)
+    has_left, has_right = (_is_inside(op, x.shape, side) for side in sides)
     left, right = op("where", has_left, left, right), op("where", has_right, right, left)
     return blend(left, right, split(across)[1])
 

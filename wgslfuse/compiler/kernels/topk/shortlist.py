@@ -8,7 +8,7 @@ from math import isqrt
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Build
 from wgslfuse.graph.ops.lookups import LOOKUP
-from wgslfuse.graph.ops.resampling import Sampling, inside_mask, resample
+from wgslfuse.graph.ops.resampling import Sampling, pad_with
 from wgslfuse.graph.ops.searching import TOPK
 from wgslfuse.plan.dtypes import I32_MIN
 from wgslfuse.symbolic.dynamic import lower_bound, nominal
@@ -40,9 +40,7 @@ def best_by_shortlist(op: Build, keys: Node, k: int, run: int) -> tuple[Node, No
     *rows, length = keys.shape
     count = ceil_div(length, run)
     if length % run != 0:
-        padded = Sampling(count * run)
-        is_inside = inside_mask(op, keys.shape, padded)
-        keys = op("where", is_inside, resample(op, keys, padded), I32_MIN)
+        keys = pad_with(op, keys, I32_MIN, Sampling(count * run))
     runs = op("reshape", keys, (*rows, count, run))
     _, highest = best(op("max", runs, -1))
     # Back in their own order, so that of equals the one with the lower index still comes first.
