@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Container, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -76,20 +75,22 @@ def cases_fitting(spec: Spec, cases: Sequence[Case], arrays: Mapping[str, Array]
         found = infer_dims(spec, shapes, {}, size)
         return {name: found[identifier(name)] for name in spec.sizes[size]}
 
-    def at_own_size(size: str) -> list[Case]:
-        dims = dims_at(size)
-        with_values(spec.dynamic_fields(dims), {})  # Checks their ranges.
-        own = [replace(case, size="input", dims=dims) for case in cases if case.size == size]
-        for condition in spec.graph(own[0]).conditions:
-            condition.check(dims)
-        return own
+    def at_own_size() -> list[Case]:
+        refusals = []
+        for size in dict.fromkeys(case.size for case in cases):
+            try:
+                dims = dims_at(size)
+                with_values(spec.dynamic_fields(dims), {})  # Checks their ranges.
+                own = [replace(c, size="input", dims=dims) for c in cases if c.size == size]
+                for condition in spec.graph(own[0]).conditions:
+                    condition.check(dims)
+                return own
+            except InputError as refusal:  # A dim that no shape settles may suit at a later size.
+                refusals.append(refusal)
+        raise refusals[0]
 
     size = next((case.size for case in cases if dims_at(case.size) == case.dims), None)
-    fitting = [case for case in cases if case.size == size]
-    for size in dict.fromkeys(case.size for case in cases):
-        with suppress(InputError):  # A dim that no shape settles may suit at a later size.
-            fitting = fitting or at_own_size(size)
-    fitting = fitting or at_own_size(cases[0].size)
+    fitting = [case for case in cases if case.size == size] or at_own_size()
     _check_scales(spec.graph(fitting[0]), arrays)
     return fitting
 
