@@ -78,7 +78,10 @@ SLICE = _Slice("slice", (Param("x"),), "x[...]", lambda x, key: x[(*map(for_nump
 
 
 def subscript(x: Node, key: Sequence[Subscript], *, clips: bool = True) -> Node:
-    """`x[key]`, by NumPy's basic indexing with positive steps. That `clips` a slice to its axis."""
+    """`x[key]`, by NumPy's basic indexing with positive steps.
+
+    Without `clips`, a slice that passes the end of its axis is refused.
+    """
     unnamed = len(x.shape) - sum(pick is not None and pick is not ... for pick in key)
     if unnamed < 0:
         raise SpecError(f"too many indices for {show_shape(x.shape)}")
