@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from wgslfuse.compiler.ir.fusion import Fusion
+from wgslfuse.compiler.ir.groups import Tensor
 from wgslfuse.compiler.passes.generate import Kernel, KernelWriter
 from wgslfuse.plan.plan import Buffer, Case, Dispatch, Plan
 from wgslfuse.plan.target import SUBGROUP_MATRIX
+from wgslfuse.symbolic.dynamic import nominal
 
 _SHARED = "// {count:,} dispatches run this. Its comments name the tensors of the first.\n"
 
@@ -39,6 +41,15 @@ class Program:
     def tile_flops(self) -> int:
         """Multiplications and additions, where they and not the bytes bound the time."""
         return sum(group.domain.flops for group in self.fusion.groups if group.domain)
+
+    @property
+    def floor_bytes(self) -> int:
+        """The least that any plan could move: each input and each output once."""
+        moved: Counter[Tensor] = Counter()
+        for group in self.fusion.groups:
+            moved.update(group.traffic)
+        given = (tensor for tensor in moved if tensor.role != "temp")
+        return sum(min(moved[tensor], nominal(tensor.bytes)) for tensor in given)
 
     def with_kernel(self, position: int, kernel: Kernel) -> "Program":
         kernels = (*self.kernels[:position], kernel, *self.kernels[position + 1 :])

@@ -88,7 +88,11 @@ class Group:
 
     @property
     def bytes_moved(self) -> int:
-        """Each element once. Of a tensor that is sliced, only the part that is needed."""
+        return sum(self.traffic.values())
+
+    @property
+    def traffic(self) -> dict[Tensor, int]:
+        """In bytes, each element once. Of a tensor that is sliced, only the part that is needed."""
         directly = Counter({tensor.node: nominal(tensor.node.size) for tensor in self.stores})
         through_views: Counter[Node] = Counter()
 
@@ -102,4 +106,4 @@ class Group:
                 else:
                     count = nominal(operand.size) if isinstance(node, Anchor) else needed(node)
                     directly[operand] = max(directly[operand], count)
-        return sum(nominal(tensor.dtype.bytes_for(needed(tensor.node))) for tensor in self.tensors)
+        return {t: nominal(t.dtype.bytes_for(needed(t.node))) for t in self.tensors}
