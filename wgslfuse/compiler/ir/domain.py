@@ -1,6 +1,7 @@
 """All that the passes know of a kernel family's work: its anchors, and their domains."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -46,6 +47,13 @@ class Domain(ABC):
 
     def can_store(self, node: Node) -> bool:
         return self.position_of(node) is not None
+
+    def position_from(self, reader: Node, held: Mapping[Node, Index]) -> Index | None:
+        """Which element of a pointwise `reader` a thread computes, where it holds these operands'.
+
+        Any other than `position_of` gives, the family must store as `Group.position_of` says.
+        """
+        return self.position_of(reader) if self.can_store(reader) else None
 
     @property
     def forced_cut(self) -> Reason | None:

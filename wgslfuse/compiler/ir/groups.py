@@ -12,6 +12,7 @@ from wgslfuse.graph.ops.writes import Placement
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.plan import Role
 from wgslfuse.symbolic.dynamic import Extent, nominal
+from wgslfuse.symbolic.index import Index
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +53,19 @@ class Group:
     """Why it is not part of the kernel before it."""
     fenced: frozenset[Node] = frozenset()
     """The values that a driver must compute as written, before it computes with them."""
+    positions: dict[Tensor, Index] = field(default_factory=dict)
+    """For each store that follows from an anchor: the element that a thread holds."""
 
     def absorb(self, other: "Group") -> None:
         self.loads |= {node: load for node, load in other.loads.items() if load not in self.stores}
         self.stores += other.stores
         self.nodes |= other.nodes
+        self.positions |= other.positions
+
+    def position_of(self, store: Tensor) -> Index | None:
+        """In the domain's variables, if there is one."""
+        usual = self.domain.position_of(store.node) if self.domain else None
+        return self.positions.get(store, usual)
 
     @property
     def anchors(self) -> list[Anchor]:

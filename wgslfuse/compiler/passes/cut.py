@@ -5,7 +5,7 @@ cut at, or is in a buffer already, is a leaf: its readers load it.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from wgslfuse.compiler.ir import reasons
@@ -17,7 +17,7 @@ from wgslfuse.graph.formulas import COSTLY
 from wgslfuse.graph.nodes import Node, in_order
 from wgslfuse.graph.op_kinds import Concat, Elementwise, Lookup, View, overlaps
 from wgslfuse.symbolic.dynamic import nominal
-from wgslfuse.symbolic.index import ZERO, Var
+from wgslfuse.symbolic.index import ZERO, Index, Var
 from wgslfuse.symbolic.shapes import row_major_strides
 
 Loads = dict[Node, frozenset[Node]]
@@ -66,6 +66,8 @@ class _Stage:
     domain: Domain
     depth: int
     """How many anchors lead up to a value, one after another."""
+    position: Index | None
+    """Of the element that a thread holds."""
 
 
 class _Cutter:
@@ -108,7 +110,8 @@ class _Cutter:
     def _place(self, node: Node, stages: dict[Node, _Stage]) -> Node | None:
         """Adds `node` to `stages` if it is anchored. Stops at a cut of a shared value: gives it."""
         below = {o: stages[o] for o in self._computed(node) if o in stages}
-        in_place = {o: _reads_in_place(node, o, stage.domain) for o, stage in below.items()}
+        positions = {stage.domain: _position(node, stage.domain, below) for stage in below.values()}
+        in_place = {o: _reads_in_place(node, positions[s.domain], o, s) for o, s in below.items()}
         domain = domain_of(node) or next((below[o].domain for o in below if in_place[o]), None)
         is_anchor, depth = isinstance(node, Anchor), 0
         for operand, stage in below.items():
@@ -125,7 +128,7 @@ class _Cutter:
             if (new_cut := self._cut_below_views(source, reason)) and self._uses[source] > 1:
                 return new_cut
         if domain:
-            stages[node] = _Stage(domain, depth + is_anchor)
+            stages[node] = _Stage(domain, depth + is_anchor, _position(node, domain, below))
             if forced := domain.forced_cut:
                 self._cut_below_views(node, forced)
         return None
@@ -236,15 +239,22 @@ class _Cutter:
         return node
 
 
-def _reads_in_place(node: Node, operand: Node, domain: Domain) -> bool:
-    """Whether a kernel over `domain` holds each element of `operand` where `node` needs it."""
+def _position(node: Node, domain: Domain, below: Mapping[Node, _Stage]) -> Index | None:
     if isinstance(node, Anchor):
-        return node.domain == domain and domain.streams_operands
-    position, op = domain.position_of(node), node.op
-    if position is None or not domain.can_store(node) or not isinstance(op, Elementwise | View):
+        return domain.position_of(node)
+    held = {o: s.position for o, s in below.items() if s.domain == domain and s.position}
+    return domain.position_from(node, held)
+
+
+def _reads_in_place(node: Node, position: Index | None, operand: Node, stage: _Stage) -> bool:
+    """Whether the thread that computes `node` at `position` holds what it needs of `operand`."""
+    domain = stage.domain
+    if isinstance(node, Anchor):
+        is_in_order = stage.position == domain.position_of(operand)
+        return node.domain == domain and domain.streams_operands and is_in_order
+    if position is None or not isinstance(node.op, Elementwise | View):
         return False
-    needed = op.operand_indices(node, position)[node.operands.index(operand)]
-    return needed == domain.position_of(operand)
+    return node.op.operand_indices(node, position)[node.operands.index(operand)] == stage.position
 
 
 def _why_not_in_place(node: Node, operand: Node, domain: Domain) -> Reason:

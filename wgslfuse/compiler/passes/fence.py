@@ -16,6 +16,7 @@ from wgslfuse.compiler.ir.fusion import Fusion
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Elementwise, View
+from wgslfuse.graph.ops.reductions import ADD_TERMS, DEVIATION
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.elements import ElementType
 
@@ -28,7 +29,20 @@ _EXACT_FACTORS = {2.0**-shift for shift in range(9)}
 
 def place_fences(fusion: Fusion) -> None:
     for group in fusion.groups:
-        group.fenced = _fenced_in(group, fusion.written_as) | _compared_integers(group)
+        fenced = _fenced_in(group, fusion.written_as)
+        group.fenced = fenced | _compared_integers(group) | _subtracted_means(group)
+
+
+def _subtracted_means(group: Group) -> set[Node]:
+    """Every reader of one must see the same rounding, which the deviations then make up for."""
+    means = (node.operands[1] for node in group.nodes if node.op is DEVIATION)
+    return {mean for mean in map(_under_views, means) if mean in group.nodes and _rounds(mean)}
+
+
+def _under_views(node: Node) -> Node:
+    while isinstance(node.op, View):
+        [node] = node.operands
+    return node
 
 
 def _compared_integers(group: Group) -> set[Node]:
@@ -54,6 +68,8 @@ def _fenced_in(group: Group, written: Container[Node]) -> frozenset[Node]:
             # The terms of a sum may be added in any order, but an addition must not join them.
             terms = node.operands if node.domain.streams_operands else ()
             computed_with.update(term for term in terms if term.op_name in _ADDITIONS)
+        elif node.op is ADD_TERMS:
+            computed_with.update(t for t in node.operands if _under_views(t).op_name in _ADDITIONS)
         elif _rounds(node):
             computed_with.update(_open_to_rearranging(node, group, from_memory))
         else:

@@ -47,7 +47,20 @@ def _group_for(tensor: Tensor, fusion: Fusion) -> Group:
     loads = {node: stored[node] for node in below if node in stored}
     nodes = [node for node in (*below, root) if node.op and node not in loads]
     domain = next(filter(None, map(domain_of, nodes)), None)
-    return Group([tensor], loads, fusion.labels, dict.fromkeys(nodes), domain)
+    held = _held_positions(domain, nodes) if domain else {}
+    positions = {tensor: held[root]} if root in held else {}
+    return Group([tensor], loads, fusion.labels, dict.fromkeys(nodes), domain, positions=positions)
+
+
+def _held_positions(domain: Domain, nodes: Sequence[Node]) -> dict[Node, Index]:
+    held: dict[Node, Index] = {}
+    for node in nodes:
+        position = domain.position_of(node) if isinstance(node, Anchor) else None
+        if below := {operand: held[operand] for operand in node.operands if operand in held}:
+            position = position or domain.position_from(node, below)
+        if position:
+            held[node] = position
+    return held
 
 
 def _first_fit(singles: Sequence[Group], max_bindings: int) -> list[Group]:
@@ -86,9 +99,19 @@ def _obstacle(host: Group, alone: Group, max_bindings: int) -> Reason | None:
             return reasons.OTHER_POSITIONS
         if not (handed_over or host.loads.keys() & alone.loads.keys()):
             return reasons.NOTHING_IN_COMMON
+    if domain and not _is_stored_alike(host, alone, domain):
+        return reasons.OTHER_POSITIONS
     if len({*host.tensors, *alone.tensors}) > max_bindings:
         return reasons.TOO_MANY_BUFFERS.format(limit=max_bindings)
     return None
+
+
+def _is_stored_alike(host: Group, alone: Group, domain: Domain) -> bool:
+    """Threads can follow only one order, and stores in any other would be scattered."""
+    [store] = alone.stores
+    position = alone.position_of(store) or domain.position_of(store.node)
+    others = (other for other in host.stores if other.node.size == store.node.size)
+    return all(host.position_of(other) == position for other in others)
 
 
 def _share_written_state(a: Group, b: Group) -> bool:
@@ -103,7 +126,7 @@ def _share_written_state(a: Group, b: Group) -> bool:
 
 def _can_hand_over(host: Group, alone: Group, tensors: Sequence[Tensor], domain: Domain) -> bool:
     """Whether `alone` can take from registers what `host` stores for other kernels."""
-    position = domain.position_of(alone.stores[0].node)
+    position = alone.position_of(alone.stores[0]) or domain.position_of(alone.stores[0].node)
     if position is None or len({*host.anchors, *alone.anchors}) > domain.max_stages:
         return False
     if any(tensor.dtype not in (DType.F32, DType.I32) for tensor in tensors):
@@ -121,7 +144,7 @@ def _can_hand_over(host: Group, alone: Group, tensors: Sequence[Tensor], domain:
                 indices = node.op.operand_indices(node, index)
             for operand, operand_index in zip(node.operands, indices, strict=True):
                 read_at.setdefault(operand, set()).add(operand_index)
-    return all(read_at[tensor.node] == {domain.position_of(tensor.node)} for tensor in tensors)
+    return all(read_at[tensor.node] == {host.position_of(tensor)} for tensor in tensors)
 
 
 def _undo_needless_cuts(groups: Sequence[Group], region: Region, fusion: Fusion) -> None:

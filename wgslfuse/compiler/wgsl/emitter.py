@@ -33,11 +33,15 @@ _MAX_CHOICES = 16
 
 
 class Emitter:
-    def __init__(self, group: Group, lanes: int) -> None:
-        """An index with no `Lanes.ramp` in it gives one element, a scalar."""
+    def __init__(self, group: Group, lanes: int, may_slide: bool = False) -> None:
+        """An index with no `Lanes.ramp` in it gives one element, a scalar.
+
+        If it `may_slide`, lanes that straddle words at a varying place are still loaded as words.
+        The entry point must then set `reads_bits` as `memory.has_slid` says.
+        """
         self.code = Code()
         self.lanes = Lanes(lanes, self.code)
-        self.memory = Memory(group, self.code, self.lanes)
+        self.memory = Memory(group, self.code, self.lanes, may_slide)
         self.group = group
         self._provided: dict[Node, Value] = {}
         self._values: ChainMap[Element, Value] = ChainMap()

@@ -1,9 +1,11 @@
 """A thread's lanes: the elements that it works on together, mostly four or eight."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 from wgslfuse.compiler.wgsl.code import Code
 from wgslfuse.compiler.wgsl.expr import Expr, Piece, joined, wgsl
+from wgslfuse.compiler.wgsl.lines import Lines
 from wgslfuse.compiler.wgsl.values import QUAD, Value
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.symbolic.dynamic import Extent, always_le, is_dynamic, nominal
@@ -21,6 +23,14 @@ class Lanes:
         self._lane = Var("lane", count)
         self._ramps: dict[Var, tuple[Index, int]] = {}
         self._scattered: dict[Var, Value] = {}
+        self._lines: Lines | None = None
+
+    @contextmanager
+    def within_lines(self, known: Collection[Var]) -> Iterator[Lines]:
+        """In the block, lanes are taken not to cross the end of a long line. Gives the test."""
+        self._lines = Lines(self._lane, known)
+        yield self._lines
+        self._lines = None
 
     def ramp(self, extent: Extent, first: Index, step: int = 1) -> Var:
         """A position that is `first` in the first lane, and goes up by `step` in each other."""
@@ -97,6 +107,8 @@ class Lanes:
         first = self.consecutive(index)
         if first is not None and first.is_multiple_of(self.count) and bound % self.count == 0:
             return less_than(first, bound)
+        if first is not None and self._lines and self._lines.keeps_to_one_side(first, bound):
+            return less_than(first, bound)
         tests = (wgsl("{} < vec4u({})", quad, bound) for quad in self.each(index).parts)
         return self._code.let(Value.vector(ElementType.BOOL, tests), "live")
 
@@ -136,7 +148,8 @@ class Lanes:
         for ramp in index.variables & self._ramps.keys():
             first, step = self._ramps[ramp]
             values[ramp] = first + self._lane.index * step
-        return index.substitute(values) if values else index
+        by_lane = index.substitute(values) if values else index
+        return self._lines.straightened(by_lane) if self._lines else by_lane
 
 
 def less_than(position: Piece, bound: Extent) -> Value:

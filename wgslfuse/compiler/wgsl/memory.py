@@ -1,23 +1,25 @@
 """Loads and stores. Picks the widest access that the address can be proved to allow."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
 from wgslfuse.compiler.wgsl.code import Code
-from wgslfuse.compiler.wgsl.expr import Expr, bracketed, call, wgsl
+from wgslfuse.compiler.wgsl.expr import Expr, as_expr, bracketed, call, wgsl
 from wgslfuse.compiler.wgsl.lanes import Lanes, renamed
 from wgslfuse.compiler.wgsl.storage import loaders_for
 from wgslfuse.compiler.wgsl.values import QUAD, Value
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.symbolic.dynamic import Extent, is_dynamic, lower_bound, nominal, upper_bound
-from wgslfuse.symbolic.index import ZERO, Index, Quotient, Remainder, Var
+from wgslfuse.symbolic.index import MAX_ELEMENTS, ZERO, Index, Quotient, Remainder, Var
 
 _MAX_SPANS = 4
 """Of as many elements as there are lanes. Lanes that lie further apart are loaded one by one."""
 
 _Place = tuple[Index, int]
-"""A word, and how many elements into it."""
+"""Where a load starts, and how many elements into it an address lies."""
 
 
 @dataclass(frozen=True)
@@ -31,21 +33,28 @@ class Crossing:
 
 
 class Memory:
-    def __init__(self, group: Group, code: Code, lanes: Lanes) -> None:
+    def __init__(self, group: Group, code: Code, lanes: Lanes, may_slide: bool) -> None:
         self.in_words: set[Tensor] = set()
         """The tensors that must be bound as arrays of words. The others are arrays of elements."""
         self.transposed: dict[Tensor, Crossing] = {}
         self.has_gathered = False
         """Whether a thread loads its lanes one by one anywhere."""
+        self._may_slide = may_slide
+        self._slides: dict[Tensor, list[Index]] = defaultdict(list)
         self._code = code
         self._lanes = lanes
         self._loaders = loaders_for(group, lanes.count)
+
+    @property
+    def has_slid(self) -> bool:
+        """Whether lanes were cut out of two words, at a place that only the thread knows."""
+        return any(self._slides.values())
 
     def load(self, tensor: Tensor, index: Index, label: str | None) -> Value:
         if (address := self._lanes.uniform(index)) is not None:
             return self._element(tensor, address, label)
         if (first := self._lanes.consecutive(index)) is not None:
-            if place := self._place(tensor, first):
+            if place := self._place(tensor, first) or self._slid_place(tensor, first):
                 return self._pick(tensor, place, range(self._lanes.count), label)
         elif picked := self._load_pattern(tensor, index, label):
             return picked
@@ -72,7 +81,7 @@ class Memory:
         name, is_live = self._loaders[tensor].name, live.first_lane if live else None
         if place and not place[1]:
             with self._code.only_if(is_live):
-                self.store_words(tensor, place[0], value)
+                self.store_words(tensor, place[0] // self._per_word(tensor), value)
         elif (address := self._lanes.uniform(index)) is not None:
             with self._code.only_if(is_live):
                 self._code.line("{};", call(f"{name}_put", address, value.first_lane))
@@ -85,7 +94,7 @@ class Memory:
     def word(self, tensor: Tensor, word: Index) -> Expr:
         """As it lies in the binding."""
         self.in_words.add(tensor)
-        return wgsl("{}[{}]", self._loaders[tensor].name, _readable(word))
+        return self._loaders[tensor].word(_readable(word))
 
     def store_words(self, tensor: Tensor, word: Index, value: Value) -> None:
         self.in_words.add(tensor)
@@ -99,15 +108,28 @@ class Memory:
         per_word = self._per_word(tensor)
         if (shift := first % per_word).terms or is_dynamic(shift.offset):
             return None
-        return first // per_word, nominal(shift.offset)
+        return first - shift, nominal(shift.offset)
+
+    def _slid_place(self, tensor: Tensor, first: Index) -> _Place | None:
+        """Of any other address. It is in step with a load nearby, so that they share words."""
+        if not (self._may_slide and self._loaders[tensor].can_slide):
+            return None
+        count = self._lanes.count
+        for start in self._slides[tensor]:
+            gap = first - start
+            if not gap.terms and isinstance(gap.offset, int) and abs(gap.offset) < 2 * count:
+                return first - gap.offset % count, gap.offset % count
+        self._slides[tensor].append(first)
+        return first, 0
 
     def _load_pattern(self, tensor: Tensor, index: Index, label: str | None) -> Value | None:
         """For lanes that skip or repeat neighbouring elements, as the pairs of a RoPE do."""
         if not (pattern := self._lanes.pattern(index)):
             return None
         first, gaps = pattern
-        place = self._place(tensor, first)
-        count = self._lanes.count
+        place, count = self._place(tensor, first), self._lanes.count
+        if not place and count // 2 <= max(gaps) < count:
+            place = self._slid_place(tensor, first)
         # A load for each lane is no gain, unless it is no wider than that of one byte.
         spans = _MAX_SPANS if tensor.dtype.storage.bits <= 8 else min(_MAX_SPANS, count - 1)
         if place and (place[1] + max(gaps)) // count < spans:
@@ -119,14 +141,14 @@ class Memory:
 
     def _pick(self, tensor: Tensor, place: _Place, gaps: Sequence[int], label: str | None) -> Value:
         """Loads whole words and picks lanes from them, so a window's taps share their loads."""
-        (word, shift), count = place, self._lanes.count
+        (start, shift), count = place, self._lanes.count
         picks = [shift + gap for gap in gaps]
-        words = self._load_words(tensor, word, label)
+        words = self._load_words(tensor, start, label)
         if picks == list(range(count)):
             return words
-        quads, step = words.parts, count // self._per_word(tensor)
+        quads = words.parts
         for span in range(1, max(picks) // count + 1):
-            quads += self._load_words(tensor, word + span * step, None).parts
+            quads += self._load_words(tensor, start + span * count, None).parts
         lanes = [wgsl("{}.{}", quads[pick // QUAD], "xyzw"[pick % QUAD]) for pick in picks]
         return self._vector(tensor, lanes)
 
@@ -139,10 +161,26 @@ class Memory:
         loaded = Value.scalar(loader.element, call(f"{loader.name}_at", address))
         return self._code.let(loaded, comment=label)
 
-    def _load_words(self, tensor: Tensor, word: Index, label: str | None) -> Value:
-        self.in_words.add(tensor)
-        words = [word + i for i in range(self._lanes.count // self._per_word(tensor))]
-        return self._loaders[tensor].load_words(self._code, list(map(_readable, words)), label)
+    def _load_words(self, tensor: Tensor, start: Index, label: str | None) -> Value:
+        loader, step = self._loaders[tensor], self._per_word(tensor)
+        offsets, skip = range(0, self._lanes.count + step, step), start % step
+        # Each is divided apart, since padding may put the first below 0, where a u32 wraps.
+        words = [(start + offset) // step for offset in offsets]
+        if skip == ZERO:
+            return loader.decode_words(
+                self._code, [self.word(tensor, w) for w in words[:-1]], label
+            )
+        named = (self._named(word) for word in words)
+        held = [self._code.bind((self.word(tensor, word),), "held")[0] for word in named]
+        slid = [loader.slide(low, high, skip) for low, high in pairwise(held)]
+        return loader.decode_words(self._code, slid, label)
+
+    def _named(self, word: Index) -> Index:
+        """With all but its offset bound, as neighbouring words share that."""
+        if len(word.terms) < 2:
+            return word
+        [name] = self._code.bind((as_expr(Index(word.terms)),), "word")
+        return Var(name.text, MAX_ELEMENTS).index + word.offset
 
     def _run_length(self, index: Index) -> Extent | None:
         """The `n` for which `index` depends on `position / n` alone, if lanes span two runs."""

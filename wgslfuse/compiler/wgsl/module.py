@@ -17,7 +17,7 @@ from wgslfuse.symbolic.dynamic import Dim
 from wgslfuse.symbolic.shapes import show_shape
 
 _HERE = Path(__file__).parent
-_FUNCTIONS = ("math.wgsl", "division.wgsl", "conversions.wgsl")
+_FUNCTIONS = ("math.wgsl", "division.wgsl", "conversions.wgsl", "storage/slides.wgsl")
 _EXPONENT_BITS = (2, 4, 8, 16, 32, 64)
 _BINDING = "@group(0) @binding({}) var<storage, {}> {}: array<{}>; // {}"
 

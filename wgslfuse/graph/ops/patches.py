@@ -17,6 +17,7 @@ from wgslfuse.symbolic.index import MAX_ELEMENTS, Index, restride
 from wgslfuse.symbolic.shapes import Shape
 
 _IMAGE_LINES = (4, 2)
+_WIDE_LINES = 0
 _MAX_TAPS = 64
 """Over all the lines that one thread takes."""
 
@@ -72,6 +73,8 @@ class Patches(View):
         for lines in _IMAGE_LINES[down.stride > 1 :] if overlap > 0 or down.stride == 1 else ():
             if down.positions % lines == 0 and lines * nominal(depth) <= _MAX_TAPS:
                 return Reuse(lines, across.positions)
+        if _WIDE_LINES and nominal(depth) * 2 > _MAX_TAPS and down.positions % _WIDE_LINES == 0:
+            return Reuse(_WIDE_LINES, across.positions)
         return None
 
     def bounds(self, node: Node, index: Index) -> list[tuple[Index, Extent]]:

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wgslfuse.graph.formulas import infix
 from wgslfuse.graph.nodes import Attrs, Node
-from wgslfuse.graph.op_kinds import Build, Composite, Reduction
+from wgslfuse.graph.op_kinds import Build, Composite, Elementwise, Reduction
 from wgslfuse.graph.ops.contractions import with_bias
 from wgslfuse.graph.params import ALL_AXES, Kind, Param
 from wgslfuse.graph.promotion import KEEPS, PICKS
@@ -26,6 +27,12 @@ Axes = tuple[int, ...]
 REDUCES = (Param("x"), Param("axis", Kind.AXES, ALL_AXES), Param("keepdims", Kind.FLAG, False))
 ALONG_AN_AXIS = (Param("x"), Param("axis", Kind.AXES, -1))
 WEIGHTED = (Param("x"), Param("weight", default=1.0))
+
+_PAIR = (Param("x"), Param("y"))
+ADD_TERMS = Elementwise("add_terms", _PAIR, "x + y", np.add, infix("{x} + {y}"), promotion=KEEPS)
+"""Not in the table: a step of a sum that is written out, whose terms may come in any order."""
+DEVIATION = Elementwise("deviation", _PAIR, "x - y", np.subtract, infix("{x} - {y}"))
+"""Not in the table: a difference of two means, each exactly as it is rounded to f32."""
 
 TINY = 1e-30
 """A floor under a sum of exponentials, which is at least 1 unless the whole row is masked."""

@@ -13,7 +13,7 @@ from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.groups import Group, Tensor
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
-from wgslfuse.compiler.wgsl.expr import as_expr, bracketed, wgsl
+from wgslfuse.compiler.wgsl.expr import Expr, as_expr, bracketed, wgsl
 from wgslfuse.compiler.wgsl.grid import Grid
 from wgslfuse.compiler.wgsl.memory import Crossing
 from wgslfuse.compiler.wgsl.templates import render
@@ -73,7 +73,7 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
 
     def write(self, group: Group, settings: PointwiseSettings, target: Target) -> EntryPoint:
         lanes, threads = group.lanes, settings.threads
-        emitter = Emitter(group, lanes)
+        emitter = Emitter(group, lanes, may_slide=True)
         largest = _write_stores(emitter, group, range(0, settings.words * threads, threads))
         words = ceil_div(largest, lanes)
         tiles = _tiles(emitter.memory.transposed, largest, lanes, settings)
@@ -106,7 +106,10 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
             schedule += ", in tiles for a transpose"
         elif planes:
             schedule += f", in each of {planes.run} planes"
-        return EntryPoint(code, grid, threads, lanes, schedule, emitter.memory.in_words)
+        memory = emitter.memory
+        return EntryPoint(
+            code, grid, threads, lanes, schedule, memory.in_words, reads_bits=memory.has_slid
+        )
 
 
 def _can_pair(group: Group) -> bool:
@@ -114,9 +117,8 @@ def _can_pair(group: Group) -> bool:
     size, *others = {tensor.node.size for tensor in group.stores}
     if others or nominal(size) < MIN_PAIRED_WORDS * group.lanes:
         return False
-    emitter = Emitter(group, group.lanes)
-    _write_stores(emitter, group, [0])
-    return not emitter.memory.has_gathered
+    words: list[_Word] = [(Var("word", ceil_div(size, group.lanes)).index, None)]
+    return not _gathers(group, group.stores, words) or bool(_line_test(group, group.stores, words))
 
 
 def _write_stores(emitter: Emitter, group: Group, offsets: Sequence[int]) -> Extent:
@@ -129,8 +131,39 @@ def _write_stores(emitter: Emitter, group: Group, offsets: Sequence[int]) -> Ext
         stores = [tensor for tensor in group.stores if tensor.node.size == size]
         ends_early = words != ceil_div(largest, lanes)
         with emitter.only_if(wgsl("word < {}", words) if ends_early else None):
-            _write_words(emitter, stores, _words_at(emitter, offsets, words))
+            _write_by_lines(emitter, stores, list(_words_at(emitter, offsets, words)))
     return largest
+
+
+def _write_by_lines(emitter: Emitter, stores: Sequence[Tensor], words: Sequence[_Word]) -> None:
+    if not (test := _line_test(emitter.group, stores, words)):
+        _write_words(emitter, stores, words)
+        return
+    emitter.code.line("// Most threads' elements lie in one line, and can be loaded as words.")
+    with emitter.only_if(test), emitter.lanes.within_lines(_variables(words)):
+        _write_words(emitter, stores, words)
+    with emitter.block("else"):
+        _write_words(emitter, stores, words)
+
+
+def _line_test(group: Group, stores: Sequence[Tensor], words: Sequence[_Word]) -> Expr | None:
+    """That a thread's lanes lie in one line, if only such a thread can do without gathering."""
+    if not _gathers(group, stores, words):
+        return None
+    probe = Emitter(group, group.lanes, may_slide=True)
+    with probe.lanes.within_lines(_variables(words)) as lines:
+        _write_words(probe, stores, words)
+    return None if probe.memory.has_gathered else lines.test
+
+
+def _gathers(group: Group, stores: Sequence[Tensor], words: Sequence[_Word]) -> bool:
+    probe = Emitter(group, group.lanes, may_slide=True)
+    _write_words(probe, stores, words)
+    return probe.memory.has_gathered
+
+
+def _variables(words: Sequence[_Word]) -> set[Var]:
+    return {var for word, _ in words for var in word.variables}
 
 
 def _words_at(emitter: Emitter, offsets: Sequence[int], words: Extent) -> Iterator[_Word]:

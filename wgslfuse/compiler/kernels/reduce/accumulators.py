@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from wgslfuse.compiler.kernels.reduce.long_rows import EXP_SUM
+from wgslfuse.compiler.kernels.reduce.long_rows import EXP_SUM, MOMENTS
 from wgslfuse.compiler.kernels.reduce.teams import Masks, Team, folded
 from wgslfuse.compiler.wgsl.expr import wgsl
 from wgslfuse.compiler.wgsl.values import Value, literal
-from wgslfuse.graph.formulas import builtin
-from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.formulas import builtin, infix
+from wgslfuse.graph.nodes import Node, Op
 from wgslfuse.graph.op_kinds import Reduction
 from wgslfuse.graph.ops.searching import ArgReduction
 from wgslfuse.plan.dtypes import F32_MAX
@@ -39,6 +39,13 @@ class Accumulator:
     def add(self, values: Sequence[Value], masks: Masks, _: Sequence[Index]) -> None:
         if any(masks):
             values = self._team.masked(values, masks, self._neutral())
+        if self._team.schedule.deals and self._held and self._op.name == "sum":
+            # With many sums in flight, one chain for each takes the fewest instructions.
+            quads = [v.quad(quad) for v in values for quad in range(self._team.emitter.lanes.quads)]
+            terms = [wgsl("{}.{}", quad, lane) for quad in quads for lane in "xyzw"]
+            chain = Value.scalar(self._held.type, folded("sum", [*self._held.parts, *terms]))
+            self._team.emitter.code.assign(self._held, chain)
+            return
         self._join(self._team.fold_in_thread(self._op.name, values))
 
     def add_scaled(self, pairs: Sequence[tuple[Value, Value]], masks: Masks) -> None:
@@ -63,9 +70,14 @@ class Accumulator:
         if self._is_empty:
             team.emitter.code.assign(self._is_empty, _FALSE)
 
-    def total(self) -> Value:
+    @property
+    def partial(self) -> Value:
+        """The thread's own."""
         assert self._held is not None
-        return self._team.fold_in_team(self._op.name, self._held)
+        return self._held
+
+    def totals(self) -> list[Value]:
+        return [self._team.fold_in_team(self._op.name, self.partial)]
 
 
 class ExpSumAccumulator:
@@ -91,13 +103,71 @@ class ExpSumAccumulator:
         team.emitter.code.assign(self._total, total)
         team.emitter.code.assign(self._peak, new_peak)
 
-    def total(self) -> Value:
+    def totals(self) -> list[Value]:
         peak = self._team.fold_in_team("max", self._peak)
         mine = self._apply(self._RESCALED, total=self._total, peak=self._peak, new_peak=peak)
-        return self._team.fold_in_team("sum", mine)
+        return [self._team.fold_in_team("sum", mine)]
 
     def _apply(self, formula: str, **operands: Value) -> Value:
         return self._team.emitter.apply(builtin(formula), operands)
+
+
+class MomentsAccumulator:
+    """Keeps the sums of `x - pivot` and of its square. The pivot follows the mean so far."""
+
+    def __init__(self, length: Value, team: Team) -> None:
+        """`length` is that of the team's part of the row."""
+        self._length = length
+        self._team = team
+        self._count = team.emitter.code.var(_ZERO, "count")
+        names = "pivot", "deviations", "squares"
+        self._pivot, self._deviations, self._squares = (team.variable(n, _ZERO) for n in names)
+
+    def add(self, values: Sequence[Value], masks: Masks, _: Sequence[Index]) -> None:
+        team, code = self._team, self._team.emitter.code
+        count = self._apply("{count} + {more}", more=self._live_count(masks))
+        total = team.fold_in_thread("sum", team.masked(values, masks, _ZERO))
+        mean = "({count} * {pivot} + {total}) * (1.0 / max({new_count}, 1.0))"
+        pivot = self._apply(mean, is_fenced=True, total=total, new_count=count)
+        terms = [self._apply("{x} - {to}", is_fenced=True, x=x, to=pivot) for x in values]
+        terms = team.masked(terms, masks, _ZERO)
+        squares = [self._apply("{x} * {x}", x=term) for term in terms]
+        sums = (team.fold_in_thread("sum", each) for each in (terms, squares))
+        pairs = zip(self._moved_to(pivot), sums, strict=True)
+        updated = [self._apply("{a} + {b}", a=a, b=b) for a, b in pairs]
+        state = self._deviations, self._squares, self._pivot, self._count
+        for variable, value in zip(state, (*updated, pivot, count), strict=True):
+            code.assign(variable, value)
+
+    def totals(self) -> list[Value]:
+        fold = partial(self._team.fold_in_team, "sum")
+        total = fold(self._apply("{count} * {pivot} + {deviations}"))
+        pivot = self._apply("{total} / {length}", is_fenced=True, total=total, length=self._length)
+        return [pivot, *map(fold, self._moved_to(pivot))]
+
+    def _moved_to(self, pivot: Value) -> list[Value]:
+        """The two sums, about another pivot."""
+        shift = self._apply("{pivot} - {to}", is_fenced=True, to=pivot)
+        moved = self._apply("{deviations} + {count} * {shift}", shift=shift)
+        squares = "{squares} + {shift} * ({deviations} + {moved})"
+        return [moved, self._apply(squares, shift=shift, moved=moved)]
+
+    def _live_count(self, masks: Masks) -> Value:
+        team = self._team
+        lanes = team.emitter.lanes.count if team.schedule.rows.along else 1
+        counts = [literal(lanes * masks.count(None), ElementType.F32).first_lane]
+        for live in filter(None, masks):
+            if live.is_vector:
+                counts += (wgsl("dot(vec4f({}), vec4f(1.0))", quad) for quad in live.parts)
+            else:
+                counts.append(wgsl("select(0.0, {}, {})", f"{lanes}.0", live.first_lane))
+        return Value.scalar(ElementType.F32, folded("sum", counts))
+
+    def _apply(self, formula: str, is_fenced: bool = False, **operands: Value) -> Value:
+        state = {"count": self._count, "pivot": self._pivot}
+        state |= {"deviations": self._deviations, "squares": self._squares}
+        named = {name: v for name, v in (state | operands).items() if f"{{{name}}}" in formula}
+        return self._team.emitter.apply(infix(formula), named, is_fenced=is_fenced)
 
 
 class ArgAccumulator:
@@ -135,11 +205,11 @@ class ArgAccumulator:
         for variable, value in zip(self._held, (best, col), strict=True):
             emitter.code.assign(variable, wins.select(variable, value, emitter.lanes.quads))
 
-    def total(self) -> Value:
+    def totals(self) -> list[Value]:
         assert self._held is not None
         mine, col = self._held
         best = self._team.fold_in_team(self._extreme, mine)
-        return self._team.fold_in_team("min", self._if_equal(mine, best, col))
+        return [self._team.fold_in_team("min", self._if_equal(mine, best, col))]
 
     def _if_equal(self, a: Value, b: Value, col: Value) -> Value:
         """Else the last column, so that even a row of NaN gives one that is in range."""
@@ -148,16 +218,26 @@ class ArgAccumulator:
         return self._team.emitter.apply(choice, known, col.type)
 
 
-def accumulator_for(
-    node: Node, row: Index, start: Index, team: Team
-) -> Accumulator | ExpSumAccumulator | ArgAccumulator:
+AnyAccumulator = Accumulator | ExpSumAccumulator | MomentsAccumulator | ArgAccumulator
+
+
+def accumulator_for(node: Node, row: Index, start: Index, team: Team) -> AnyAccumulator:
     """`start` is the team's first column. Counting that element twice changes no maximum."""
-    op = node.op
+    op, walk = node.op, team.schedule.walk
     assert isinstance(op, Reduction)
-    first = partial(team.emitter.value, node.operands[0], team.schedule.rows.element(row, start))
+    first = partial(team.emitter.value, node.operands[0], walk.rows.element(row, walk.col(start)))
     if op is EXP_SUM:
         return ExpSumAccumulator(first, team)
+    if op in MOMENTS:
+        length = wgsl("f32(min({}, {}))", walk.rows.span, ZERO + walk.rows.length - start)
+        return MomentsAccumulator(Value.scalar(ElementType.F32, length), team)
     if isinstance(op, ArgReduction):
-        return ArgAccumulator(node, first, start, team)
+        return ArgAccumulator(node, first, walk.col(start), team)
     neutral = first if op.identity is None else partial(literal, op.identity, node.element)
     return Accumulator(op, node.element, neutral, team)
+
+
+def found_together(node: Node) -> tuple[Op, ...]:
+    """The ops whose results `totals` gives, for the accumulator of `node`."""
+    assert node.op
+    return MOMENTS if node.op in MOMENTS else (node.op,)

@@ -9,19 +9,32 @@ import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from itertools import product
+from functools import partial
+from itertools import groupby, product
 from pathlib import Path
 
 from wgslfuse.compiler.ir.domain import Anchor
 from wgslfuse.compiler.ir.groups import Group, Tensor
-from wgslfuse.compiler.kernels.reduce.accumulators import Accumulator, accumulator_for
+from wgslfuse.compiler.kernels.reduce.accumulators import (
+    Accumulator,
+    AnyAccumulator,
+    accumulator_for,
+    found_together,
+)
 from wgslfuse.compiler.kernels.reduce.rows import BlockRows, Rows
 from wgslfuse.compiler.kernels.reduce.schedules import ReduceSettings, Schedule
-from wgslfuse.compiler.kernels.reduce.teams import Team, partials_arrays, team_helpers, team_values
+from wgslfuse.compiler.kernels.reduce.teams import (
+    Team,
+    partials_arrays,
+    seat_of_a_thread,
+    team_helpers,
+    team_values,
+)
 from wgslfuse.compiler.kernels.reduce.terms import factored, reads_blocks
+from wgslfuse.compiler.kernels.reduce.walk import Walk
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
-from wgslfuse.compiler.wgsl.expr import wgsl
+from wgslfuse.compiler.wgsl.expr import Expr, wgsl
 from wgslfuse.compiler.wgsl.grid import Grid
 from wgslfuse.compiler.wgsl.loops import unseen_count
 from wgslfuse.compiler.wgsl.templates import merged, render
@@ -36,6 +49,9 @@ from wgslfuse.symbolic.shapes import ceil_div
 _TEMPLATE = Path(__file__).with_name("rows.wgsl")
 _COMMENT_WIDTH = 97
 
+_Accumulators = dict[tuple[Index, Node], AnyAccumulator]
+"""By row and reduction."""
+
 
 @dataclass(frozen=True)
 class _Slot:
@@ -43,6 +59,15 @@ class _Slot:
 
     col: Index
     live: Value | None
+
+
+@dataclass(frozen=True)
+class _Result:
+    """A row whose reductions a thread holds, and whether it is the one to store them."""
+
+    row: Index
+    is_own: Expr | None
+    totals: dict[Node, Value]
 
 
 def passes_over_a_row(group: Group, rows: Rows) -> int:
@@ -54,24 +79,26 @@ def folded_types(group: Group) -> list[ElementType]:
     return list(dict.fromkeys(node.element for node in nodes))
 
 
-def word_for(group: Group, rows: Rows) -> int:
+def word_for(group: Group, walk: Walk) -> int:
     """The elements in a load. Where a row is only summed, that is a whole word of its codes."""
-    widest = max(group.word_lengths)
+    rows, widest = walk.rows, max(group.word_lengths)
     is_one_pass = rows.along and not rows.chunk and passes_over_a_row(group, rows) == 1
     # The rows of a block have vectors of their own, and those must be read in coalesced words.
     takes_all = is_one_pass and reads_blocks(group) and not isinstance(rows, BlockRows)
-    fits = rows.length % widest == 0 and rows.fills_words(widest)
+    fits = rows.length % widest == 0 and walk.fills_words(widest)
     return widest if takes_all and fits else group.lanes
 
 
 def write_entry_point(
-    group: Group, rows: Rows, settings: ReduceSettings, target: Target
+    group: Group, walk: Walk, settings: ReduceSettings, target: Target
 ) -> EntryPoint:
+    rows = walk.rows
     stage_of, wide = _stages(group), _wide_stores(group, rows)
     stages, types = max(stage_of.values()), folded_types(group)
-    schedule = Schedule(**asdict(settings), rows=rows, word=word_for(group, rows))
+    schedule = Schedule(**asdict(settings), walk=walk, word=word_for(group, walk))
     grid = Grid.of(schedule.workgroups_per_part * rows.parts, target)
-    writer = _Writer(Emitter(group, schedule.lanes), schedule, grid.group, target)
+    emitter = Emitter(group, schedule.lanes, may_slide=True)
+    writer = _Writer(emitter, schedule, grid.group, target)
 
     for stage in range(1, stages + 1):
         nodes = [node for node in group.nodes if stage_of[node] == stage]
@@ -88,6 +115,7 @@ def write_entry_point(
         body=writer.emitter.code.finished(),
         **grid.template_values(),
         **team_values(schedule),
+        **seat_of_a_thread(schedule),
     )
     return EntryPoint(
         code,
@@ -99,7 +127,7 @@ def write_entry_point(
         schedule.workgroup_bytes * len(types),
         frozenset([SUBGROUPS] if schedule.shuffle_width > 1 else []),
         merged(team_helpers(schedule, type) for type in types),
-        reads_bits=reads_blocks(group),
+        reads_bits=reads_blocks(group) or emitter.memory.has_slid,
     )
 
 
@@ -143,52 +171,80 @@ class _Writer:
             stack, self._row_live = self._share_out(ZERO, word, schedule.teams, rows.stacks)
         else:
             stack, self._row_live = self._share_out(first, team, schedule.teams, rows.stacks)
-        self._own_rows = rows.in_stack(stack)
+        self._stack = schedule.walk.row(stack)
+        self._own_rows = [rows.in_stack(self._stack, ZERO + place) for place in range(rows.stack)]
+        self._results: list[_Result] = []
 
     def reduce(self, reductions: Sequence[Node], derived: Sequence[Node]) -> None:
         """`derived` have one element for each row, and are computed once, outside any loop."""
         self._code.paragraph()
+        leads = {(found_together(node), node.operands[0]): node for node in reductions}
         accumulators = {
             (row, node): accumulator_for(node, row, self._start, self._team)
             for row in self._own_rows
-            for node in reductions
+            for node in leads.values()
         }
-
-        def add(slots: Sequence[_Slot]) -> None:
-            cols, masks = [slot.col for slot in slots], [slot.live for slot in slots]
-            if self._schedule.lanes > self.emitter.group.lanes:
-                for (row, node), col in product(accumulators, cols):
-                    self.emitter.preload(node.operands[0], self._rows.element(row, col))
-            for (row, node), accumulator in accumulators.items():
-                terms, elements = node.operands[0], [self._rows.element(row, col) for col in cols]
-                if node.op_name == "sum" and self._rows.along:
-                    pairs = [factored(self.emitter, terms, element) for element in elements]
-                    if isinstance(accumulator, Accumulator) and all(pairs):
-                        accumulator.add_scaled(list(filter(None, pairs)), masks)
-                        continue
-                accumulator.add([self.emitter.value(terms, at) for at in elements], masks, cols)
-
-        self._over_the_row(add)
+        self._over_the_row(partial(self._accumulate, accumulators))
+        if self._schedule.deals:
+            self._deal(reductions, accumulators)
+            return
+        is_own = Expr("member == 0u") if self._schedule.team > 1 else None
+        self._results = [_Result(row, is_own, {}) for row in self._own_rows]
         for row in self._own_rows:
+            totals = {key: accumulators[row, lead].totals() for key, lead in leads.items()}
             for node in reductions:
-                self.emitter.provide(node, accumulators[row, node].total())
+                ops = found_together(node)
+                self.emitter.provide(node, totals[ops, node.operands[0]][ops.index(node.op)])
             for node in (*reductions, *derived):
                 self.emitter.value(node, row)
+
+    def _accumulate(self, accumulators: _Accumulators, slots: Sequence[_Slot]) -> None:
+        cols, masks = [slot.col for slot in slots], [slot.live for slot in slots]
+        if self._schedule.lanes > self.emitter.group.lanes:
+            for (row, node), col in product(accumulators, cols):
+                self.emitter.preload(node.operands[0], self._rows.element(row, col))
+        for (row, node), accumulator in accumulators.items():
+            terms, elements = node.operands[0], [self._rows.element(row, col) for col in cols]
+            if node.op_name == "sum" and self._rows.along:
+                pairs = [factored(self.emitter, terms, element) for element in elements]
+                if isinstance(accumulator, Accumulator) and all(pairs):
+                    accumulator.add_scaled(list(filter(None, pairs)), masks)
+                    continue
+            accumulator.add([self.emitter.value(terms, at) for at in elements], masks, cols)
+
+    def _deal(self, reductions: Sequence[Node], accumulators: _Accumulators) -> None:
+        rows, places = self._rows, []
+        for first in range(0, rows.stack, self._schedule.team):
+            is_own = self.emitter.lanes.inside(self._member + first, rows.stack)
+            places.append((self._member + first) % rows.stack)
+            row = rows.in_stack(self._stack, places[-1])
+            self._results.append(_Result(row, is_own.first_lane if is_own else None, {}))
+        for node in reductions:
+            sums = [accumulators[row, node] for row in self._own_rows]
+            partials = [each.partial for each in sums if isinstance(each, Accumulator)]
+            totals = self._team.deal(node.op_name, partials, places)
+            for result, total in zip(self._results, totals, strict=True):
+                result.totals[node] = total
 
     def store_rows(self, tensors: Sequence[Tensor]) -> None:
         if not tensors:
             return
         self._code.paragraph()
-        with self.emitter.only_if("member == 0u" if self._schedule.team > 1 else None):
-            for row, tensor in product(self._own_rows, tensors):
-                index = self._part * self._rows.count + row
-                self._store(tensor, index, self.emitter.value(tensor.node, row), self._row_live)
+        for is_own, results in groupby(self._results, lambda result: result.is_own):
+            with self.emitter.only_if(is_own):
+                for result, tensor in product(results, tensors):
+                    for node, total in result.totals.items():
+                        self.emitter.provide(node, total)
+                    value = self.emitter.value(tensor.node, result.row)
+                    index = self._part * self._rows.count + result.row
+                    self._store(tensor, index, value, self._row_live)
 
     def store_elements(self, tensors: Sequence[Tensor]) -> None:
         def store(slots: Sequence[_Slot]) -> None:
             # All loads before any store: a compiler may not move a load up past a store.
-            [row] = self._own_rows
-            elements = [self._rows.element(row, slot.col) for slot in slots]
+            [row], position = self._own_rows, self.emitter.group.position_of(tensors[0])
+            assert position
+            elements = [self._rows.at(position, row, slot.col) for slot in slots]
             values = [[self.emitter.value(t.node, at) for t in tensors] for at in elements]
             for slot, element, results in zip(slots, elements, values, strict=True):
                 across, along = self._row_live, slot.live
@@ -235,16 +291,18 @@ class _Writer:
             yield
 
     def _slots(self, start: Index, columns: int) -> list[_Slot]:
-        schedule, rows = self._schedule, self._rows
+        schedule, walk, rows = self._schedule, self._schedule.walk, self._rows
         slots = []
         for offset in range(0, columns, schedule.load_columns):
             if rows.along:
                 col, live = self._share_out(
                     start + offset, self._member, schedule.team, rows.length
                 )
-            else:
-                col, live = self.emitter.bounded(None, start + offset + self._member, rows.length)
-            slots.append(_Slot(col, live))
+                slots.append(_Slot(walk.col(col), live))
+                continue
+            turn = (start + offset) // walk.taps + self._member
+            turn, live = self.emitter.bounded(None, turn, rows.length // walk.taps)
+            slots += (_Slot(walk.col(turn * walk.taps + tap), live) for tap in range(walk.taps))
         return slots
 
     def _share_out(

@@ -5,6 +5,7 @@ from dataclasses import replace
 from wgslfuse.compiler.family import KernelFamily, Scheduler
 from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.groups import Group
+from wgslfuse.compiler.ir.patterns import Match, Readers
 from wgslfuse.compiler.kernels.reduce.code import (
     folded_types,
     passes_over_a_row,
@@ -17,9 +18,12 @@ from wgslfuse.compiler.kernels.reduce.schedules import (
     ReduceSettings,
     candidates_around,
     choose_schedule,
-    should_store_elements,
+    is_too_long,
     spread_out,
+    unit_of_stores,
 )
+from wgslfuse.compiler.kernels.reduce.unrolled import should_unroll, unrolled
+from wgslfuse.compiler.kernels.reduce.walk import Walk, is_along, walk_for
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Reduction
@@ -28,9 +32,16 @@ from wgslfuse.plan.target import Limit, Target
 
 
 class ReduceFamily(KernelFamily[ReduceSettings]):
+    def match(self, node: Node, readers: Readers) -> Match | None:
+        if not should_unroll(node, readers):
+            return None
+        return Match(Node(node.shape, node.op, node.operands, {**node.attrs, "unrolled": True}), ())
+
     def schedule(self, node: Node, scheduler: Scheduler) -> Node | None:
         if not isinstance(node.op, Reduction):
             return None
+        if "unrolled" in node.attrs:
+            return unrolled(scheduler.build, node)
         [x] = node.operands
         rows = Rows.of(x.shape, node.attrs["axis"])
         if reuse := node.attrs.get("reuse"):
@@ -50,23 +61,29 @@ class ReduceFamily(KernelFamily[ReduceSettings]):
         return isinstance(domain, Rows)
 
     def candidates(self, group: Group, target: Target) -> list[ReduceSettings]:
-        rows = group.domain
-        assert isinstance(rows, Rows)
+        walk = _walk(group, target)
         # Each type that teams fold takes its own workgroup memory.
         share = target.limits[Limit.WORKGROUP_BYTES] // len(folded_types(group))
         target = replace(target, limits={**target.limits, Limit.WORKGROUP_BYTES: share})
-        default = choose_schedule(
-            rows, word_for(group, rows), passes_over_a_row(group, rows), target
-        )
+        passes = passes_over_a_row(group, walk.rows)
+        default = choose_schedule(walk, word_for(group, walk), passes, target)
         return candidates_around(spread_out(default), target)
 
     def write(self, group: Group, settings: ReduceSettings, target: Target) -> EntryPoint:
-        rows = group.domain
-        assert isinstance(rows, Rows)
-        return write_entry_point(group, rows, settings, target)
+        return write_entry_point(group, _walk(group, target), settings, target)
 
 
 def _oriented(rows: Rows, x: Node, scheduler: Scheduler) -> Rows:
-    rows = rows.oriented_for(x, scheduler.stored)
-    stores = rows.stack == 1 and should_store_elements(rows, scheduler.dtype, scheduler.target)
-    return replace(rows, stores_elements=stores)
+    rows = replace(rows, along=is_along(rows, x, scheduler.stored))
+    unit = unit_of_stores(rows, scheduler.dtype, scheduler.target)
+    as_stored = Walk.of(replace(rows, along=rows.runs[-1][1]))
+    stores = rows.stack == 1 and as_stored.fills_words(unit)
+    return replace(rows, stores_elements=stores, permuted_unit=unit)
+
+
+def _walk(group: Group, target: Target) -> Walk:
+    """It keeps to the direction that the rows were scheduled for, if the other needs a split."""
+    rows = group.domain
+    assert isinstance(rows, Rows)
+    walk = walk_for(group, rows)
+    return Walk.of(rows) if not rows.chunk and is_too_long(walk, target) else walk

@@ -1,19 +1,18 @@
-"""Rewrites reductions over rows that do not fit in registers."""
-
-from dataclasses import replace
+"""Rewrites reductions over rows that do not fit in registers, so that fewer passes read them."""
 
 import numpy as np
 
 from wgslfuse.compiler.family import Scheduler
-from wgslfuse.compiler.ir.domain import Anchor
 from wgslfuse.compiler.kernels.reduce.rows import Rows
-from wgslfuse.compiler.kernels.reduce.schedules import fits_in_registers, split_chunk
+from wgslfuse.compiler.kernels.reduce.schedules import fits_in_registers
+from wgslfuse.compiler.kernels.reduce.splits import Split
 from wgslfuse.graph.nodes import Node, Op
 from wgslfuse.graph.op_kinds import Reduction
 from wgslfuse.graph.ops import OPS
-from wgslfuse.graph.ops.reductions import REDUCES
+from wgslfuse.graph.ops.reductions import DEVIATION, REDUCES
 from wgslfuse.graph.ops.searching import ArgReduction
 from wgslfuse.plan.dtypes import F32_MAX
+from wgslfuse.plan.elements import ElementType
 
 EXP_SUM = Reduction(
     "exp_sum",
@@ -24,58 +23,105 @@ EXP_SUM = Reduction(
 )
 
 
+def _about_the_mean(name: str, power: int) -> Reduction:
+    return Reduction(
+        name,
+        REDUCES,
+        f"sum((x - pivot(x)) ** {power}), in the same pass as the pivot",
+        lambda x, axis, keepdims: np.sum(
+            (x - x.mean(axis, keepdims=True)) ** power, axis, keepdims=keepdims
+        ),
+        None,
+    )
+
+
+PIVOT = Reduction("pivot", REDUCES, "the mean, as nearly as f32 holds it", np.mean, None)
+MOMENTS = PIVOT, _about_the_mean("deviations", 1), _about_the_mean("squared_deviations", 2)
+
+
 def reduce_rows(op: Op, x: Node, rows: Rows, scheduler: Scheduler) -> Node:
     """One value for each row of `x`.
 
     If `x` is in a buffer already, it is read as it is, whatever it was computed from.
     """
-    build, target, is_stored = scheduler.build, scheduler.target, x in scheduler.stored
-
-    def reduction(op: Op, x: Node, rows: Rows) -> Node:
-        shape = (rows.parts, rows.count) if rows.chunk else (rows.count,)
-        return scheduler.anchor(op, [x], shape, rows)
-
-    chunk = split_chunk(rows, target)
-    saves_a_pass = not is_stored and (chunk or not fits_in_registers(rows, target))
-    if op is OPS["sum"] and saves_a_pass and (logits := _under_exp_less_max(x, rows)):
-        op, x = EXP_SUM, logits
-    if not chunk:
-        return reduction(op, x, rows)
-
-    split = replace(rows, chunk=chunk)
-    parts = replace(Rows.of((split.parts, rows.count), [0]), along=rows.count == 1)
-    partials = reduction(op, x, split)
+    split = Split.of(rows, scheduler, keeps_columns=isinstance(op, ArgReduction))
     if isinstance(op, ArgReduction):
-        bests = reduction(OPS[op.extreme], x, split)
-        is_best = build("eq", bests, reduction(OPS[op.extreme], bests, parts))
-        op, partials = OPS["min"], build("where", is_best, partials, rows.length - 1)
-    if op is EXP_SUM:
-        peaks = reduction(OPS["max"], x, split)
-        peak = build("maximum", reduction(OPS["max"], peaks, parts), -F32_MAX)
-        op, partials = OPS["sum"], build("mul", partials, build("exp", build("sub", peaks, peak)))
-    return reduction(op, partials, parts)
+        return _best_place(op, x, split)
+    is_read_again = split.is_split or not fits_in_registers(rows, scheduler.target)
+    if op is OPS["sum"] and is_read_again and x not in scheduler.stored:
+        if found := _exp_sum(x, split) or _central_moment(x, split):
+            return found
+    return split.reduced(op, x)
 
 
-def _under_exp_less_max(node: Node, rows: Rows) -> Node | None:
-    """`x`, if `node` is `exp(x - max(x))` with that maximum over the same rows."""
-    if node.op_name != "exp" or node.operands[0].op_name != "sub":
+def _best_place(op: ArgReduction, x: Node, split: Split) -> Node:
+    places, build = split.partials(op, x), split.scheduler.build
+    if not split.is_split:
+        return places
+    bests = split.partials(OPS[op.extreme], x)
+    is_best = build("eq", bests, split.merged(OPS[op.extreme], bests))
+    return split.merged(OPS["min"], build("where", is_best, places, split.rows.length - 1))
+
+
+def _exp_sum(terms: Node, split: Split) -> Node | None:
+    """The sum of `terms`, if they are `exp(x - max(x))` with that maximum over the same rows."""
+    if terms.op_name != "exp" or not (pair := _less_a_value_of_the_row(terms.operands[0], split)):
         return None
-    difference = node.operands[0]
-    x, peak = difference.operands
-    position = rows.position_of(difference)
-    assert position is not None and difference.op is not None
-    if difference.op.operand_indices(difference, position)[1] != rows.position_of(peak):
-        return None
+    (x, peak), build = pair, split.scheduler.build
     while peak.op_name == "reshape" or (
         peak.op_name == "maximum" and peak.operands[1].constant == -F32_MAX
     ):
         peak = peak.operands[0]
-    if peak.op_name == "max" and peak.operands[0].op_name == "max":
-        peak = peak.operands[0] if _rows_of(peak.operands[0]).chunk else peak
-    is_its_max = peak.op_name == "max" and peak.operands[0] is x and x.shape == node.shape
-    return x if is_its_max and _rows_of(peak).runs == rows.runs else None
+    if peak is not split.reduced(OPS["max"], x):
+        return None
+    totals = split.partials(EXP_SUM, x)
+    if not split.is_split:
+        return totals
+    peak = split.for_each_part(build("maximum", peak, -F32_MAX))
+    scales = build("exp", build("sub", split.partials(OPS["max"], x), peak))
+    return split.merged(OPS["sum"], build("mul", totals, scales))
 
 
-def _rows_of(reduction: Node) -> Rows:
-    assert isinstance(reduction, Anchor) and isinstance(reduction.domain, Rows)
-    return reduction.domain
+def _central_moment(terms: Node, split: Split) -> Node | None:
+    """The sum of `terms`, if they are `x - mean(x)` or its square, over the same rows."""
+    base = _squared(terms)
+    if terms.element is not ElementType.F32 or base in split.scheduler.stored:
+        return None
+    if not (pair := _less_a_value_of_the_row(base or terms, split)):
+        return None
+    (x, mean), build = pair, split.scheduler.build
+    total = mean
+    while total.op_name in ("reshape", "div", "mul"):
+        total = total.operands[0]
+    if total is not split.reduced(OPS["sum"], x):
+        return None
+    pivot, deviations, squares = (split.partials(op, x) for op in MOMENTS)
+    shift = build(DEVIATION.node([pivot, split.for_each_part(mean)], {}))
+    moment = build("add", deviations, build("mul", shift, split.part_lengths()))
+    if base:
+        moment = build("add", squares, build("mul", shift, build("add", deviations, moment)))
+    return split.merged(OPS["sum"], moment)
+
+
+def _squared(node: Node) -> Node | None:
+    match node.op_name, node.operands:
+        case "square", [base]:
+            return base
+        case "mul", [base, other] if other is base:
+            return base
+        case "pow", [base, exponent] if exponent.constant == 2:
+            return base
+    return None
+
+
+def _less_a_value_of_the_row(node: Node, split: Split) -> tuple[Node, Node] | None:
+    """The operands of `node`, if it takes one value for each row from each of its elements."""
+    if node.op_name != "sub" or not node.op or (position := split.rows.position_of(node)) is None:
+        return None
+    x, value = node.operands
+    is_by_row = node.op.operand_indices(node, position)[1] == split.rows.position_of(value)
+    return (
+        (x, value)
+        if is_by_row and value.size == split.rows.count and x.shape == node.shape
+        else None
+    )

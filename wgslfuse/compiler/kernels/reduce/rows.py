@@ -1,20 +1,21 @@
 """A reduction's operand, seen as rows: one for each result, made of the values reduced into it."""
 
-from collections.abc import Container
-from dataclasses import dataclass, replace
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from math import prod
 
 from wgslfuse.compiler.ir.domain import Domain, domain_of
 from wgslfuse.compiler.ir.reasons import Reason
-from wgslfuse.compiler.ir.strides import distances
 from wgslfuse.graph.nodes import Node
-from wgslfuse.symbolic.dynamic import Extent, nominal
-from wgslfuse.symbolic.index import ONE, ZERO, Index, Var, restride
+from wgslfuse.graph.op_kinds import Elementwise, View
+from wgslfuse.symbolic.dynamic import Extent, nominal, upper_bound
+from wgslfuse.symbolic.index import ZERO, Index, Var, restride
 from wgslfuse.symbolic.shapes import Shape, ceil_div, row_major_strides
 
 SPLIT_ROWS = Reason("split-rows", "rows this long are split over workgroups, which cannot meet")
+SHORT_RUNS = Reason("short-runs", "its rows are many short runs, which are first reduced across")
 OTHER_ROWS = Reason(
     "other-rows", "it comes from one reduction and goes into another, over different rows"
 )
@@ -52,6 +53,8 @@ class Rows(Domain):
     """How many rows a team takes together, since they read the same values."""
     apart: Extent = 1
     """From one row of a stack to the next."""
+    permuted_unit: int = field(default=1, repr=False)
+    """It stores a permuted result only if the last axis is a multiple of this."""
 
     @classmethod
     def of(cls, shape: Shape, axes: Container[int]) -> "Rows":
@@ -80,16 +83,17 @@ class Rows(Domain):
     def parts(self) -> Extent:
         return ceil_div(self.length, self.chunk) if self.chunk else 1
 
-    def fills_words(self, lanes: int) -> bool:
-        """Whether threads can take `lanes` consecutive elements each, and never share a word."""
-        run = next(extent for extent, reduced in reversed(self.runs) if reduced == self.along)
+    @property
+    def run_of_lanes(self) -> Extent:
+        """The elements that follow each other in the operand, the way that a thread's lanes go."""
         if self.stack > 1 and not self.along:
-            run = self.apart
-        return run % lanes == 0 or len(self.runs) == 1
+            return self.apart
+        return next(extent for extent, reduced in reversed(self.runs) if reduced == self.along)
 
-    def in_stack(self, stack: Index) -> list[Index]:
+    def in_stack(self, stack: Index, place: Index) -> Index:
+        """The row at a `place` in a stack."""
         first = stack // self.apart * (self.stack * self.apart) + stack % self.apart
-        return [first + row * self.apart for row in range(self.stack)]
+        return first + place * self.apart
 
     def can_store(self, node: Node) -> bool:
         is_allowed = self.stores_elements or node.size == self.count
@@ -111,13 +115,31 @@ class Rows(Domain):
 
     @cached_property
     def _positions(self) -> dict[Extent, Index]:
-        row, col = Var("row", self.count).index, Var("col", self.length).index
+        row, col = (var.index for var in self._variables)
         return {self.count * self.length: self.element(row, col), self.count: row}
 
-    def oriented_for(self, operand: Node, stored: Container[Node]) -> "Rows":
-        steps = [self.element(ZERO, ONE), self.element(ONE, ZERO)]
-        along, across = distances(operand, steps, stored)
-        return replace(self, along=along < across if along and across else self.runs[-1][1])
+    @property
+    def _variables(self) -> tuple[Var, Var]:
+        return Var("row", self.count), Var("col", self.length)
+
+    def at(self, position: Index, row: Index, col: Index) -> Index:
+        """A position that a thread holds, for one row and column."""
+        if position == self._positions[self.count * self.length]:
+            return self.element(row, col)
+        return position.substitute(dict(zip(self._variables, (row, col), strict=True)))
+
+    def position_from(self, reader: Node, held: Mapping[Node, Index]) -> Index | None:
+        """An element stays in its thread through a permutation, and is stored where that says."""
+        if not self.can_store(reader):
+            return None
+        wide = [o for o in held if o.size == reader.size == self.count * self.length]
+        if wide and (isinstance(reader.op, Elementwise) or reader.op_name == "reshape"):
+            return held[wide[0]]
+        if wide and reader.op_name in ("permute", "transpose"):
+            moved = _permuted(reader, held[wide[0]])
+            if moved == self.position_of(reader) or reader.shape[-1] % self.permuted_unit == 0:
+                return moved
+        return self.position_of(reader)
 
     @property
     def forced_cut(self) -> Reason | None:
@@ -141,7 +163,25 @@ class BlockRows(Rows):
 
     run: int = 1
 
-    def in_stack(self, stack: Index) -> list[Index]:
+    def in_stack(self, stack: Index, place: Index) -> Index:
         runs, across = self.stack // self.run, self.apart // self.run
         first = stack // across * (runs * self.apart) + stack % across * self.run
-        return [first + n * self.apart + row for n in range(runs) for row in range(self.run)]
+        return first + place // self.run * self.apart + place % self.run
+
+
+@dataclass(frozen=True)
+class PartialRows(Rows):
+    """Each takes one place in every short run of a longer row."""
+
+    @property
+    def forced_cut(self) -> Reason:
+        return SHORT_RUNS
+
+
+def _permuted(view: Node, source: Index) -> Index:
+    """Where a permutation puts the element of its operand at `source`."""
+    assert isinstance(view.op, View)
+    strides = view.op.layout_of(view).strides
+    axes = sorted(range(len(strides)), key=lambda axis: -upper_bound(strides[axis]))
+    steps = row_major_strides(view.shape)
+    return restride(source, tuple(view.shape[a] for a in axes), tuple(steps[a] for a in axes))

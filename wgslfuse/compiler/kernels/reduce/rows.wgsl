@@ -21,15 +21,7 @@ fn main(
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
 #endif
 #include "../../wgsl/grid.wgsl"
-#if teams == 1
-    let team = 0u;
-    let member = thread;
-#elif along
-    let team = thread / {{team}}u;
-    let member = thread % {{team}}u;
-#else
-    let team = thread % {{teams}}u;
-    let member = thread / {{teams}}u;
-#endif
+    let team = {{team_of_thread}};
+    let member = {{member_of_thread}};
     {{body}}
 }

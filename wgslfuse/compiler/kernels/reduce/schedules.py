@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from math import gcd
 
 from wgslfuse.compiler.kernels.reduce.rows import BlockRows, Rows
+from wgslfuse.compiler.kernels.reduce.walk import MANY_ROWS, Walk
 from wgslfuse.compiler.wgsl.storage import LOADERS
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.plan.dtypes import DType
@@ -35,8 +36,12 @@ ACROSS = 32
 NARROWEST_ACROSS = 4
 FEW_WORKGROUPS = 32
 SHORT_ACROSS = 64
-MANY_ROWS = 1 << 14
-"""Across many short rows, such as a convolution's windows, a thread takes whole ones."""
+"""Across many rows as short as this, such as a convolution's windows, a thread takes whole ones."""
+SIDE_BY_SIDE = 16
+"""Threads that follow the loads, where lanes cross those. The rest of a subgroup follows lanes."""
+WINDOW_THREADS = 1 << 17
+"""Threads share a window's channels or lines until there are so many."""
+SHORT_INNER_RUN = 256
 
 MAX_STEPS = 256
 """Of one loop. Mesa silently ends a thread's looping at 65,535 iterations."""
@@ -48,6 +53,9 @@ PART_ELEMENTS = 1 << 14
 MAX_PART_ELEMENTS = 1 << 16
 """Across rows, each part writes many partials, so a large tensor takes larger parts."""
 ENOUGH_WORKGROUPS = 512
+IDLING_WORKGROUPS = 128
+"""With fewer, some of a large GPU's cores have none."""
+MIN_SPLIT_ELEMENTS = 1 << 22
 MAX_ATOMIC_STORES = 1 << 20
 
 _SCRATCH_BYTES_PER_THREAD = 16
@@ -74,18 +82,22 @@ class Schedule(ReduceSettings):
     Across rows, a thread's lanes are neighbouring rows, so a team works on `lanes` of them.
     """
 
-    rows: Rows
+    walk: Walk
     word: int
     """The elements in 16 bytes."""
 
     @property
+    def rows(self) -> Rows:
+        return self.walk.rows
+
+    @property
     def whole_words(self) -> bool:
         """Lanes are consecutive. If not, they interleave with the neighbouring threads' lanes."""
-        return self.rows.fills_words(self.word)
+        return self.walk.fills_words(self.word)
 
     @property
     def lanes(self) -> int:
-        return _lanes(self.rows, self.word)
+        return _lanes(self.walk, self.word)
 
     @property
     def shuffle_width(self) -> int:
@@ -93,7 +105,24 @@ class Schedule(ReduceSettings):
         return gcd(self.team, WARP) if self.shuffles else 1
 
     @property
+    def neighbours(self) -> tuple[int, int]:
+        """Threads go over so many members of a team, then so many teams, and then over the rest."""
+        walk = self.walk
+        if walk.rows.along:
+            return (1, gcd(self.teams, _side_by_side(walk))) if walk.crossing else (self.team, 1)
+        if walk.crossing:
+            return gcd(self.team, SIDE_BY_SIDE), self.teams
+        return 1, gcd(self.teams, _words_in_a_short_run(walk, self.lanes) or self.teams)
+
+    @property
+    def deals(self) -> bool:
+        """Whether each member folds and stores other rows of a stack, where one would do all."""
+        return isinstance(self.rows, BlockRows) and self.rows.along and self.team > 1
+
+    @property
     def workgroup_bytes(self) -> int:
+        if self.deals:
+            return round_up(4 * self.teams * self.rows.stack * (self.team + 1), 16)
         partials = self.threads * (4 if self.rows.along else 4 * QUAD) if self.team > 1 else 0
         return round_up(partials, 16)  # As WebGPU counts a variable.
 
@@ -104,7 +133,7 @@ class Schedule(ReduceSettings):
     @property
     def load_columns(self) -> int:
         """The columns that a team covers with one load each."""
-        return self.team * (self.lanes if self.rows.along else 1)
+        return self.team * (self.lanes if self.rows.along else self.walk.taps)
 
     @property
     def step_columns(self) -> int:
@@ -137,16 +166,19 @@ class Schedule(ReduceSettings):
             f"{together} to a workgroup; "
             f"{'whole words' if self.whole_words else 'single elements'}, "
             f"coalesced {'along the row' if rows.along else 'across rows'}"
+            f"{', in tiles for a transpose' if self.walk.crossing else ''}"
+            f"{f', {self.walk.taps} taps at a time' if self.walk.taps > 1 else ''}"
         )
 
 
-def choose_schedule(rows: Rows, word: int, passes: int, target: Target) -> Schedule:
+def choose_schedule(walk: Walk, word: int, passes: int, target: Target) -> Schedule:
     """`passes` is the times that a row is gone over."""
-    lanes = _lanes(rows, word)
-    if not rows.along:
-        return Schedule(*_divide_across(rows, lanes, passes, target), False, rows, word)
-    sizes = _divide_along(rows, lanes, passes, word, target)
-    return Schedule(*sizes, SUBGROUPS in target.features, rows, word)
+    lanes, along = _lanes(walk, word), walk.rows.along
+    if along and not walk.crossing:
+        sizes = _divide_along(walk, lanes, passes, word, target)
+        shuffles = SUBGROUPS in target.features and not isinstance(walk.rows, BlockRows)
+        return Schedule(*sizes, shuffles, walk, word)
+    return Schedule(*_divide_across(walk, lanes, passes, target), False, walk, word)
 
 
 def spread_out(schedule: Schedule) -> Schedule:
@@ -184,23 +216,25 @@ def _can_run(schedule: Schedule, target: Target) -> bool:
     return (
         schedule.threads <= _thread_limits(target)[1]
         and (chunk or 0) % step == 0
+        and schedule.workgroup_bytes <= target.limits[Limit.WORKGROUP_BYTES]
         and upper_bound(schedule.rows.span) <= 4 * MAX_STEPS * step
     )
 
 
 def fits_in_registers(rows: Rows, target: Target) -> bool:
-    return all(choose_schedule(rows, lanes, 2, target).is_resident for lanes in (QUAD, 2 * QUAD))
+    walk = Walk.of(rows)
+    return all(choose_schedule(walk, lanes, 2, target).is_resident for lanes in (QUAD, 2 * QUAD))
 
 
-def should_store_elements(rows: Rows, dtype: DType, target: Target) -> bool:
+def unit_of_stores(rows: Rows, dtype: DType, target: Target) -> int:
     """Packed f16 takes two atomics for each element of a shared word. Reading twice is faster."""
-    needs_atomics = LOADERS[dtype].puts_atomically(target) and not rows.fills_words(dtype.per_word)
-    return not needs_atomics or nominal(rows.count * rows.length) < MAX_ATOMIC_STORES
+    is_large = nominal(rows.count * rows.length) >= MAX_ATOMIC_STORES
+    return dtype.per_word if is_large and LOADERS[dtype].puts_atomically(target) else 1
 
 
 def split_chunk(rows: Rows, target: Target) -> int | None:
     """The columns in each part, if a workgroup for each row would be too few or take too long."""
-    schedule = choose_schedule(rows, 2 * QUAD, 1, target)
+    schedule = choose_schedule(Walk.of(rows), 2 * QUAD, 1, target)
     stacks, length, longest = nominal(rows.stacks), nominal(rows.length), upper_bound(rows.length)
     workgroups = nominal(schedule.workgroups_per_part)
     width = min(stacks, schedule.stacks_per_workgroup)
@@ -210,17 +244,25 @@ def split_chunk(rows: Rows, target: Target) -> int | None:
     chunk = power_of_two(max(elements // width, ceil_div(longest, MAX_PARTS)))
     pays_from = max(SHORTEST_SPLIT, chunk * max(2, workgroups // 8))
     too_few = workgroups < ENOUGH_WORKGROUPS and length > pays_from
-    too_long = longest > MAX_STEPS * schedule.step_columns
-    return chunk if too_long or too_few else None
+    is_large = stacks * length >= MIN_SPLIT_ELEMENTS and length >= 2 * chunk
+    idles = workgroups < IDLING_WORKGROUPS and is_large
+    return chunk if too_few or idles or is_too_long(schedule.walk, target) else None
 
 
-def _divide_along(rows: Rows, lanes: int, passes: int, word: int, target: Target) -> _Sizes:
-    usual, widest = _thread_limits(target)
+def is_too_long(walk: Walk, target: Target) -> bool:
+    """For one workgroup's loop."""
+    step_columns = choose_schedule(walk, 2 * QUAD, 1, target).step_columns
+    return upper_bound(walk.rows.length) > MAX_STEPS * step_columns
+
+
+def _divide_along(walk: Walk, lanes: int, passes: int, word: int, target: Target) -> _Sizes:
+    rows, (usual, widest) = walk.rows, _thread_limits(target)
     loads, stacks = ceil_div(_planned_span(rows), lanes), nominal(rows.stacks)
     if lanes > 2 * QUAD or isinstance(rows, BlockRows):
         steps = ceil_div(loads, BLOCK_STEPS) if lanes > 2 * QUAD else 1
         wanted = max(power_of_two(max(steps, BLOCKS_FILL // stacks)), WARP)
-        team = min(power_of_two(loads), wanted, STACK_THREADS, usual)
+        dealt = target.limits[Limit.WORKGROUP_BYTES] // (4 * rows.stack)
+        team = min(power_of_two(loads), wanted, STACK_THREADS, usual, power_of_two(dealt) // 2)
         return team, min(max(1, WARP // team), stacks), 2 if lanes == 2 * QUAD >= rows.stack else 1
     unroll = VALUES // lanes
     if passes > 1 and loads > widest * (MAX_VALUES // lanes):
@@ -234,32 +276,58 @@ def _divide_along(rows: Rows, lanes: int, passes: int, word: int, target: Target
         are_few = stacks < ENOUGH_WORKGROUPS and not rows.chunk
         return widest if are_few else usual, 1, unroll
     # A team's loads lie side by side, and must span a 32-byte sector to coalesce.
-    narrowest = min(loads, 2 if rows.fills_words(word) else NARROWEST)
+    narrowest = min(loads, 2 if walk.fills_words(word) else NARROWEST)
     wanted = max(ceil_div(loads, unroll), narrowest)
     team = min(power_of_two(wanted), round_up(wanted, WARP), widest)
     return team, min(max(1, usual // team), stacks), ceil_div(loads, team)
 
 
-def _divide_across(rows: Rows, lanes: int, passes: int, target: Target) -> _Sizes:
-    usual, widest = _thread_limits(target)
-    length, wanted = _planned_span(rows), ceil_div(nominal(rows.stacks), lanes)
+def _divide_across(walk: Walk, lanes: int, passes: int, target: Target) -> _Sizes:
+    """Teams lie side by side, whichever way their lanes go."""
+    rows, (usual, widest) = walk.rows, _thread_limits(target)
+    loads = ceil_div(_planned_span(rows), lanes if rows.along else walk.taps)
+    wanted = ceil_div(nominal(rows.stacks), 1 if rows.along else lanes)
     are_many = rows.stack > 1 or nominal(rows.count) >= MANY_ROWS
-    if passes == 1 and length <= SHORT_ACROSS and are_many and not rows.chunk:
-        return 1, min(STACK_THREADS if rows.stack > 1 else usual, usual, wanted), length
-    narrowest = min(power_of_two(wanted), ACROSS)
+    is_short = passes == 1 and _planned_span(rows) <= SHORT_ACROSS and not walk.crossing
+    if is_short and are_many and not rows.chunk:
+        return 1, min(STACK_THREADS if rows.stack > 1 else usual, usual, wanted), loads
+    if walk.taps > 1:
+        team = min(power_of_two(max(1, WINDOW_THREADS // wanted)), max(1, usual // ACROSS), loads)
+        return team, min(max(ACROSS, STACK_THREADS // team), usual // team, wanted), 1
+    narrowest = _teams_side_by_side(walk, lanes, wanted)
     unroll = MAX_VALUES // lanes
-    team = power_of_two(ceil_div(length, unroll))
+    team = power_of_two(ceil_div(loads, unroll))
+    if walk.crossing and not rows.along:
+        team = max(team, min(SIDE_BY_SIDE, power_of_two(ceil_div(loads, 2))))
     if team * narrowest <= (widest if passes > 1 else usual):
-        return team, min(max(usual // team, narrowest), wanted), ceil_div(length, team)
-    return usual // narrowest, min(narrowest, wanted), unroll
+        teams = narrowest * max(1, usual // (team * narrowest))
+        return team, min(teams, wanted), ceil_div(loads, team)
+    return power_of_two(usual // narrowest + 1) // 2, min(narrowest, wanted), unroll
+
+
+def _teams_side_by_side(walk: Walk, lanes: int, wanted: int) -> int:
+    if walk.crossing:
+        return _side_by_side(walk) if walk.rows.along else NARROWEST_ACROSS
+    return _words_in_a_short_run(walk, lanes) or min(power_of_two(wanted), ACROSS)
+
+
+def _side_by_side(walk: Walk) -> int:
+    return walk.crossing if walk.crossing < 2 * SIDE_BY_SIDE else SIDE_BY_SIDE
+
+
+def _words_in_a_short_run(walk: Walk, lanes: int) -> int | None:
+    """If a few threads' lanes take all of a run across rows, and the next column follows it."""
+    is_short = isinstance(walk.run, int) and walk.run < SIDE_BY_SIDE * lanes
+    is_plain = walk.rows.stack == 1 and walk.taps == 1 and walk.run % lanes == 0
+    return nominal(walk.run) // lanes if is_short and is_plain else None
 
 
 def _planned_span(rows: Rows) -> int:
     return max(nominal(rows.span), ceil_div(upper_bound(rows.span), MAX_GROWTH))
 
 
-def _lanes(rows: Rows, word: int) -> int:
-    return word if rows.fills_words(word) else QUAD
+def _lanes(walk: Walk, word: int) -> int:
+    return word if walk.fills_words(word) else QUAD
 
 
 def _thread_limits(target: Target) -> tuple[int, int]:

@@ -52,7 +52,7 @@ fn shared_{{op}}{{suffix}}(value: {{scalar}}, team: u32, member: u32) -> {{scala
 #else
 fn team_{{op}}{{suffix}}(value: {{type}}, team: u32, member: u32) -> {{type}} {
 #endif
-#if along
+#if members_adjoin
     let first = team * {{team}}u;
     let mine = first + member;
 #else

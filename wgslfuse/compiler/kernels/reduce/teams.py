@@ -7,10 +7,11 @@ from pathlib import Path
 
 from wgslfuse.compiler.kernels.reduce.schedules import Schedule
 from wgslfuse.compiler.wgsl.emitter import Emitter
-from wgslfuse.compiler.wgsl.expr import Expr, call, joined, wgsl
+from wgslfuse.compiler.wgsl.expr import Expr, as_expr, call, joined, wgsl
 from wgslfuse.compiler.wgsl.templates import Helpers, helpers_in
 from wgslfuse.compiler.wgsl.values import Value
 from wgslfuse.plan.elements import ElementType
+from wgslfuse.symbolic.index import Index, Var, restride
 
 _TEMPLATE = Path(__file__).with_name("team.wgsl")
 _OPS = "sum", "max", "min"
@@ -50,6 +51,23 @@ class Team:
         calls = tuple(call(f"team_{op}{_SUFFIXES[value.type]}", part, seat) for part in value.parts)
         return self._code.let(Value(value.type, calls, value.is_vector), op)
 
+    def deal(self, op: str, values: Sequence[Value], places: Sequence[Index]) -> list[Value]:
+        """Of a value for each row of a stack: the team's totals for this member's `places`."""
+        schedule, type = self.schedule, values[0].type
+        array, pitch = f"partials{_SUFFIXES[type]}", schedule.team + 1  # No two share a bank.
+        first = Var("team", schedule.teams).index * (len(values) * pitch)
+        for row, value in enumerate(values):
+            at = first + Var("member", schedule.team).index + row * pitch
+            self._code.line("{}[{}] = {};", array, at, *value.parts)
+        self._code.line("workgroupBarrier();")
+        totals = []
+        for place in places:
+            [start] = self._code.bind((as_expr(first + place * pitch),), "start")
+            parts = [wgsl("{}[{} + {}]", array, start, n) for n in range(schedule.team)]
+            totals.append(self._code.var(Value.scalar(type, folded(op, parts)), op))
+        self._code.line("workgroupBarrier();")
+        return totals
+
     def variable(self, prefix: str, initial: Value) -> Value:
         if not self.schedule.rows.along:
             initial = Value.vector(initial.type, map(initial.quad, self._quads))
@@ -65,7 +83,7 @@ def folded(op: str, parts: Sequence[Expr]) -> Expr:
 def team_values(schedule: Schedule) -> dict[str, str | int]:
     """What `rows.wgsl` and `team.wgsl` both need to know of a schedule."""
     return {
-        "along": schedule.rows.along,
+        "members_adjoin": schedule.neighbours[0] > 1,
         "team": schedule.team,
         "teams": schedule.teams,
         "shuffles": schedule.shuffle_width > 1,
@@ -73,13 +91,21 @@ def team_values(schedule: Schedule) -> dict[str, str | int]:
     }
 
 
+def seat_of_a_thread(schedule: Schedule) -> dict[str, Index]:
+    thread, (members, teams) = Var("thread", schedule.threads).index, schedule.neighbours
+    shape = (schedule.teams // teams, schedule.team // members, teams, members)
+    return {
+        "team_of_thread": restride(thread, shape, (teams, 0, 1, 0)),
+        "member_of_thread": restride(thread, shape, (0, members, 0, 1)),
+    }
+
+
 def partials_arrays(schedule: Schedule, types: Sequence[ElementType]) -> list[str]:
     """The declarations of the workgroup memory that teams fold in."""
     if schedule.team == 1:
         return []
-    return [
-        f"partials{_SUFFIXES[t]}: array<{_held(schedule, t)}, {schedule.threads}>" for t in types
-    ]
+    count = schedule.workgroup_bytes // 4 if schedule.deals else schedule.threads
+    return [f"partials{_SUFFIXES[t]}: array<{_held(schedule, t)}, {count}>" for t in types]
 
 
 def _held(schedule: Schedule, type: ElementType) -> str:
@@ -88,7 +114,7 @@ def _held(schedule: Schedule, type: ElementType) -> str:
 
 def team_helpers(schedule: Schedule, type: ElementType) -> Helpers:
     team, width = schedule.team, schedule.shuffle_width
-    apart = 1 if schedule.rows.along else schedule.teams
+    apart = 1 if schedule.neighbours[0] > 1 else schedule.teams
     # In a large team, a few members gather first: about its square root takes the fewest reads.
     readers = team
     if team > _MAX_READ_BY_ALL:

@@ -19,11 +19,10 @@ class F16Loader(Loader):
             return "vec2u" if self.lanes == QUAD else "vec4u"
         return "vec4h" if self.lanes == QUAD else named("Word")
 
-    def load_words(self, code: Code, words: Sequence[Index], comment: str | None) -> Value:
-        held = [wgsl("{}[{}]", self.name, word) for word in words]
+    def decode_words(self, code: Code, words: Sequence[Expr], comment: str | None) -> Value:
         if self.lanes == QUAD:
-            return code.let(Value.vector(self.element, [call("widen", *held)]), comment=comment)
-        octets = [code.bind((call("unpack", word),), comment=comment)[0] for word in held]
+            return code.let(Value.vector(self.element, [call("widen", *words)]), comment=comment)
+        octets = [code.bind((call("unpack", word),), comment=comment)[0] for word in words]
         return Value.vector(
             self.element, (wgsl(half, o) for o in octets for half in ("{}.lo", "{}.hi"))
         )

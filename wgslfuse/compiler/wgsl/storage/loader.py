@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wgslfuse.compiler.ir.groups import Tensor
 from wgslfuse.compiler.wgsl.code import Code
-from wgslfuse.compiler.wgsl.expr import Expr, Piece, wgsl
+from wgslfuse.compiler.wgsl.expr import Expr, Piece, call, wgsl
 from wgslfuse.compiler.wgsl.templates import Helpers, helpers_in
 from wgslfuse.compiler.wgsl.values import QUAD, Value
 from wgslfuse.plan.elements import ElementType
@@ -46,8 +46,24 @@ class Loader(ABC):
     def array_item(self, in_words: bool, target: Target) -> Piece:
         """The `T` of the binding's `array<T>`."""
 
+    def word(self, word: Index) -> Expr:
+        """As it lies in the binding."""
+        return wgsl("{}[{}]", self.name, word)
+
+    @property
+    def can_slide(self) -> bool:
+        return self.per_word == self.tensor.dtype.per_word and self.tensor.dtype.storage.bits >= 16
+
+    def slide(self, low: Expr, high: Expr, skip: Index) -> Expr:
+        """The word that starts `skip` elements into `low`. Words of f16 must be bound as bits."""
+        if self.tensor.dtype.storage.bits == 32:
+            return call("slide32", low, high, skip)
+        if skip.is_multiple_of(2):
+            return call("slide32", low, high, skip // 2)
+        return call("slide16", low, high, skip)
+
     @abstractmethod
-    def load_words(self, code: Code, words: Sequence[Index], comment: str | None) -> Value:
+    def decode_words(self, code: Code, words: Sequence[Expr], comment: str | None) -> Value:
         """Binds the elements of these words, which fill the lanes."""
 
     @abstractmethod

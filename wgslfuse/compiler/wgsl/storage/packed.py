@@ -39,7 +39,12 @@ class PackedLoader(Loader):
             return _ITEMS[self._units]
         return "atomic<u32>" if self.is_store else "u32"
 
-    def load_words(self, code: Code, words: Sequence[Index], comment: str | None) -> Value:
+    def word(self, word: Index) -> Expr:
+        if self._units:
+            return super().word(word)
+        return wgsl("{} >> ({})", super().word(word // 2), word % 2 * 16)
+
+    def decode_words(self, code: Code, words: Sequence[Expr], comment: str | None) -> Value:
         quads = [bits for word in words for bits in self._quads_of(code, word, comment)]
         value = Value.vector(self.element, (call(f"{self.tensor.dtype}_quad", q) for q in quads))
         if self.centred:  # Left unbound, since its reader may want only the bits.
@@ -76,12 +81,11 @@ class PackedLoader(Loader):
         sizes = {"bits": self._bits, "per_unit": _UNIT_BITS // self._bits}
         return {"dtype": str(self.tensor.dtype), "mask": (1 << self._bits) - 1, **types, **sizes}
 
-    def _quads_of(self, code: Code, word: Index, comment: str | None) -> list[Expr]:
+    def _quads_of(self, code: Code, word: Expr, comment: str | None) -> list[Expr]:
         """The bits of each four elements in a word."""
+        [held] = code.bind((word,), comment=comment)
         if not self._units:
-            half = wgsl("{}[{}] >> ({})", self.name, word // 2, word % 2 * 16)
-            return [*code.bind((half,), comment=comment)]
-        [held] = code.bind((wgsl("{}[{}]", self.name, word),), comment=comment)
+            return [held]
         per_quad = max(1, QUAD * self._bits // _UNIT_BITS)
         swizzles = ("xyzw"[at : at + per_quad] for at in range(0, self._units, per_quad))
         parts = [held if self._units == per_quad else wgsl("{}.{}", held, s) for s in swizzles]

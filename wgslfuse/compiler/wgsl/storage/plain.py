@@ -15,9 +15,12 @@ class PlainLoader(Loader):
     def array_item(self, in_words: bool, target: Target) -> Piece:
         return self.element.vector if in_words else self.element.scalar
 
-    def load_words(self, code: Code, words: Sequence[Index], comment: str | None) -> Value:
-        quads = (wgsl("{}[{}]", self.name, word) for word in words)
-        return code.let(Value.vector(self.element, quads), comment=comment)
+    def slide(self, low: Expr, high: Expr, skip: Index) -> Expr:
+        low, high = (wgsl("bitcast<vec4u>({})", word) for word in (low, high))
+        return wgsl("bitcast<{}>({})", self.element.vector, super().slide(low, high, skip))
+
+    def decode_words(self, code: Code, words: Sequence[Expr], comment: str | None) -> Value:
+        return code.let(Value.vector(self.element, words), comment=comment)
 
     def store_word(self, code: Code, word: Index, quads: Sequence[Expr]) -> None:
         code.line("{}[{}] = {};", self.name, word, *quads)

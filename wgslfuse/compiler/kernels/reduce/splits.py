@@ -1,0 +1,86 @@
+"""Rows that are reduced in two rounds: each part of a row to a partial result, and then those."""
+
+from dataclasses import dataclass, replace
+
+from wgslfuse.compiler.family import Scheduler
+from wgslfuse.compiler.kernels.reduce.rows import PartialRows, Rows
+from wgslfuse.compiler.kernels.reduce.schedules import SHORT_INNER_RUN, split_chunk
+from wgslfuse.graph.nodes import Node, Op
+from wgslfuse.graph.ops.making import POSITIONS
+from wgslfuse.symbolic.dynamic import Extent, is_dynamic, nominal
+
+MIN_OUTER_LENGTH = 32
+"""With fewer values in each, partial results would take too large a share of the bytes."""
+MIN_TWO_LEVEL_ELEMENTS = 1 << 22
+"""A smaller tensor gains less than further dispatches cost."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """Partial results have the shape `[parts, rows, inner]`. An unsplit row is its only part."""
+
+    scheduler: Scheduler
+    rows: Rows
+    first: Rows
+    """What the first round reduces."""
+
+    @classmethod
+    def of(cls, rows: Rows, scheduler: Scheduler, keeps_columns: bool) -> "Split":
+        """If it `keeps_columns`, the first round numbers them as `rows` does."""
+        first = rows if keeps_columns else _outer_runs(rows, scheduler.dtype.per_word)
+        return cls(scheduler, rows, replace(first, chunk=split_chunk(first, scheduler.target)))
+
+    @property
+    def is_split(self) -> bool:
+        return self.first != self.rows
+
+    def partials(self, op: Op, x: Node) -> Node:
+        first = self.first
+        shape = (first.parts, first.count) if first.chunk else (first.count,)
+        partials = self.scheduler.anchor(op, [x], shape, first)
+        return self._reshaped(partials, first.parts, self._inner) if self._inner != 1 else partials
+
+    def merged(self, op: Op, partials: Node) -> Node:
+        if not self.is_split:
+            return partials
+        count, inner = self.rows.count, self._inner
+        parts = Rows.of((self.first.parts, count, inner), [0, 2])
+        parts = replace(parts, along=count == 1 or inner != 1)
+        return self.scheduler.anchor(op, [partials], (count,), parts)
+
+    def reduced(self, op: Op, x: Node) -> Node:
+        return self.merged(op, self.partials(op, x))
+
+    def for_each_part(self, by_row: Node) -> Node:
+        """So that it broadcasts against partial results."""
+        if self._inner != 1:
+            return self._reshaped(by_row, 1, 1)
+        return self.scheduler.build("reshape", by_row, (self.rows.count,))
+
+    def part_lengths(self) -> Node | Extent:
+        first, build = self.first, self.scheduler.build
+        if not first.chunk or first.length % first.chunk == 0:
+            return first.span
+        starts = build("mul", build(POSITIONS.node([], {"count": first.parts})), first.chunk)
+        lengths = build("minimum", build("sub", first.length, starts), first.chunk)
+        return build("reshape", lengths, (-1, 1, 1) if self._inner != 1 else (-1, 1))
+
+    @property
+    def _inner(self) -> Extent:
+        return self.first.count // self.rows.count
+
+    def _reshaped(self, x: Node, parts: Extent, inner: Extent) -> Node:
+        return self.scheduler.build("reshape", x, (parts, self.rows.count, inner))
+
+
+def _outer_runs(rows: Rows, word: int) -> Rows:
+    """If a row is many short runs: the rows that each take one place of all of those."""
+    if len(rows.runs) < 3 or not (rows.along and rows.runs[-1][1]) or rows.stack > 1:
+        return rows
+    *outer, (between, _), (run, _) = rows.runs
+    if is_dynamic(run) or nominal(run) >= SHORT_INNER_RUN * (1 if run % word else 1 / 8):
+        return rows
+    is_worth_it = nominal(rows.count * rows.length) >= MIN_TWO_LEVEL_ELEMENTS
+    if is_worth_it and nominal(rows.length // run) >= MIN_OUTER_LENGTH:
+        return PartialRows((*outer, (between * run, False)), along=False)
+    return rows
