@@ -14,6 +14,7 @@ from cliff_cases import Drawn, draw_cases
 from wgslfuse.bench.check.checking import check_program
 from wgslfuse.bench.check.data import generate_inputs
 from wgslfuse.bench.timing.rig import Rig
+from wgslfuse.bench.timing.sampling import times_the_floor
 from wgslfuse.cli.options import Machine, budget_option, machine_options
 from wgslfuse.compiler.pipeline import compile_graph
 from wgslfuse.plan.target import Target
@@ -27,11 +28,7 @@ class Timed:
     drawn: Drawn
     dispatches: int
     median_us: float
-    floor_us: float
-
-    @property
-    def over_floor(self) -> float:
-        return self.median_us / self.floor_us
+    vs_floor: float
 
 
 def time_case(rig: Rig, target: Target, drawn: Drawn) -> Timed:
@@ -43,8 +40,8 @@ def time_case(rig: Rig, target: Target, drawn: Drawn) -> Timed:
     plan = program.plan
     with rig.load([plan], inputs) as [loaded]:
         [timing] = rig.race([loaded.bind(plan)])
-    floor_us = program.floor_bytes / rig.copy_gbps / 1e3
-    return Timed(drawn, len(plan.dispatches), timing.median_us, floor_us)
+    vs_floor = times_the_floor(timing.median_us, program.floor_bytes, rig.copy_gbps)
+    return Timed(drawn, len(plan.dispatches), timing.median_us, vs_floor)
 
 
 @click.command(help=__doc__)
@@ -65,13 +62,13 @@ def main(machine: Machine, seed: int, cases: int, mib: float, worst: int, budget
         click.echo(f"{machine.device().adapter}: a copy moves {rig.copy_gbps:,.0f} GB/s.")
         drawn_cases = draw_cases(seed, cases, int(mib * 2**20))
         timed = [time_case(rig, machine.target(), drawn) for drawn in drawn_cases]
-    timed.sort(key=lambda case: -case.over_floor)
-    click.echo(f"over floor{'µs':>10}  kernels  {'kind':19}case")
+    timed.sort(key=lambda case: -case.vs_floor)
+    click.echo(f"  vs floor{'µs':>10}  kernels  {'kind':19}case")
     for case in timed[:worst]:
-        figures = f"{case.over_floor:10.2f}{case.median_us:10.1f}{case.dispatches:9}"
+        figures = f"{case.vs_floor:10.2f}{case.median_us:10.1f}{case.dispatches:9}"
         click.echo(f"{figures}  {case.drawn.kind:19}{case.drawn}")
-    near = sum(case.over_floor <= NEAR for case in timed)
-    far = sum(case.over_floor > FAR for case in timed)
+    near = sum(case.vs_floor <= NEAR for case in timed)
+    far = sum(case.vs_floor > FAR for case in timed)
     click.echo(f"{near} of {cases} within {NEAR} times their floor; {far} beyond {FAR}.")
 
 

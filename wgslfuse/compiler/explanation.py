@@ -25,6 +25,8 @@ class KernelExplanation:
     """Why each value that a later kernel reads is stored, and not fused into its reader."""
     apart: str | None
     """Why it is not part of the kernel before it."""
+    slow: list[str]
+    """Each large tensor that it cannot read or write once and in whole words, and why."""
     wgsl: str
 
 
@@ -57,5 +59,6 @@ def _explain_kernel(
             if fusion.stored.get(tensor.node) is tensor
         ],
         apart=group.apart.text if group.apart else None,
+        slow=[f"{dispatch.bindings[slot].buffer} {why.text}" for slot, why in kernel.slow.items()],
         wgsl=dispatch.source,
     )

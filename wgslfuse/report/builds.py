@@ -58,6 +58,8 @@ def print_explanation(
         table.add_row("  reads", ", ".join(kernel.reads) or "nothing")
         table.add_row("  writes", ", ".join(kernel.writes))
         table.add_row("  moves", show_bytes(kernel.bytes))
+        for access in kernel.slow:
+            table.add_row("  slow", access)
         if kernel.apart:
             table.add_row("  apart", f"from the kernel before, since {kernel.apart}")
         for cut in kernel.cuts:

@@ -25,7 +25,7 @@ def as_csv(history: Sequence[Series]) -> str:
     """A row for each case of each run, and one for each hand-written shader."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*_RUN_COLUMNS, *_CASE_COLUMNS, *_FIGURES, *_SHADER_COLUMNS])
+    writer.writerow([*_RUN_COLUMNS, *_CASE_COLUMNS, *_FIGURES, *_SHADER_COLUMNS, "vs_floor"])
     for run in (run for series in history for run in series.runs):
         writer.writerows(_csv_row(run, saved) for saved in run.cases.values())
     return text.getvalue()
@@ -48,6 +48,7 @@ def _csv_row(run: SavedRun, saved: SavedCase) -> list[object]:
         saved.of_copy,
         _as_text(saved.shader),
         saved.handwritten and saved.handwritten.median_us,
+        saved.vs_floor,
     ]
 
 

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from wgslfuse.bench.results.outcomes import CaseResult, Results, ShaderResult
-from wgslfuse.bench.timing.sampling import Measurement
+from wgslfuse.bench.timing.sampling import Measurement, times_the_floor
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.outcome import with_shaders
 from wgslfuse.report.sheets import Sheet
@@ -24,9 +24,9 @@ from wgslfuse.report.style import (
 from wgslfuse.report.sweeps import best_choices, marked
 from wgslfuse.runtime.engines import TENSOR_CORE_ENGINE
 
-_BENCH_COLUMNS = ["fused", "unfused", "speedup", "dispatches", "GB/s", "of copy"]
+_BENCH_COLUMNS = ["fused", "unfused", "speedup", "dispatches", "GB/s", "of copy", "vs floor"]
 _CHECK_COLUMNS = ["fused error", "unfused error", "rounding error", "dispatches"]
-_SHADER_COLUMNS = ["time", "over fused", "over unfused", "GB/s", "of copy"]
+_SHADER_COLUMNS = ["time", "over fused", "over unfused", "GB/s", "of copy", "vs floor"]
 _CLOCKS = {"timestamp": "GPU timestamps", "wall": "the wall clock"}
 
 
@@ -117,8 +117,8 @@ def _bench_cells(result: CaseResult, copy_gbps: float) -> list[str | Text]:
         return [status_text(result)]
     fused, unfused = (plan.measured for plan in result.plans.values())
     assert fused and unfused
-    speedup = _speedup(fused, unfused)
-    return [_time(fused), _time(unfused), speedup, _dispatches(result), *_rates(fused, copy_gbps)]
+    rates = *_rates(fused, copy_gbps), _vs_floor(fused, result, copy_gbps)
+    return [_time(fused), _time(unfused), _speedup(fused, unfused), _dispatches(result), *rates]
 
 
 def _shader_table(cases: list[CaseResult], copy_gbps: float) -> Table:
@@ -147,7 +147,8 @@ def _shader_cells(shader: ShaderResult, result: CaseResult, copy_gbps: float) ->
     if not (shader.figures and (measured := shader.figures.measured)):
         return [status_text(shader)]
     rivals = [plan.measured for plan in result.plans.values() if plan.measured]
-    return [_time(measured), *(_speedup(measured, r) for r in rivals), *_rates(measured, copy_gbps)]
+    rates = *_rates(measured, copy_gbps), _vs_floor(measured, result, copy_gbps)
+    return [_time(measured), *(_speedup(measured, rival) for rival in rivals), *rates]
 
 
 def _speedup(measured: Measurement, rival: Measurement) -> Text:
@@ -186,6 +187,11 @@ def _time(measured: Measurement) -> Text:
 
 def _rates(measured: Measurement, copy_gbps: float) -> tuple[str, str]:
     return three_figures(measured.gbps), f"{measured.gbps / copy_gbps:.0%}"
+
+
+def _vs_floor(measured: Measurement, result: CaseResult, copy_gbps: float) -> str:
+    assert result.floor_bytes
+    return show_speedup(times_the_floor(measured.timing.median_us, result.floor_bytes, copy_gbps))
 
 
 def _dispatches(result: CaseResult) -> str:

@@ -98,4 +98,4 @@ class ScanFamily(KernelFamily[ScanSettings]):
         values = {"threads": settings.threads, "rows": as_expr(rows.count), "body": code.finished()}
         text = render(_TEMPLATE, **values, **grid.template_values())
         schedule = "scan: a thread to each row"
-        return EntryPoint(text, grid, settings.threads, 4, schedule, emitter.memory.in_words)
+        return EntryPoint(text, grid, settings.threads, 4, schedule, emitter.memory.accesses)

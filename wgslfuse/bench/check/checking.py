@@ -102,6 +102,7 @@ def check_case(
 
 def check_trial(device: Device, trial: Trial, result: CaseResult) -> None:
     result.plan, faults = trial.programs["fused"].plan, []
+    result.floor_bytes = trial.programs["fused"].floor_bytes
     for name, program in trial.programs.items():
         deviations, drift = _check_plan(device, trial, program)
         result.plans[name] = PlanResult(

@@ -88,6 +88,9 @@ class CaseEntry(Record, frozen=True):
     ] = ()
     description: Annotated[str | None, about("The spec's.")] = None
     speedup: Annotated[Amount | None, about("The unfused time over the fused.")] = None
+    floor_bytes: Annotated[
+        PositiveCount | None, about("The least that it could move: each input and output once.")
+    ] = None
     fused: Figures | None = None
     unfused: Figures | None = None
     plan: Annotated[SavedPlan | None, about("The fused plan.")] = None

@@ -42,6 +42,7 @@ class CaseResult(Outcome):
     """The fused one."""
     shaders: dict[str, ShaderResult] = field(default_factory=dict, kw_only=True)
     warnings: list[str] = field(default_factory=list, kw_only=True)
+    floor_bytes: int | None = field(default=None, kw_only=True)
 
     @property
     def gated(self) -> "list[CaseResult | ShaderResult]":

@@ -10,6 +10,7 @@ import msgspec
 
 from wgslfuse.bench.results.model import FORMAT, CaseEntry, Document, Figures, FindingEntry
 from wgslfuse.bench.shard import Shard
+from wgslfuse.bench.timing.sampling import times_the_floor
 from wgslfuse.plan import manifest
 from wgslfuse.plan.outcome import Status, name_of
 from wgslfuse.plan.plan import Case, Plan
@@ -40,6 +41,7 @@ class SavedCase:
     gate: FindingEntry | None = None
     shader: str = ""
     handwritten: Figures | None = None
+    floor_bytes: int | None = None
 
     @property
     def name(self) -> str:
@@ -71,6 +73,12 @@ class SavedCase:
     def of_copy(self) -> float | None:
         if self.time and self.copy_gbps:
             return self.time.bytes / self.time.median_us / 1e3 / self.copy_gbps
+        return None
+
+    @property
+    def vs_floor(self) -> float | None:
+        if self.time and self.copy_gbps and self.floor_bytes:
+            return times_the_floor(self.time.median_us, self.floor_bytes, self.copy_gbps)
         return None
 
 
@@ -179,6 +187,7 @@ def _saved_cases(entry: CaseEntry, document: Document) -> Iterator[SavedCase]:
         unfused=_if_timed(entry.unfused, status),
         copy_gbps=document.copy_gbps,
         plan=entry.plan.to_plan(sources) if entry.plan else None,
+        floor_bytes=entry.floor_bytes,
     )
     yield generated
     for name, shader in entry.shaders.items():

@@ -64,6 +64,7 @@ def _case(result: CaseResult, plans: dict[str, SavedPlan]) -> CaseEntry:
         warnings=tuple(result.warnings),
         description=result.description,
         speedup=result.speedup,
+        floor_bytes=result.floor_bytes,
         fused=figures.get("fused"),
         unfused=figures.get("unfused"),
         plan=plans.get(result.name),

@@ -74,6 +74,11 @@ class Measurement:
         return self.bytes / self.timing.median_us / 1e3
 
 
+def times_the_floor(microseconds: float, floor_bytes: int, copy_gbps: float) -> float:
+    """The floor is the time that those bytes take at the rate of a copy."""
+    return microseconds * copy_gbps * 1e3 / floor_bytes
+
+
 @dataclass(frozen=True)
 class Rules:
     reorder: Callable[[list[int]], None]

@@ -10,9 +10,13 @@ from wgslfuse.compiler.family import KernelFamily
 from wgslfuse.compiler.ir.credits import credited_ops
 from wgslfuse.compiler.ir.fusion import Fusion
 from wgslfuse.compiler.ir.groups import Group, Tensor
+from wgslfuse.compiler.ir.reasons import Reason
 from wgslfuse.compiler.ir.signature import Signature
 from wgslfuse.compiler.kernels import FAMILIES
+from wgslfuse.compiler.wgsl.accesses import ATOMIC_STORES, ELEMENT_STORES
+from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.module import link
+from wgslfuse.compiler.wgsl.storage import LOADERS
 from wgslfuse.plan.plan import UNIFORM_BUFFER, Binding, Buffer, Case, Dispatch, rules_for
 from wgslfuse.plan.source import code_key
 from wgslfuse.plan.target import Target
@@ -23,6 +27,7 @@ from wgslfuse.symbolic.shapes import nominal_shape
 
 _OPS_IN_A_FILE_NAME = 4
 _OPS_IN_A_TITLE = 12
+_NOTABLE_SHARE = 8
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class Kernel:
     dispatch: Dispatch
     schedule: str
     features: frozenset[str]
+    slow: Mapping[int, Reason]
+    """The accesses that are slower than whole words, by their binding's number."""
 
     @property
     def code(self) -> str:
@@ -99,7 +106,18 @@ class KernelWriter:
             bytes_moved=self.group.bytes_moved,
             workgroup_bytes=entry.workgroup_bytes,
         )
-        return Kernel(settings, dispatch, entry.schedule, module.features)
+        return Kernel(settings, dispatch, entry.schedule, module.features, self._slow(entry))
+
+    def _slow(self, entry: EntryPoint) -> dict[int, Reason]:
+        """Only of tensors that are a large share of its bytes."""
+        traffic, slow = self.group.traffic, {}
+        for slot, tensor in enumerate(self.group.tensors):
+            reason = entry.accesses.slow.get(tensor)
+            if reason is ELEMENT_STORES and LOADERS[tensor.dtype].puts_atomically(self.target):
+                reason = ATOMIC_STORES
+            if reason and traffic[tensor] * _NOTABLE_SHARE >= self.group.bytes_moved:
+                slow[slot] = reason
+        return slow
 
     def adopt(self, twin: Kernel) -> Kernel:
         """The kernel of a Group with the same signature, on this one's buffers."""

@@ -37,7 +37,6 @@ class Emitter:
         """An index with no `Lanes.ramp` in it gives one element, a scalar.
 
         If it `may_slide`, lanes that straddle words at a varying place are still loaded as words.
-        The entry point must then set `reads_bits` as `memory.has_slid` says.
         """
         self.code = Code()
         self.lanes = Lanes(lanes, self.code)

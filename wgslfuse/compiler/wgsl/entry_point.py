@@ -1,9 +1,8 @@
 """What a kernel family writes for a Group: an entry point, and how to launch it."""
 
-from collections.abc import Container
 from dataclasses import dataclass, field
 
-from wgslfuse.compiler.ir.groups import Tensor
+from wgslfuse.compiler.wgsl.accesses import Accesses
 from wgslfuse.compiler.wgsl.expr import Expr
 from wgslfuse.compiler.wgsl.grid import Grid
 from wgslfuse.compiler.wgsl.templates import Helpers
@@ -18,8 +17,7 @@ class EntryPoint:
     lanes: int
     schedule: str
     """How the work is divided, in plain words."""
-    in_words: Container[Tensor]
-    """The tensors that it reads or writes as whole words: of f16 in four lanes, half words."""
+    accesses: Accesses
     workgroup_bytes: int = 0
     features: frozenset[str] = frozenset()
     helpers: Helpers = field(default_factory=dict)

@@ -21,7 +21,8 @@ class Lanes:
         self.quads = count // QUAD
         self._code = code
         self._lane = Var("lane", count)
-        self._ramps: dict[Var, tuple[Index, int]] = {}
+        self._ramps: dict[Var, tuple[Index, Index]] = {}
+        """Each one's first lane, and how far past that any lane lies."""
         self._scattered: dict[Var, Value] = {}
         self._lines: Lines | None = None
 
@@ -32,11 +33,16 @@ class Lanes:
         yield self._lines
         self._lines = None
 
-    def ramp(self, extent: Extent, first: Index, step: int = 1) -> Var:
-        """A position that is `first` in the first lane, and goes up by `step` in each other."""
+    def ramp(self, extent: Extent, first: Index, step: int = 1, run: int = 1) -> Var:
+        """A position that is `first` in the first lane, and goes up by `step` in each other.
+
+        With a `run`, so many lanes are consecutive before each step.
+        """
+        lane = self._lane.index
+        past = lane // run * step + lane % run
         # Named by what it stands for, so that asking again gives the same variable.
-        var = Var(f"{first.wgsl} by {step}", extent)
-        self._ramps[var] = first, step
+        var = Var((first + past).wgsl, extent)
+        self._ramps[var] = first, past
         return var
 
     def scattered(self, extent: Extent, positions: Value) -> Var:
@@ -52,9 +58,15 @@ class Lanes:
         [var] = index.variables & (self._ramps.keys() | self._scattered.keys())
         return var
 
+    def are_paired(self, index: Index) -> bool:
+        """Whether its ramp goes in runs of lanes."""
+        return any(
+            len(self._ramps[ramp][1].terms) > 1 for ramp in index.variables & self._ramps.keys()
+        )
+
     def reach(self, ramp: Var) -> int:
         """How many positions the lanes span."""
-        return (self.count - 1) * self._ramps[ramp][1] + 1
+        return nominal(self._ramps[ramp][1].bounds[1]) + 1
 
     def uniform(self, index: Index) -> Index | None:
         """`index`, if it is the same in every lane."""
@@ -83,8 +95,9 @@ class Lanes:
         """`index` in every lane."""
         ramp = self.ramp_in(index)
         if not (positions := self._scattered.get(ramp)):
-            first, step = self._ramps[ramp]
-            positions = self._past(first, [lane * step for lane in range(self.count)])
+            first, past = self._ramps[ramp]
+            gaps = (past.substitute({self._lane: ZERO + lane}) for lane in range(self.count))
+            positions = self._past(first, [nominal(gap.offset) for gap in gaps])
         if index == ramp.index:
             return positions
         indices = (renamed(index, ramp, name.text) for name in positions.parts)
@@ -133,7 +146,7 @@ class Lanes:
     def live(self, ramp: Var) -> Value | None:
         """The lanes in which `ramp` is within its extent, or None if it always is."""
         first, _ = self._ramps[ramp]
-        if always_le(first.bounds[1] + self.reach(ramp), ramp.extent):
+        if first.within(ramp.extent - self.reach(ramp) + 1):
             return None
         return self.below(ramp.index, ramp.extent)
 
@@ -146,8 +159,8 @@ class Lanes:
     def _by_lane(self, index: Index) -> Index:
         values = {}
         for ramp in index.variables & self._ramps.keys():
-            first, step = self._ramps[ramp]
-            values[ramp] = first + self._lane.index * step
+            first, past = self._ramps[ramp]
+            values[ramp] = first + past
         by_lane = index.substitute(values) if values else index
         return self._lines.straightened(by_lane) if self._lines else by_lane
 

@@ -1,16 +1,25 @@
 """Loads and stores. Picks the widest access that the address can be proved to allow."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
+from wgslfuse.compiler.wgsl.accesses import (
+    ELEMENT_STORES,
+    INDEXED_LOADS,
+    RAGGED_LOADS,
+    STRIDED_LOADS,
+    Accesses,
+)
 from wgslfuse.compiler.wgsl.code import Code
 from wgslfuse.compiler.wgsl.expr import Expr, as_expr, bracketed, call, wgsl
 from wgslfuse.compiler.wgsl.lanes import Lanes, renamed
 from wgslfuse.compiler.wgsl.storage import loaders_for
 from wgslfuse.compiler.wgsl.values import QUAD, Value
+from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.symbolic.dynamic import Extent, is_dynamic, lower_bound, nominal, upper_bound
 from wgslfuse.symbolic.index import MAX_ELEMENTS, ZERO, Index, Quotient, Remainder, Var
@@ -34,21 +43,24 @@ class Crossing:
 
 class Memory:
     def __init__(self, group: Group, code: Code, lanes: Lanes, may_slide: bool) -> None:
-        self.in_words: set[Tensor] = set()
-        """The tensors that must be bound as arrays of words. The others are arrays of elements."""
+        self.accesses = Accesses()
         self.transposed: dict[Tensor, Crossing] = {}
         self.has_gathered = False
         """Whether a thread loads its lanes one by one anywhere."""
+        self.shared_spans = 0
+        """So many are loaded as words in any case, if a thread will use the other lanes too."""
         self._may_slide = may_slide
         self._slides: dict[Tensor, list[Index]] = defaultdict(list)
         self._code = code
         self._lanes = lanes
         self._loaders = loaders_for(group, lanes.count)
 
-    @property
-    def has_slid(self) -> bool:
-        """Whether lanes were cut out of two words, at a place that only the thread knows."""
-        return any(self._slides.values())
+    @contextmanager
+    def seldom(self) -> Iterator[None]:
+        """For code that few threads run. How it reads does not count."""
+        before = dict(self.accesses.slow), dict(self.transposed), self.has_gathered
+        yield
+        self.accesses.slow, self.transposed, self.has_gathered = before
 
     def load(self, tensor: Tensor, index: Index, label: str | None) -> Value:
         if (address := self._lanes.uniform(index)) is not None:
@@ -56,12 +68,16 @@ class Memory:
         if (first := self._lanes.consecutive(index)) is not None:
             if place := self._place(tensor, first) or self._slid_place(tensor, first):
                 return self._pick(tensor, place, range(self._lanes.count), label)
+        elif units := self._pairs(tensor, index):
+            loads = (call(f"{self._loaders[tensor].name}_pairs", *two) for two in units)
+            return self._code.let(Value.vector(ElementType.F32, loads), comment=label)
         elif picked := self._load_pattern(tensor, index, label):
             return picked
         is_scattered = self._lanes.is_scattered(index)
         if not is_scattered and (run := self._run_length(index)):
             return self._load_two_runs(tensor, index, run, label)
         self.has_gathered = True
+        self._note_gather(tensor, index)
         if not is_scattered and (crossing := self._crossing(index)):
             self.transposed[tensor] = crossing
         loader = self._loaders[tensor]
@@ -82,23 +98,53 @@ class Memory:
         if place and not place[1]:
             with self._code.only_if(is_live):
                 self.store_words(tensor, place[0] // self._per_word(tensor), value)
-        elif (address := self._lanes.uniform(index)) is not None:
+            return
+        all_lanes = wgsl("vec4({})", is_live or "true")
+        masks = live.parts if live and live.is_vector else [all_lanes] * self._lanes.quads
+        if units := self._pairs(tensor, index):
+            for quad, (two, mask) in enumerate(zip(units, masks, strict=True)):
+                self._code.line("{};", call(f"{name}_put_pairs", *two, value.quad(quad), mask))
+            return
+        self.accesses.slow[tensor] = ELEMENT_STORES
+        if (address := self._lanes.uniform(index)) is not None:
             with self._code.only_if(is_live):
                 self._code.line("{};", call(f"{name}_put", address, value.first_lane))
         else:
-            all_lanes = wgsl("vec4({})", is_live or "true")
-            for quad, addresses in enumerate(self._lanes.each(index).parts):
-                mask = live.parts[quad] if live and live.is_vector else all_lanes
-                self._code.line("{};", call(f"{name}_scatter", addresses, value.quad(quad), mask))
+            for quad, at in enumerate(self._lanes.each(index).parts):
+                self._code.line("{};", call(f"{name}_scatter", at, value.quad(quad), masks[quad]))
 
     def word(self, tensor: Tensor, word: Index) -> Expr:
         """As it lies in the binding."""
-        self.in_words.add(tensor)
+        self.accesses.in_words.add(tensor)
         return self._loaders[tensor].word(_readable(word))
 
     def store_words(self, tensor: Tensor, word: Index, value: Value) -> None:
-        self.in_words.add(tensor)
+        self.accesses.in_words.add(tensor)
         self._loaders[tensor].store_words(self._code, word, value)
+
+    def _pairs(self, tensor: Tensor, index: Index) -> list[tuple[Index, Index]] | None:
+        """The two u32s of each quad, if the lanes are whole pairs of f16 that lie apart."""
+        if tensor.dtype is not DType.F16 or tensor.holds_scales:
+            return None
+        if not (self._lanes.are_paired(index) and (pattern := self._lanes.pattern(index))):
+            return None
+        first, gaps = pattern
+        if not first.is_multiple_of(2) or any(
+            gaps[lane] != gaps[lane & ~1] // 2 * 2 + lane % 2 for lane in range(len(gaps))
+        ):
+            return None
+        self.accesses.in_pairs.add(tensor)
+        units = [self._named(first // 2) + gap // 2 for gap in gaps[::2]]
+        return list(zip(units[::2], units[1::2], strict=True))
+
+    def _note_gather(self, tensor: Tensor, index: Index) -> None:
+        if self._lanes.is_scattered(index):
+            self.accesses.slow[tensor] = INDEXED_LOADS
+            return
+        ramp = self._lanes.ramp_in(index)
+        first, second = (index.substitute({ramp: ZERO + lane}) for lane in (0, 1))
+        is_strided = abs(nominal((second - first).offset)) > 1
+        self.accesses.slow[tensor] = STRIDED_LOADS if is_strided else RAGGED_LOADS
 
     def _per_word(self, tensor: Tensor) -> int:
         return self._loaders[tensor].per_word
@@ -120,6 +166,7 @@ class Memory:
             if not gap.terms and isinstance(gap.offset, int) and abs(gap.offset) < 2 * count:
                 return first - gap.offset % count, gap.offset % count
         self._slides[tensor].append(first)
+        self.accesses.has_slid = True
         return first, 0
 
     def _load_pattern(self, tensor: Tensor, index: Index, label: str | None) -> Value | None:
@@ -132,7 +179,7 @@ class Memory:
             place = self._slid_place(tensor, first)
         # A load for each lane is no gain, unless it is no wider than that of one byte.
         spans = _MAX_SPANS if tensor.dtype.storage.bits <= 8 else min(_MAX_SPANS, count - 1)
-        if place and (place[1] + max(gaps)) // count < spans:
+        if place and (place[1] + max(gaps)) // count < max(spans, self.shared_spans):
             return self._pick(tensor, place, gaps, label)
         if len(set(gaps)) < len(gaps):
             elements = [self._element(tensor, first + gap, label).first_lane for gap in gaps]

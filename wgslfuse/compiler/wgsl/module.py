@@ -41,11 +41,14 @@ def link(
     """`title` and `labels` go into comments."""
     loaders = loaders_for(group, entry.lanes)
     bindings, tables = [], [entry.helpers]
-    for_words = replace(target, features=frozenset()) if entry.reads_bits else target
+    accesses, packed = entry.accesses, replace(target, features=frozenset())
+    reads_bits = entry.reads_bits or accesses.has_slid or accesses.in_pairs
+    for_words = packed if reads_bits else target
     for slot, (tensor, loader) in enumerate(loaders.items()):
-        in_words, access = tensor in entry.in_words, "read_write" if loader.is_store else "read"
+        in_words = tensor in accesses.in_words
+        access = "read_write" if loader.is_store else "read"
         note = f"{printable(labels[tensor])}: {tensor.dtype}{show_shape(tensor.node.shape)}"
-        form = for_words if in_words else target
+        form = for_words if in_words or tensor in accesses.in_pairs else target
         item = loader.array_item(in_words, form)
         bindings.append(wgsl(_BINDING, str(slot), access, loader.name, item, note))
         tables.append(loader.accessors(in_words, form))

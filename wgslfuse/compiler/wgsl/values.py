@@ -43,6 +43,11 @@ class Value:
     def first_lane(self) -> Expr:
         return wgsl("{}.x", self.parts[0]) if self.is_vector else self.parts[0]
 
+    def lane(self, lane: int) -> Expr:
+        if not self.is_vector:
+            return self.parts[0]
+        return wgsl("{}.{}", self.parts[lane // QUAD], "xyzw"[lane % QUAD])
+
     def part(self, quad: int) -> Expr:
         """For four of the lanes: a scalar, if they agree."""
         return self.parts[quad if self.is_vector else 0]

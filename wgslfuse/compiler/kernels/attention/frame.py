@@ -9,6 +9,7 @@ from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.kernels.attention.domain import Attention
 from wgslfuse.compiler.kernels.attention.operands import Operand
 from wgslfuse.compiler.kernels.attention.results import write_result
+from wgslfuse.compiler.wgsl.accesses import Accesses
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import Expr, bracketed, joined
@@ -76,7 +77,7 @@ class Frame:
             threads,
             self.lanes,
             f"attention {kind}: {schedule}",
-            {tensor for emitter in self._emitters for tensor in emitter.memory.in_words},
+            Accesses.of(emitter.memory.accesses for emitter in self._emitters),
             workgroup_bytes,
             features,
             HALVES_HELPERS,

@@ -6,6 +6,7 @@ from pathlib import Path
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.kernels.attention.domain import Attention
 from wgslfuse.compiler.kernels.attention.results import write_result
+from wgslfuse.compiler.wgsl.accesses import Accesses
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import bracketed
@@ -60,10 +61,10 @@ def write_entry_point(
         finish=finisher.code.finished(),
         **grid.template_values(),
     )
-    in_words = loader.memory.in_words | finisher.memory.in_words
+    accesses = Accesses.of(emitter.memory.accesses for emitter in (loader, finisher))
     workgroup_bytes = _PART_BYTES * threads if team > 1 else 0
     schedule = f"attention's merge: {schedule}"
-    return EntryPoint(code, grid, threads, QUAD, schedule, in_words, workgroup_bytes)
+    return EntryPoint(code, grid, threads, QUAD, schedule, accesses, workgroup_bytes)
 
 
 def _write_load(emitter: Emitter, attention: Attention, row: Index, col: Index) -> None:

@@ -10,6 +10,7 @@ from wgslfuse.compiler.kernels.matmul.operands import Lines, Operand
 from wgslfuse.compiler.kernels.matmul.product import Product
 from wgslfuse.compiler.kernels.matmul.tiles import factors_of, result_position
 from wgslfuse.compiler.kernels.matmul.tilings import Tiling
+from wgslfuse.compiler.wgsl.accesses import Accesses
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import as_expr, joined
@@ -56,7 +57,7 @@ def write_entry_point(group: Group, product: Product, tiling: Tiling, target: Ta
         tiling.threads,
         QUAD,
         f"matmul in tiles: {schedule}",
-        {tensor for emitter in emitters for tensor in emitter.memory.in_words},
+        Accesses.of(emitter.memory.accesses for emitter in emitters),
         sum(operand.workgroup_bytes for operand in operands),
     )
 

@@ -106,10 +106,7 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
             schedule += ", in tiles for a transpose"
         elif planes:
             schedule += f", in each of {planes.run} planes"
-        memory = emitter.memory
-        return EntryPoint(
-            code, grid, threads, lanes, schedule, memory.in_words, reads_bits=memory.has_slid
-        )
+        return EntryPoint(code, grid, threads, lanes, schedule, emitter.memory.accesses)
 
 
 def _can_pair(group: Group) -> bool:
@@ -142,7 +139,7 @@ def _write_by_lines(emitter: Emitter, stores: Sequence[Tensor], words: Sequence[
     emitter.code.line("// Most threads' elements lie in one line, and can be loaded as words.")
     with emitter.only_if(test), emitter.lanes.within_lines(_variables(words)):
         _write_words(emitter, stores, words)
-    with emitter.block("else"):
+    with emitter.block("else"), emitter.memory.seldom():
         _write_words(emitter, stores, words)
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from wgslfuse.compiler.ir.domain import Anchor
 from wgslfuse.compiler.ir.groups import Group, Tensor
+from wgslfuse.compiler.ir.reasons import Reason
 from wgslfuse.compiler.kernels.reduce.accumulators import (
     Accumulator,
     AnyAccumulator,
@@ -31,10 +32,10 @@ from wgslfuse.compiler.kernels.reduce.teams import (
     team_values,
 )
 from wgslfuse.compiler.kernels.reduce.terms import factored, reads_blocks
-from wgslfuse.compiler.kernels.reduce.walk import Walk
+from wgslfuse.compiler.kernels.reduce.walk import Walk, wide_stores
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
-from wgslfuse.compiler.wgsl.expr import Expr, wgsl
+from wgslfuse.compiler.wgsl.expr import Expr, as_expr, wgsl
 from wgslfuse.compiler.wgsl.grid import Grid
 from wgslfuse.compiler.wgsl.loops import unseen_count
 from wgslfuse.compiler.wgsl.templates import merged, render
@@ -42,12 +43,16 @@ from wgslfuse.compiler.wgsl.values import Value
 from wgslfuse.graph.nodes import Node
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.plan.target import SUBGROUPS, Target
-from wgslfuse.symbolic.dynamic import Extent, is_dynamic, upper_bound
-from wgslfuse.symbolic.index import ZERO, Index, Var
+from wgslfuse.symbolic.dynamic import Extent, is_dynamic, nominal, upper_bound
+from wgslfuse.symbolic.index import MAX_ELEMENTS, ONE, ZERO, Index, Var
 from wgslfuse.symbolic.shapes import ceil_div
 
 _TEMPLATE = Path(__file__).with_name("rows.wgsl")
 _COMMENT_WIDTH = 97
+
+READ_AGAIN = Reason(
+    "read-again", "is read up to {times} times, since a row does not fit in registers"
+)
 
 _Accumulators = dict[tuple[Index, Node], AnyAccumulator]
 """By row and reduction."""
@@ -71,7 +76,7 @@ class _Result:
 
 
 def passes_over_a_row(group: Group, rows: Rows) -> int:
-    return max(_stages(group).values()) + bool(_wide_stores(group, rows))
+    return max(_stages(group).values()) + bool(wide_stores(group, rows))
 
 
 def folded_types(group: Group) -> list[ElementType]:
@@ -93,11 +98,12 @@ def write_entry_point(
     group: Group, walk: Walk, settings: ReduceSettings, target: Target
 ) -> EntryPoint:
     rows = walk.rows
-    stage_of, wide = _stages(group), _wide_stores(group, rows)
+    stage_of, wide = _stages(group), wide_stores(group, rows)
     stages, types = max(stage_of.values()), folded_types(group)
     schedule = Schedule(**asdict(settings), walk=walk, word=word_for(group, walk))
     grid = Grid.of(schedule.workgroups_per_part * rows.parts, target)
     emitter = Emitter(group, schedule.lanes, may_slide=True)
+    emitter.memory.shared_spans = nominal(rows.length) + 1 if walk.is_short else 0
     writer = _Writer(emitter, schedule, grid.group, target)
 
     for stage in range(1, stages + 1):
@@ -107,6 +113,10 @@ def write_entry_point(
     writer.store_rows([tensor for tensor in group.stores if tensor not in wide])
     writer.store_elements(wide)
 
+    accesses, passes = emitter.memory.accesses, passes_over_a_row(group, rows)
+    if passes > 1 and not schedule.is_resident:
+        wide_loads = (tensor for node, tensor in group.loads.items() if node.size != rows.count)
+        accesses.slow |= dict.fromkeys(wide_loads, READ_AGAIN.format(times=passes))
     code = render(
         _TEMPLATE,
         partials=partials_arrays(schedule, types),
@@ -123,17 +133,12 @@ def write_entry_point(
         schedule.threads,
         schedule.lanes,
         f"reduce: {schedule}",
-        writer.emitter.memory.in_words,
+        accesses,
         schedule.workgroup_bytes * len(types),
         frozenset([SUBGROUPS] if schedule.shuffle_width > 1 else []),
         merged(team_helpers(schedule, type) for type in types),
-        reads_bits=reads_blocks(group) or emitter.memory.has_slid,
+        reads_bits=reads_blocks(group),
     )
-
-
-def _wide_stores(group: Group, rows: Rows) -> list[Tensor]:
-    """Those with a value for each element, and not just for each row."""
-    return [tensor for tensor in group.stores if not rows.chunk and tensor.node.size != rows.count]
 
 
 def _stages(group: Group) -> dict[Node, int]:
@@ -246,6 +251,8 @@ class _Writer:
             assert position
             elements = [self._rows.at(position, row, slot.col) for slot in slots]
             values = [[self.emitter.value(t.node, at) for t in tensors] for at in elements]
+            if self._schedule.walk.is_short and self._store_end_to_end(tensors, elements, values):
+                return
             for slot, element, results in zip(slots, elements, values, strict=True):
                 across, along = self._row_live, slot.live
                 of_lanes, of_thread = (along, across) if self._rows.along else (across, along)
@@ -257,15 +264,37 @@ class _Writer:
             self._code.paragraph()
             self._over_the_row(store)
 
+    def _store_end_to_end(
+        self, tensors: Sequence[Tensor], elements: Sequence[Index], values: Sequence[list[Value]]
+    ) -> bool:
+        """If the lanes' rows follow each other in the outputs, stores them as whole words."""
+        lanes, length = self.emitter.lanes, len(elements)
+        first, gaps = lanes.pattern(elements[0]) or (ZERO, [])
+        is_dense = gaps == list(range(0, lanes.count * length, length))
+        if not (
+            is_dense and first.is_multiple_of(lanes.count) and elements[1] - elements[0] == ONE
+        ):
+            return False
+        for number, tensor in enumerate(tensors):
+            by_col = [results[number] for results in values]
+            flat = [value.lane(lane) for lane in range(lanes.count) for value in by_col]
+            for start in range(0, len(flat), lanes.count):
+                type = by_col[0].type
+                word = Value.vector(type, lanes.in_quads(type.vector, flat[start:]))
+                ramp = lanes.ramp(tensor.node.size, first + start)
+                self._store(tensor, ramp.index, self._code.let(word), lanes.live(ramp))
+        return True
+
     def _store(self, tensor: Tensor, index: Index, value: Value, live: Value | None) -> None:
         self.emitter.store(tensor, index, value, live, self._schedule.whole_words)
 
     def _over_the_row(self, visit: Callable[[Sequence[_Slot]], None]) -> None:
         schedule, rows, start = self._schedule, self._rows, self._start
         steps: Extent
-        steps, rest = divmod(upper_bound(rows.span), schedule.step_columns)
+        span = schedule.walk.span
+        steps, rest = divmod(upper_bound(span), schedule.step_columns)
         if is_dynamic(rows.span) and not schedule.is_resident:
-            steps, rest = ceil_div(rows.span, schedule.step_columns), 0
+            steps, rest = ceil_div(span, schedule.step_columns), 0
         assert not (rows.chunk and rest), "a part's last loads would reach into the next part"
         self._passes += 1
         if upper_bound(steps) > 1:
@@ -294,6 +323,9 @@ class _Writer:
         schedule, walk, rows = self._schedule, self._schedule.walk, self._rows
         slots = []
         for offset in range(0, columns, schedule.load_columns):
+            if walk.pairs:
+                slots.append(self._paired_slot(start + offset))
+                continue
             if rows.along:
                 col, live = self._share_out(
                     start + offset, self._member, schedule.team, rows.length
@@ -304,6 +336,19 @@ class _Writer:
             turn, live = self.emitter.bounded(None, turn, rows.length // walk.taps)
             slots += (_Slot(walk.col(turn * walk.taps + tap), live) for tap in range(walk.taps))
         return slots
+
+    def _paired_slot(self, start: Index) -> _Slot:
+        """A row that starts on an odd element is taken from the one before."""
+        lanes, length, team = self.emitter.lanes, self._rows.length, self._schedule.team
+        first, row_start = start + self._member * 2, self._stack * length
+        exact = lanes.ramp(length, first - row_start % 2, 2 * team, run=2)
+        live = lanes.live(exact)
+        if row_start.is_multiple_of(2):
+            return _Slot(exact.index, live)
+        # The same columns, spelled so that their addresses are seen to be even.
+        [pair] = self._code.bind((as_expr(row_start // 2),), "pair")
+        skew = Var(pair.text, MAX_ELEMENTS).index * 2 - row_start
+        return _Slot(lanes.ramp(length, first + skew, 2 * team, run=2).index, live)
 
     def _share_out(
         self, start: Index, thread: Index, threads: int, extent: Extent

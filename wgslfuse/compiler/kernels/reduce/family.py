@@ -29,6 +29,8 @@ from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Reduction
 from wgslfuse.graph.ops.searching import ArgReduction
 from wgslfuse.plan.target import Limit, Target
+from wgslfuse.symbolic.dynamic import nominal
+from wgslfuse.compiler.kernels.reduce import walk as walk_module
 
 
 class ReduceFamily(KernelFamily[ReduceSettings]):
@@ -77,7 +79,12 @@ def _oriented(rows: Rows, x: Node, scheduler: Scheduler) -> Rows:
     rows = replace(rows, along=is_along(rows, x, scheduler.stored))
     unit = unit_of_stores(rows, scheduler.dtype, scheduler.target)
     as_stored = Walk.of(replace(rows, along=rows.runs[-1][1]))
-    stores = rows.stack == 1 and as_stored.fills_words(unit)
+    is_flat = len(rows.runs) == 2 and rows.runs[-1][1]
+    length = nominal(rows.length)
+    shares_few = is_flat and (
+        length >= walk_module.PAIRED_ROW or length * 8 <= walk_module.SHORT_ROWS_VALUES
+    )
+    stores = rows.stack == 1 and (as_stored.fills_words(unit) or shares_few)
     return replace(rows, stores_elements=stores, permuted_unit=unit)
 
 

@@ -48,10 +48,9 @@ def reduce_rows(op: Op, x: Node, rows: Rows, scheduler: Scheduler) -> Node:
     if isinstance(op, ArgReduction):
         return _best_place(op, x, split)
     is_read_again = split.is_split or not fits_in_registers(rows, scheduler.target)
-    if op is OPS["sum"] and is_read_again and x not in scheduler.stored:
-        if found := _exp_sum(x, split) or _central_moment(x, split):
-            return found
-    return split.reduced(op, x)
+    may_save_a_pass = op is OPS["sum"] and is_read_again and x not in scheduler.stored
+    found = may_save_a_pass and (_exp_sum(x, split) or _central_moment(x, split))
+    return found or split.reduced(op, x)
 
 
 def _best_place(op: ArgReduction, x: Node, split: Split) -> Node:

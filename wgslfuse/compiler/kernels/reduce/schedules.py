@@ -142,7 +142,7 @@ class Schedule(ReduceSettings):
     @property
     def is_resident(self) -> bool:
         """One step covers all, so values stay in registers from one stage to the next."""
-        return always_le(self.rows.span, self.step_columns)
+        return always_le(self.walk.span, self.step_columns)
 
     @property
     def stacks_per_workgroup(self) -> int:
@@ -164,7 +164,7 @@ class Schedule(ReduceSettings):
             f"{rows.count:,} row{'s' * (rows.count != 1)} of {rows.length:,}, {holding}; "
             f"{self.team} thread{'s' * (self.team > 1)} to {share} and "
             f"{together} to a workgroup; "
-            f"{'whole words' if self.whole_words else 'single elements'}, "
+            f"{'whole words' if self.whole_words else 'pairs' if self.walk.pairs else 'single elements'}, "
             f"coalesced {'along the row' if rows.along else 'across rows'}"
             f"{', in tiles for a transpose' if self.walk.crossing else ''}"
             f"{f', {self.walk.taps} taps at a time' if self.walk.taps > 1 else ''}"
@@ -217,6 +217,7 @@ def _can_run(schedule: Schedule, target: Target) -> bool:
         schedule.threads <= _thread_limits(target)[1]
         and (chunk or 0) % step == 0
         and schedule.workgroup_bytes <= target.limits[Limit.WORKGROUP_BYTES]
+        and (not schedule.walk.is_short or (schedule.team == 1 and schedule.is_resident))
         and upper_bound(schedule.rows.span) <= 4 * MAX_STEPS * step
     )
 
@@ -289,6 +290,8 @@ def _divide_across(walk: Walk, lanes: int, passes: int, target: Target) -> _Size
     wanted = ceil_div(nominal(rows.stacks), 1 if rows.along else lanes)
     are_many = rows.stack > 1 or nominal(rows.count) >= MANY_ROWS
     is_short = passes == 1 and _planned_span(rows) <= SHORT_ACROSS and not walk.crossing
+    if walk.is_short:
+        return 1, min(STACK_THREADS, usual, wanted), loads
     if is_short and are_many and not rows.chunk:
         return 1, min(STACK_THREADS if rows.stack > 1 else usual, usual, wanted), loads
     if walk.taps > 1:
@@ -318,7 +321,9 @@ def _side_by_side(walk: Walk) -> int:
 def _words_in_a_short_run(walk: Walk, lanes: int) -> int | None:
     """If a few threads' lanes take all of a run across rows, and the next column follows it."""
     is_short = isinstance(walk.run, int) and walk.run < SIDE_BY_SIDE * lanes
-    is_plain = walk.rows.stack == 1 and walk.taps == 1 and walk.run % lanes == 0
+    is_plain = (
+        walk.rows.stack == 1 and walk.taps == 1 and walk.run % lanes == 0 and not walk.is_short
+    )
     return nominal(walk.run) // lanes if is_short and is_plain else None
 
 
@@ -327,7 +332,7 @@ def _planned_span(rows: Rows) -> int:
 
 
 def _lanes(walk: Walk, word: int) -> int:
-    return word if walk.fills_words(word) else QUAD
+    return word if walk.fills_words(word) or walk.pairs else QUAD
 
 
 def _thread_limits(target: Target) -> tuple[int, int]:

@@ -9,20 +9,25 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from math import inf, prod
 
-from wgslfuse.compiler.ir.groups import Group
+from wgslfuse.compiler.ir.groups import Group, Tensor
 from wgslfuse.compiler.ir.strides import distances
 from wgslfuse.compiler.kernels.reduce.rows import Rows
+from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import overlaps
-from wgslfuse.symbolic.dynamic import Extent, is_dynamic, nominal
+from wgslfuse.plan.dtypes import DType
+from wgslfuse.symbolic.dynamic import Extent, is_dynamic, nominal, upper_bound
 from wgslfuse.symbolic.index import ZERO, Index, restride
-from wgslfuse.symbolic.shapes import Shape
+from wgslfuse.symbolic.shapes import Shape, round_up
 
 MANY_ROWS = 1 << 14
 """Enough to fill a GPU with a thread for every few."""
 SHORT_RUN = 32
 """Fewer neighbours than this leave a subgroup's loads scattered."""
 SHORT_ROW = 8
+SHORT_ROWS_VALUES = 64
+SLIDING_ROW = 64
+PAIRED_ROW = 24
 WHOLE_WINDOW = 25
 """Up to so many taps a window is written out whole, and beyond that a line of it at a time."""
 
@@ -57,6 +62,13 @@ class Walk:
     taps: int = 1
     """The columns that are written out together, as they read overlapping pixels."""
 
+    is_short: bool = False
+    """Whether a thread takes whole rows that lie end to end, one in each lane."""
+    slides: bool = False
+    """Whether ragged rows are loaded as words, from which the lanes are cut."""
+    pairs: bool = False
+    """Whether ragged rows of f16 are loaded and stored two elements at a time."""
+
     @classmethod
     def of(cls, rows: Rows) -> "Walk":
         """Where the operand lies in memory as it is written."""
@@ -64,7 +76,12 @@ class Walk:
 
     def fills_words(self, lanes: int) -> bool:
         """Whether threads can take `lanes` consecutive elements each, and never share a word."""
-        return self.run % lanes == 0 or (len(self.rows.runs) == 1 and not self.axes)
+        return self.slides or self.run % lanes == 0 or (len(self.rows.runs) == 1 and not self.axes)
+
+    @property
+    def span(self) -> Extent:
+        """The columns that a team goes over. In pairs, an odd row has a blank at one end."""
+        return round_up(self.rows.span, 2) if self.pairs else self.rows.span
 
     def row(self, turn: Index) -> Index:
         return self._ordered(turn, is_reduced=False)
@@ -97,16 +114,50 @@ def walk_for(group: Group, rows: Rows) -> Walk:
     stores = _store_distances(group, rows, list(loads))
     leading = stores or loads
     along, run = _nearest(leading).is_reduced, _run(leading)
+    is_short = not rows.chunk and upper_bound(rows.length) * group.lanes <= SHORT_ROWS_VALUES
+    if is_short and (short := _short_rows(rows, loads, leading, group.lanes)):
+        return short
     if rows.chunk and along != rows.along:
         return Walk.of(rows)
     crossing = nominal(_run(loads)) if _nearest(loads).is_reduced != along else 0
     is_ragged = run % group.lanes != 0 and not (crossing or rows.chunk or is_dynamic(run))
     if is_ragged and not along and nominal(run) < SHORT_RUN and nominal(rows.length) >= SHORT_ROW:
         along, run, crossing = True, 1, nominal(run)
-    axes = [a for a in _slowest_first(loads) if a.is_reduced != along]
-    axes += [a for a in _slowest_first(leading) if a.is_reduced == along]
-    is_as_written = sorted(axes, key=_is_reduced) == sorted(loads, key=_is_reduced)
-    return Walk(replace(rows, along=along), run, crossing, () if is_as_written else tuple(axes))
+    walk = Walk(replace(rows, along=along), run, crossing, _order(along, loads, leading))
+    if not along or crossing or run != rows.length or walk.fills_words(group.lanes):
+        return walk
+    if not stores:
+        return replace(walk, slides=group.lanes > QUAD and nominal(run) >= SLIDING_ROW)
+    is_f16 = all(tensor.dtype is DType.F16 for tensor in wide_stores(group, rows))
+    is_plain = stores == loads and not walk.axes and len(rows.runs) == 2
+    return replace(walk, pairs=is_f16 and is_plain and nominal(run) >= PAIRED_ROW)
+
+
+def wide_stores(group: Group, rows: Rows) -> list[Tensor]:
+    """Those with a value for each element, and not just for each row."""
+    return [tensor for tensor in group.stores if not rows.chunk and tensor.node.size != rows.count]
+
+
+def _short_rows(rows: Rows, loads: Distances, leading: Distances, lanes: int) -> Walk | None:
+    """If a row is no load of its own on both sides, and lies in one piece on either."""
+    in_pieces = [_nearest(apart).is_reduced for apart in (loads, leading)]
+    if not any(in_pieces) or (all(in_pieces) and rows.length % lanes == 0):
+        return None
+    if is_dynamic(rows.length) or len([axis for axis in loads if axis.is_reduced]) > 1:
+        return None
+    if not (kept := {axis: apart for axis, apart in leading.items() if not axis.is_reduced}):
+        return None
+    run = _run(kept)
+    if run % lanes and run != rows.count:
+        return None
+    axes = _order(False, loads, leading)
+    return Walk(replace(rows, along=False), lanes, axes=axes, is_short=True)
+
+
+def _order(along: bool, loads: Distances, leading: Distances) -> tuple[Axis, ...]:
+    axes = [axis for axis in _slowest_first(loads) if axis.is_reduced != along]
+    axes += [axis for axis in _slowest_first(leading) if axis.is_reduced == along]
+    return () if sorted(axes, key=_is_reduced) == sorted(loads, key=_is_reduced) else tuple(axes)
 
 
 def _taps(rows: Rows, down: int, across: int) -> int:
@@ -133,8 +184,7 @@ def _load_distances(rows: Rows, operand: Node, stored: Container[Node]) -> Dista
 
 def _store_distances(group: Group, rows: Rows, axes: Sequence[Axis]) -> Distances | None:
     """If it stores a value for each element."""
-    wide = (t for t in group.stores if not rows.chunk and t.node.size != rows.count)
-    if not (position := next(map(group.position_of, wide), None)):
+    if not (position := next(map(group.position_of, wide_stores(group, rows)), None)):
         return None
     return {axis: nominal(rows.at(position, *axis.unit).offset) for axis in axes}
 

@@ -55,9 +55,9 @@ def write_entry_point(
     sizes = {"threads": threads, "team": team, "teams": teams}
     helpers = helpers_in(_HERE / "team.wgsl", vector=type.vector, **sizes, **rounds)
     shared = WORD_BYTES * (2 * threads + teams) if team > 1 else 0
-    in_words = emitter.memory.in_words
+    accesses = emitter.memory.accesses
     return EntryPoint(
-        code, grid, threads, group.lanes, f"scan: {schedule}", in_words, shared, helpers=helpers
+        code, grid, threads, group.lanes, f"scan: {schedule}", accesses, shared, helpers=helpers
     )
 
 

@@ -15,6 +15,7 @@ from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.kernels.topk.selection import Selection
 from wgslfuse.compiler.kernels.topk.shortlist import best_by_shortlist, run_length
+from wgslfuse.compiler.wgsl.accesses import Accesses
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import as_expr, wgsl
@@ -111,9 +112,9 @@ class TopKFamily(KernelFamily[TopKSettings]):
             **sizes,
             **grid.template_values(),
         )
-        in_words = load.memory.in_words | finish.memory.in_words
+        accesses = Accesses.of(emitter.memory.accesses for emitter in (load, finish))
         shared = selection.workgroup_bytes(teams)
-        return EntryPoint(code, grid, threads, group.lanes, f"top-k: {schedule}", in_words, shared)
+        return EntryPoint(code, grid, threads, group.lanes, f"top-k: {schedule}", accesses, shared)
 
 
 def _best_in_rounds(scheduler: Scheduler, keys: Node, k: int) -> tuple[Node, Node]:

@@ -9,6 +9,7 @@ from wgslfuse.compiler.kernels.matmul.matrices.operands import Copier
 from wgslfuse.compiler.kernels.matmul.matrices.results import write_finish
 from wgslfuse.compiler.kernels.matmul.product import Product
 from wgslfuse.compiler.kernels.matmul.tiles import factors_of
+from wgslfuse.compiler.wgsl.accesses import Accesses
 from wgslfuse.compiler.wgsl.code import Code
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import Expr, as_expr
@@ -68,7 +69,7 @@ def write_entry_point(
         threads,
         HALVES,
         f"matmul in tiles: {schedule}",
-        {tensor for e in (copier.fetch, finish) for tensor in e.memory.in_words},
+        Accesses.of(emitter.memory.accesses for emitter in (copier.fetch, finish)),
         layout.bytes,
         MATRIX_FEATURES,
         HALVES_HELPERS,
