@@ -66,9 +66,18 @@ class Emitter:
                 self._values[element] = self._emit(*element, [self._values[o] for o in operands])
         return self._values[node, index]
 
+    def loads(self, node: Node, index: Index) -> list[Element]:
+        """Those that an element needs, whatever branches it takes."""
+        stack, seen = [(node, index)], {}
+        while stack:
+            if (element := stack.pop()) not in seen:
+                seen[element] = element[0] in self.group.loads
+                stack.extend(reversed(self._operands(*element)))
+        return [element for element, is_loaded in seen.items() if is_loaded]
+
     def preload(self, node: Node, index: Index) -> None:
         """Writes the loads that an element needs, so that they are in flight together."""
-        for element in self._loads(node, index):
+        for element in self.loads(node, index):
             self.value(*element)
 
     def apply(
@@ -155,15 +164,6 @@ class Emitter:
             return []
         elements = list(zip(node.operands, node.op.operand_indices(node, index), strict=True))
         return elements[1:] if isinstance(node.op, Lookup) else elements
-
-    def _loads(self, node: Node, index: Index) -> list[Element]:
-        """Those that an element needs, whatever branches it takes."""
-        stack, seen = [(node, index)], {}
-        while stack:
-            if (element := stack.pop()) not in seen:
-                seen[element] = element[0] in self.group.loads
-                stack.extend(reversed(self._operands(*element)))
-        return [element for element, is_loaded in seen.items() if is_loaded]
 
     def _emit(self, node: Node, index: Index, operands: list[Value]) -> Value:
         if node.constant is not None:
@@ -253,8 +253,8 @@ class Emitter:
             return self.code.let(is_first.select(b, a, self.lanes.quads))
         # The lanes agree, so a branch saves loading both sides. But a thread waits in a branch
         # for its loads, so those that both sides need come before it.
-        for_second = set(self._loads(*second))
-        for element in filter(for_second.__contains__, self._loads(*first)):
+        for_second = set(self.loads(*second))
+        for element in filter(for_second.__contains__, self.loads(*first)):
             self.value(*element)
         blank = literal(0, node.element)
         if self.lanes.uniform(index) is None:

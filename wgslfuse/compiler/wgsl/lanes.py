@@ -8,7 +8,7 @@ from wgslfuse.compiler.wgsl.expr import Expr, Piece, joined, wgsl
 from wgslfuse.compiler.wgsl.lines import Lines
 from wgslfuse.compiler.wgsl.values import QUAD, Value
 from wgslfuse.plan.elements import ElementType
-from wgslfuse.symbolic.dynamic import Extent, always_le, is_dynamic, nominal
+from wgslfuse.symbolic.dynamic import Extent, is_dynamic, nominal
 from wgslfuse.symbolic.index import ZERO, Index, Var
 
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import pairwise
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
@@ -22,7 +21,7 @@ from wgslfuse.compiler.wgsl.values import QUAD, Value
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.symbolic.dynamic import Extent, is_dynamic, lower_bound, nominal, upper_bound
-from wgslfuse.symbolic.index import MAX_ELEMENTS, ZERO, Index, Quotient, Remainder, Var
+from wgslfuse.symbolic.index import MAX_ELEMENTS, ZERO, Index, Quotient, Var
 
 _MAX_SPANS = 4
 """Of as many elements as there are lanes. Lanes that lie further apart are loaded one by one."""
@@ -31,20 +30,9 @@ _Place = tuple[Index, int]
 """Where a load starts, and how many elements into it an address lies."""
 
 
-@dataclass(frozen=True)
-class Crossing:
-    """How a tensor is read across its memory."""
-
-    pitch: Extent
-    """The step in position that reads its next element."""
-    run: Extent
-    """The neighbours that are read so, such as the channels of a pixel."""
-
-
 class Memory:
     def __init__(self, group: Group, code: Code, lanes: Lanes, may_slide: bool) -> None:
         self.accesses = Accesses()
-        self.transposed: dict[Tensor, Crossing] = {}
         self.has_gathered = False
         """Whether a thread loads its lanes one by one anywhere."""
         self.shared_spans = 0
@@ -58,9 +46,9 @@ class Memory:
     @contextmanager
     def seldom(self) -> Iterator[None]:
         """For code that few threads run. How it reads does not count."""
-        before = dict(self.accesses.slow), dict(self.transposed), self.has_gathered
+        before = dict(self.accesses.slow), self.has_gathered
         yield
-        self.accesses.slow, self.transposed, self.has_gathered = before
+        self.accesses.slow, self.has_gathered = before
 
     def load(self, tensor: Tensor, index: Index, label: str | None) -> Value:
         if (address := self._lanes.uniform(index)) is not None:
@@ -78,8 +66,6 @@ class Memory:
             return self._load_two_runs(tensor, index, run, label)
         self.has_gathered = True
         self._note_gather(tensor, index)
-        if not is_scattered and (crossing := self._crossing(index)):
-            self.transposed[tensor] = crossing
         loader = self._loaders[tensor]
         gathers = (call(f"{loader.name}_gather", quad) for quad in self._lanes.each(index).parts)
         return self._code.let(Value.vector(loader.element, gathers), comment=label)
@@ -239,15 +225,6 @@ class Memory:
         within = Var("within", run)
         by_run = index.substitute({ramp: Var("run", ramp.extent).index * run + within.index})
         return None if within in by_run.variables else run
-
-    def _crossing(self, index: Index) -> Crossing | None:
-        ramp = self._lanes.ramp_in(index)
-        for atom, scale in index.terms:
-            inner = atom.of.terms[0][0] if isinstance(atom, Remainder) else atom
-            if scale == 1 and isinstance(inner, Quotient) and inner.of == ramp.index:
-                run = atom.by if isinstance(atom, Remainder) else ramp.extent // inner.by
-                return Crossing(inner.by, run)
-        return None
 
     def _load_two_runs(self, tensor: Tensor, index: Index, run: Extent, label: str | None) -> Value:
         """Loads for the first lane and the last; each lane takes the one whose run it is in."""

@@ -3,7 +3,7 @@
 It has no anchors, and takes every Group that has none.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
@@ -11,23 +11,21 @@ from pathlib import Path
 from wgslfuse.compiler.family import KernelFamily
 from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.groups import Group, Tensor
+from wgslfuse.compiler.kernels.pointwise.tiles import Axis, Tiles, axes_of
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import Expr, as_expr, bracketed, wgsl
 from wgslfuse.compiler.wgsl.grid import Grid
-from wgslfuse.compiler.wgsl.memory import Crossing
 from wgslfuse.compiler.wgsl.templates import render
 from wgslfuse.compiler.wgsl.values import Value
 from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.dynamic import Extent, maximum, nominal, upper_bound
 from wgslfuse.symbolic.index import Index, Var
-from wgslfuse.symbolic.shapes import ceil_div, round_up
+from wgslfuse.symbolic.shapes import ceil_div
 
 THREADS = (256, 128, 512, 1024, 64)
 TILES = ((4, 64), (8, 32), (4, 16), (2, 128), (8, 128))
 """Width and height. In each list the default comes first."""
-RAGGED_TILE_SHARE = 4
-"""When the pitch is no whole number of words, a tile's lines drift apart, so it is kept low."""
 MAX_PLANES = 4
 PAIRED_THREADS = 128
 MIN_PAIRED_WORDS = 1 << 20
@@ -76,14 +74,15 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
         emitter = Emitter(group, lanes, may_slide=True)
         largest = _write_stores(emitter, group, range(0, settings.words * threads, threads))
         words = ceil_div(largest, lanes)
-        tiles = _tiles(emitter.memory.transposed, largest, lanes, settings)
-        if planes := _planes(emitter.memory.transposed, group, lanes):
+        layouts = _layouts(group, largest)
+        tiles = _tiles(layouts, lanes, settings)
+        if planes := _planes(layouts, group):
             by_pixel = Emitter(group, lanes)
-            _write_planes(by_pixel, group, planes, words // planes.run)
+            _write_planes(by_pixel, group, planes, words // planes.extent)
             if by_pixel.memory.has_gathered:  # It pays only where the planes share whole loads.
                 planes = None
             else:
-                emitter, tiles, words = by_pixel, None, words // planes.run
+                emitter, tiles, words = by_pixel, None, words // planes.extent
         grid = Grid.of(
             ceil_div(tiles.threads if tiles else words, threads * settings.words), target
         )
@@ -105,14 +104,17 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
         if tiles:
             schedule += ", in tiles for a transpose"
         elif planes:
-            schedule += f", in each of {planes.run} planes"
+            schedule += f", in each of {planes.extent} planes"
         return EntryPoint(code, grid, threads, lanes, schedule, emitter.memory.accesses)
 
 
 def _can_pair(group: Group) -> bool:
-    """Whether it is large, has outputs of one size, and gathers nothing."""
+    """Whether it is large, has outputs of one size, and reads words in their order."""
     size, *others = {tensor.node.size for tensor in group.stores}
     if others or nominal(size) < MIN_PAIRED_WORDS * group.lanes:
+        return False
+    layouts = _layouts(group, size)
+    if _planes(layouts, group) or any(Tiles.of(axes, group.lanes, 1, 1) for axes in layouts):
         return False
     words: list[_Word] = [(Var("word", ceil_div(size, group.lanes)).index, None)]
     return not _gathers(group, group.stores, words) or bool(_line_test(group, group.stores, words))
@@ -184,53 +186,33 @@ def _write_words(emitter: Emitter, stores: Sequence[Tensor], words: Iterable[_Wo
                 emitter.store(tensor, ramp.index, value, in_range, owns_words=True)
 
 
-def _planes(transposed: Mapping[Tensor, Crossing], group: Group, lanes: int) -> Crossing | None:
-    """If an input's few channels go to planes of whole words. One thread then takes them all."""
-    size, *others = {tensor.node.size for tensor in group.stores}
-    for tensor, crossing in transposed.items():
-        are_few = crossing.run in range(2, MAX_PLANES + 1) and crossing.pitch % lanes == 0
-        is_full_size = not others and 2 * nominal(tensor.node.size) > nominal(size)
-        if are_few and is_full_size and size % (crossing.run * crossing.pitch) == 0:
-            return crossing
-    return None
-
-
-def _write_planes(emitter: Emitter, group: Group, planes: Crossing, words: Extent) -> None:
-    word, pitch = Var("word", words).index, planes.pitch // emitter.lanes.count
-    first = word // pitch * (planes.run * pitch) + word % pitch
-    each = ((first + plane * pitch, None) for plane in range(nominal(planes.run)))
-    _write_words(emitter, group.stores, each)
-
-
-@dataclass(frozen=True)
-class _Tiles:
-    """The output as `lines` of `pitch` words, cut into tiles that lie `across` to a line."""
-
-    pitch: Extent
-    lines: Extent
-    width: int
-    height: int
-    across: Extent
-
-    @property
-    def threads(self) -> Extent:
-        return round_up(self.lines, self.height) * self.across * self.width
-
-    def template_values(self) -> dict[str, object]:
-        in_wgsl = {name: bracketed(getattr(self, name)) for name in ("pitch", "lines", "across")}
-        return {**in_wgsl, "apart": self.pitch, "width": self.width, "height": self.height}
+def _layouts(group: Group, size: Extent) -> list[list[Axis]]:
+    """How each input of about the outputs' size lies against them."""
+    probe, position = Emitter(group, group.lanes), Var("position", size)
+    stores = (tensor.node for tensor in group.stores if tensor.node.size == size)
+    addresses = dict(load for node in stores for load in probe.loads(node, position.index))
+    large = (node for node in addresses if 2 * nominal(node.size) > nominal(size))
+    return [axes_of(addresses[node], position) for node in large]
 
 
 def _tiles(
-    transposed: Mapping[Tensor, Crossing], size: Extent, lanes: int, settings: PointwiseSettings
-) -> _Tiles | None:
-    """Tiles, if a full-size input is read across its memory and its lines are wider than one."""
-    width = settings.tile_width
-    for tensor, crossing in transposed.items():
-        distance = crossing.pitch
-        if 2 * nominal(tensor.node.size) > nominal(size) and nominal(distance) // lanes > width:
-            pitch = maximum(distance // lanes, 1)
-            lines = ceil_div(size, pitch * lanes)
-            height = settings.tile_height // (RAGGED_TILE_SHARE if distance % lanes else 1)
-            return _Tiles(pitch, lines, width, min(height, nominal(lines)), ceil_div(pitch, width))
-    return None
+    layouts: Sequence[Sequence[Axis]], lanes: int, settings: PointwiseSettings
+) -> Tiles | None:
+    each = (Tiles.of(axes, lanes, settings.tile_width, settings.tile_height) for axes in layouts)
+    return next(filter(None, each), None)
+
+
+def _planes(layouts: Sequence[Sequence[Axis]], group: Group) -> Axis | None:
+    """If an input's few channels go to planes of whole words. One thread then takes them all."""
+    if len({tensor.node.size for tensor in group.stores}) > 1:
+        return None
+    channels = (axis for axes in layouts for axis in axes if axis.distance == 1)
+    few = (axis for axis in channels if axis.extent in range(2, MAX_PLANES + 1))
+    return next((axis for axis in few if axis.step % group.lanes == 0), None)
+
+
+def _write_planes(emitter: Emitter, group: Group, planes: Axis, words: Extent) -> None:
+    word, pitch = Var("word", words).index, planes.step // emitter.lanes.count
+    first = word // pitch * (planes.extent * pitch) + word % pitch
+    each = ((first + plane * pitch, None) for plane in range(nominal(planes.extent)))
+    _write_words(emitter, group.stores, each)

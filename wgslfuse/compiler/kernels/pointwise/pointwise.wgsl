@@ -7,15 +7,15 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
 #define thread id.x
 #endif
 #if tiled
-    // An input is transposed: what is adjacent in it lies {{apart}} words apart here. So threads take
-    // words in tiles, {{width}} wide and {{height}} high, and use whole sectors of both.
+    // An input is transposed. So threads take words in tiles, {{width}} wide and {{height}} high, whose lines
+    // are neighbours in that input, and use whole sectors of both.
     let thread = {{thread}};
     let tile = thread / ({{width}}u * {{height}}u);
     let within = thread % ({{width}}u * {{height}}u);
     let line = tile / {{across}} * {{height}}u + within / {{width}}u;
     let column = tile % {{across}} * {{width}}u + within % {{width}}u;
-    let word = line * {{pitch}} + column;
-    if (column >= {{pitch}} || line >= {{lines}} || word >= {{words}}) {
+    let word = {{tiled_word}};
+    if (line >= {{lines}} || word >= {{line_end}}) {
 #else
 #if paired
     // It takes {{word_count}} words, a workgroup apart, to have more loads in flight.

@@ -249,6 +249,7 @@ class _Writer:
             # All loads before any store: a compiler may not move a load up past a store.
             [row], position = self._own_rows, self.emitter.group.position_of(tensors[0])
             assert position
+            owns_words = self._schedule.whole_words and self._fills_words_at(position)
             elements = [self._rows.at(position, row, slot.col) for slot in slots]
             values = [[self.emitter.value(t.node, at) for t in tensors] for at in elements]
             if self._schedule.walk.is_short and self._store_end_to_end(tensors, elements, values):
@@ -258,11 +259,21 @@ class _Writer:
                 of_lanes, of_thread = (along, across) if self._rows.along else (across, along)
                 with self.emitter.only_if(of_thread.first_lane if of_thread else None):
                     for tensor, value in zip(tensors, results, strict=True):
-                        self._store(tensor, element, value, of_lanes)
+                        self.emitter.store(tensor, element, value, of_lanes, owns_words)
 
         if tensors:
             self._code.paragraph()
             self._over_the_row(store)
+
+    def _fills_words_at(self, position: Index) -> bool:
+        """Whether any thread's lanes are a word of a tensor that is stored so."""
+        rows, walk, lanes = self._rows, self._schedule.walk, self.emitter.lanes
+        row, col = Var("row", rows.count).index, Var("col", rows.length).index
+        extent = rows.length if rows.along else rows.count
+        ramp = lanes.ramp(extent, Var("word", ceil_div(extent, lanes.count)).index * lanes.count)
+        row, col = (row, ramp.index) if rows.along else (ramp.index, col)
+        first = lanes.consecutive(rows.at(position, walk.row(row), walk.col(col)))
+        return first is not None and first.is_multiple_of(lanes.count)
 
     def _store_end_to_end(
         self, tensors: Sequence[Tensor], elements: Sequence[Index], values: Sequence[list[Value]]

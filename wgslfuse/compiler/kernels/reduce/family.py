@@ -6,6 +6,7 @@ from wgslfuse.compiler.family import KernelFamily, Scheduler
 from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.ir.patterns import Match, Readers
+from wgslfuse.compiler.kernels.reduce import walk as walk_module
 from wgslfuse.compiler.kernels.reduce.code import (
     folded_types,
     passes_over_a_row,
@@ -30,7 +31,6 @@ from wgslfuse.graph.op_kinds import Reduction
 from wgslfuse.graph.ops.searching import ArgReduction
 from wgslfuse.plan.target import Limit, Target
 from wgslfuse.symbolic.dynamic import nominal
-from wgslfuse.compiler.kernels.reduce import walk as walk_module
 
 
 class ReduceFamily(KernelFamily[ReduceSettings]):

@@ -148,10 +148,11 @@ def _short_rows(rows: Rows, loads: Distances, leading: Distances, lanes: int) ->
     if not (kept := {axis: apart for axis, apart in leading.items() if not axis.is_reduced}):
         return None
     run = _run(kept)
-    if run % lanes and run != rows.count:
+    if in_pieces[1] and run == rows.count:
+        run = round_up(run, lanes)  # The last word may spill into the padding.
+    if in_pieces[1] and run % lanes:
         return None
-    axes = _order(False, loads, leading)
-    return Walk(replace(rows, along=False), lanes, axes=axes, is_short=True)
+    return Walk(replace(rows, along=False), run, axes=_order(False, loads, leading), is_short=True)
 
 
 def _order(along: bool, loads: Distances, leading: Distances) -> tuple[Axis, ...]:

@@ -1,0 +1,106 @@
+"""The order of threads where an input is permuted, so that both sides use whole sectors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from math import inf, prod
+
+from wgslfuse.compiler.wgsl.expr import as_expr, bracketed
+from wgslfuse.symbolic.dynamic import Extent, nominal, upper_bound
+from wgslfuse.symbolic.index import ZERO, Index, Quotient, Remainder, Var, restride
+from wgslfuse.symbolic.shapes import ceil_div, round_up
+
+LONG_RUN = 16
+"""So many words in a row are read at full speed, wherever the next ones lie."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Of the outputs."""
+
+    extent: Extent
+    step: Extent
+    distance: int
+    """Between its neighbours, in an input."""
+
+
+def axes_of(address: Index, position: Var) -> list[Axis]:
+    """The slowest first, as the divisions in an input's address show them."""
+    steps: dict[Extent, None] = {1: None, position.extent: None}
+    for atom in address.atoms:
+        if isinstance(atom, Quotient) and atom.of == position.index:
+            steps[atom.by] = None
+        elif isinstance(atom, Remainder):
+            below = next((s for s in _divisors(atom) if atom.of == position.index // s), 0)
+            steps |= dict.fromkeys([below, below * atom.by] if below else [])
+    pairs = list(pairwise(sorted(steps, key=upper_bound, reverse=True)))
+    if any(outer % step for outer, step in pairs):
+        return []
+    start = address.substitute({position: ZERO})
+    ends = (address.substitute({position: ZERO + step}) - start for _, step in pairs)
+    return [
+        Axis(outer // step, step, abs(nominal(end.offset)))
+        for (outer, step), end in zip(pairs, ends, strict=True)
+    ]
+
+
+def _divisors(atom: Remainder) -> list[Extent]:
+    return [1, *(inner.by for inner, _ in atom.of.terms if isinstance(inner, Quotient))]
+
+
+def as_in_memory(axes: Sequence[Axis]) -> list[Axis]:
+    return sorted(axes, key=lambda axis: -(axis.distance or inf))
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """The outputs as lines of `length` elements, which are taken in the input's order.
+
+    A line has the words that start in it.
+    """
+
+    axes: Sequence[Axis]
+    """Those that number the lines."""
+    length: Extent
+    lanes: int
+    width: int
+    height: int
+
+    @classmethod
+    def of(cls, axes: Sequence[Axis], lanes: int, width: int, height: int) -> "Tiles | None":
+        """If the outputs' own order would leave an input's sectors partly used."""
+        read = [axis for axis in axes if axis.distance]
+        if not read or read == as_in_memory(read):
+            return None
+        if read[-1].distance == 1 and nominal(read[-1].extent) >= LONG_RUN * lanes:
+            return None
+        outer = [axis for axis in axes if nominal(axis.step) >= width * lanes]
+        if not outer:
+            return None
+        lines = nominal(prod(axis.extent for axis in outer))
+        tall = min(height, lines)
+        return cls(as_in_memory(outer), outer[-1].step, lanes, width, tall)
+
+    @property
+    def lines(self) -> Extent:
+        return prod(axis.extent for axis in self.axes)
+
+    @property
+    def across(self) -> Extent:
+        return ceil_div(self.length, self.lanes * self.width)
+
+    @property
+    def threads(self) -> Extent:
+        return round_up(self.lines, self.height) * self.across * self.width
+
+    def template_values(self) -> dict[str, object]:
+        line, column = Var("line", self.lines).index, Var("column", self.across * self.width).index
+        extents, steps = zip(*((axis.extent, axis.step) for axis in self.axes), strict=True)
+        start = restride(line, extents, steps)
+        return {
+            **{name: bracketed(getattr(self, name)) for name in ("lines", "across")},
+            "tiled_word": as_expr((start + (self.lanes - 1)) // self.lanes + column),
+            "line_end": as_expr((start + self.length + (self.lanes - 1)) // self.lanes),
+            "width": self.width,
+            "height": self.height,
+        }
