@@ -64,6 +64,10 @@ class Domain(ABC):
     def why_cut(self, value: Node, reader: Node) -> Reason:
         """For a value of its kernel that `reader` needs where another thread holds it."""
 
+    def is_worth_redoing(self, value: Node, reader: Node) -> bool:
+        """Where `reader` forces a cut: whether to store the small results that `value` is made of."""
+        return False
+
     def operand_reuse(self, position: int) -> int:
         """How many workgroups compute each element of an anchor's operand."""
         return 1

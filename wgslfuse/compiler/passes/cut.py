@@ -124,6 +124,12 @@ class _Cutter:
             else:
                 depth = max(depth, stage.depth)
                 continue
+            if stage.domain.is_worth_redoing(operand, node) and (
+                smaller := self._smaller_sources(operand, stages)
+            ):
+                for value in smaller:
+                    self._cut_below_views(value, reason)
+                return next(value for value in self._nodes if value in stages)
             source = self._shared_source(operand, stages)
             if (new_cut := self._cut_below_views(source, reason)) and self._uses[source] > 1:
                 return new_cut
@@ -212,6 +218,20 @@ class _Cutter:
             if len(below) != 1 or (source := below.pop()).size != node.size:
                 return node
         return source if self._uses[source] > 1 else node
+
+    def _smaller_sources(self, node: Node, anchored: Container[Node]) -> list[Node]:
+        """The smaller anchored values that `node` follows from, if it reads but one large buffer."""
+        smaller, large, stack, seen = [], set(), [node], {node}
+        while stack:
+            value = stack.pop()
+            if value.size != node.size:
+                smaller += [value] * (value in anchored and not self._is_leaf(value))
+            elif self._is_leaf(value):
+                large.add(value)
+            else:
+                stack += (operand for operand in value.operands if operand not in seen)
+                seen.update(value.operands)
+        return smaller if len(large) <= 1 and self._uses[node] == 1 else []
 
     def _is_leaf(self, node: Node) -> bool:
         return node in self._stored or node in self._cuts

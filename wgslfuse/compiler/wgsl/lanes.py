@@ -8,7 +8,7 @@ from wgslfuse.compiler.wgsl.expr import Expr, Piece, joined, wgsl
 from wgslfuse.compiler.wgsl.lines import Lines
 from wgslfuse.compiler.wgsl.values import QUAD, Value
 from wgslfuse.plan.elements import ElementType
-from wgslfuse.symbolic.dynamic import Extent, is_dynamic, nominal
+from wgslfuse.symbolic.dynamic import Extent, always_le, is_dynamic, nominal
 from wgslfuse.symbolic.index import ZERO, Index, Var
 
 
@@ -33,6 +33,10 @@ class Lanes:
         yield self._lines
         self._lines = None
 
+    @property
+    def is_within_lines(self) -> bool:
+        return self._lines is not None
+
     def ramp(self, extent: Extent, first: Index, step: int = 1, run: int = 1) -> Var:
         """A position that is `first` in the first lane, and goes up by `step` in each other.
 
@@ -44,6 +48,14 @@ class Lanes:
         var = Var((first + past).wgsl, extent)
         self._ramps[var] = first, past
         return var
+
+    def shared_out(
+        self, extent: Extent, thread: Index, threads: int, start: Index | int, consecutive: bool
+    ) -> Var:
+        """A ramp, as `threads` share the positions from `start` on: in runs, or taking turns."""
+        if consecutive:
+            return self.ramp(extent, thread * self.count + start)
+        return self.ramp(extent, thread + start, step=threads)
 
     def scattered(self, extent: Extent, positions: Value) -> Var:
         """A position that follows no rule from lane to lane."""
@@ -77,6 +89,11 @@ class Lanes:
         """`index` in the first lane, if it goes up by one in each other."""
         first = self._by_lane(index) - self._lane.index
         return None if self._lane in first.variables else first
+
+    def is_a_word(self, index: Index) -> bool:
+        """Whether it is consecutive, from a multiple of the lane count."""
+        first = self.consecutive(index)
+        return first is not None and first.is_multiple_of(self.count)
 
     def pattern(self, index: Index) -> tuple[Index, list[int]] | None:
         """The least of `index` over the lanes and how far past it each lies, if that is fixed."""
@@ -129,10 +146,13 @@ class Lanes:
         """Whether `index` is in `range(extent)`, or None if it always is. Below 0, a u32 wraps."""
         if index.within(extent):
             return None
-        if self.uniform(index) is not None or not (pattern := self.pattern(index)):
+        if self.uniform(index) is not None or not self.pattern(index):
             return self.below(index, extent)
-        positions = [pattern[0] + gap for gap in pattern[1]]
-        tests = ["true" if at.within(extent) else wgsl("{} < {}", at, extent) for at in positions]
+        return self._each_inside(index, extent)
+
+    def _each_inside(self, index: Index, extent: Extent) -> Value:
+        first, gaps = self.pattern(index) or (ZERO, [])
+        tests = [_is_inside(first + gap, extent) for gap in gaps]
         return self._code.let(Value.vector(ElementType.BOOL, self.in_quads("vec4", tests)), "live")
 
     def both(self, a: Value | None, b: Value | None) -> Value | None:
@@ -148,6 +168,8 @@ class Lanes:
         first, _ = self._ramps[ramp]
         if first.within(ramp.extent - self.reach(ramp) + 1):
             return None
+        if self.consecutive(ramp.index) is None:  # Most lanes are then known to be in, or out.
+            return self._each_inside(ramp.index, ramp.extent)
         return self.below(ramp.index, ramp.extent)
 
     def _past(self, first: Index, gaps: Sequence[int]) -> Value:
@@ -163,6 +185,12 @@ class Lanes:
             values[ramp] = first + past
         by_lane = index.substitute(values) if values else index
         return self._lines.straightened(by_lane) if self._lines else by_lane
+
+
+def _is_inside(position: Index, extent: Extent) -> Piece:
+    if position.within(extent):
+        return "true"
+    return "false" if always_le(extent, position.bounds[0]) else wgsl("{} < {}", position, extent)
 
 
 def less_than(position: Piece, bound: Extent) -> Value:

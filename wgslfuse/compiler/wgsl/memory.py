@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from itertools import pairwise
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
@@ -20,7 +21,14 @@ from wgslfuse.compiler.wgsl.storage import loaders_for
 from wgslfuse.compiler.wgsl.values import QUAD, Value
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.elements import ElementType
-from wgslfuse.symbolic.dynamic import Extent, is_dynamic, lower_bound, nominal, upper_bound
+from wgslfuse.symbolic.dynamic import (
+    Extent,
+    common_factor,
+    is_dynamic,
+    lower_bound,
+    nominal,
+    upper_bound,
+)
 from wgslfuse.symbolic.index import MAX_ELEMENTS, ZERO, Index, Quotient, Var
 
 _MAX_SPANS = 4
@@ -151,9 +159,12 @@ class Memory:
             gap = first - start
             if not gap.terms and isinstance(gap.offset, int) and abs(gap.offset) < 2 * count:
                 return first - gap.offset % count, gap.offset % count
-        self._slides[tensor].append(first)
+        # From a multiple of all that the address is known to move by, fewer steps are left to take.
+        known = nominal(reduce(common_factor, (scale for _, scale in first.terms), count))
+        shift = first.offset % known if isinstance(first.offset, int) else 0
+        self._slides[tensor].append(first - shift)
         self.accesses.has_slid = True
-        return first, 0
+        return first - shift, shift
 
     def _load_pattern(self, tensor: Tensor, index: Index, label: str | None) -> Value | None:
         """For lanes that skip or repeat neighbouring elements, as the pairs of a RoPE do."""

@@ -17,8 +17,9 @@ from wgslfuse.symbolic.index import MAX_ELEMENTS, Index, restride
 from wgslfuse.symbolic.shapes import Shape
 
 _IMAGE_LINES = (4, 2)
-_WIDE_LINES = 0
-_MAX_TAPS = 64
+_ODD_LINES = (7, 5, 3)
+_LOOPED_TAPS = 64
+_MAX_TAPS = 100
 """Over all the lines that one thread takes."""
 
 
@@ -70,12 +71,14 @@ class Patches(View):
         """The lines of results that one thread may take, since their windows overlap."""
         down, across = windows
         overlap = down.span - down.stride
-        for lines in _IMAGE_LINES[down.stride > 1 :] if overlap > 0 or down.stride == 1 else ():
-            if down.positions % lines == 0 and lines * nominal(depth) <= _MAX_TAPS:
-                return Reuse(lines, across.positions)
-        if _WIDE_LINES and nominal(depth) * 2 > _MAX_TAPS and down.positions % _WIDE_LINES == 0:
-            return Reuse(_WIDE_LINES, across.positions)
-        return None
+        if overlap <= 0 and down.stride > 1:
+            return None
+        choices = [n for n in _IMAGE_LINES[down.stride > 1 :] if down.positions % n == 0]
+        if across.positions % 4:
+            choices += [n for n in _ODD_LINES if down.positions % n == 0 and down.stride == 1]
+        fitting = [lines for lines in choices if lines * nominal(depth) <= _MAX_TAPS]
+        lines = next(iter(fitting or (choices if nominal(depth) > _LOOPED_TAPS else ())), None)
+        return Reuse(lines, across.positions) if lines else None
 
     def bounds(self, node: Node, index: Index) -> list[tuple[Index, Extent]]:
         down, across = node.attrs["windows"]

@@ -21,10 +21,10 @@ BLOCK_ROWS = (4, 2, 1)
 """The rows of a quantised matrix that a thread may take, to load its vectors once for them all."""
 
 
-FEW_CHANNELS = 4
+FEW_CHANNELS = 8
 FEW_VECTORS = 16
 DEEP = 256
-MIN_VECTORS = 5
+MIN_VECTORS = 2
 BLOCK_SUMS = 32
 
 

@@ -176,6 +176,11 @@ def _write_words(emitter: Emitter, stores: Sequence[Tensor], words: Iterable[_Wo
     lanes, results = emitter.lanes, []
     for word, live in words:
         ramp = lanes.ramp(stores[0].node.size, word * lanes.count)
+        if emitter.lanes.is_within_lines:
+            # The first of a window's loads sets the words that the others are cut from.
+            loads = [load for t in stores for load in emitter.loads(t.node, ramp.index)]
+            for load in sorted(loads, key=lambda load: nominal(load[1].offset)):
+                emitter.value(*load)
         results.append((ramp, live, [emitter.value(t.node, ramp.index) for t in stores]))
     # All loads before any store: a compiler may not move a load up past a store.
     for ramp, live, values in results:

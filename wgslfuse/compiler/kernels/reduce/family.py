@@ -6,31 +6,30 @@ from wgslfuse.compiler.family import KernelFamily, Scheduler
 from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.ir.patterns import Match, Readers
-from wgslfuse.compiler.kernels.reduce import walk as walk_module
-from wgslfuse.compiler.kernels.reduce.code import (
-    folded_types,
-    passes_over_a_row,
-    word_for,
-    write_entry_point,
-)
+from wgslfuse.compiler.kernels.reduce.code import folded_types, passes_over_a_row, write_entry_point
 from wgslfuse.compiler.kernels.reduce.long_rows import reduce_rows
 from wgslfuse.compiler.kernels.reduce.rows import BlockRows, Rows
-from wgslfuse.compiler.kernels.reduce.schedules import (
-    ReduceSettings,
+from wgslfuse.compiler.kernels.reduce.schedule import ReduceSettings
+from wgslfuse.compiler.kernels.reduce.sizes import (
     candidates_around,
     choose_schedule,
+    fits_in_registers,
     is_too_long,
+    schedule_of,
     spread_out,
-    unit_of_stores,
 )
 from wgslfuse.compiler.kernels.reduce.unrolled import should_unroll, unrolled
-from wgslfuse.compiler.kernels.reduce.walk import Walk, is_along, walk_for
+from wgslfuse.compiler.kernels.reduce.walk import Access, Walk, is_along, walk_for
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
+from wgslfuse.compiler.wgsl.storage import LOADERS
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Reduction
+from wgslfuse.graph.ops.quantized import is_quantized
 from wgslfuse.graph.ops.searching import ArgReduction
 from wgslfuse.plan.target import Limit, Target
 from wgslfuse.symbolic.dynamic import nominal
+
+MAX_ATOMIC_STORES = 1 << 20
 
 
 class ReduceFamily(KernelFamily[ReduceSettings]):
@@ -50,7 +49,11 @@ class ReduceFamily(KernelFamily[ReduceSettings]):
             rows = replace(rows, stack=reuse.count, apart=reuse.apart)
             if reuse.run:
                 rows = BlockRows(
-                    rows.runs, stack=reuse.count * reuse.run, apart=reuse.apart, run=reuse.run
+                    rows.runs,
+                    stack=reuse.count * reuse.run,
+                    apart=reuse.apart,
+                    run=reuse.run,
+                    is_quantized=any(map(is_quantized, x.operands)),
                 )
         if rows.length == 1 and isinstance(node.op, ArgReduction):
             x = scheduler.build("expand", scheduler.build("cast", 0, "i32"), x.shape)
@@ -63,29 +66,25 @@ class ReduceFamily(KernelFamily[ReduceSettings]):
         return isinstance(domain, Rows)
 
     def candidates(self, group: Group, target: Target) -> list[ReduceSettings]:
-        walk = _walk(group, target)
-        # Each type that teams fold takes its own workgroup memory.
-        share = target.limits[Limit.WORKGROUP_BYTES] // len(folded_types(group))
-        target = replace(target, limits={**target.limits, Limit.WORKGROUP_BYTES: share})
-        passes = passes_over_a_row(group, walk.rows)
-        default = choose_schedule(walk, word_for(group, walk), passes, target)
+        walk, target = _walk(group, target), _for_one_type(group, target)
+        default = choose_schedule(walk, passes_over_a_row(group, walk.rows), target)
         return candidates_around(spread_out(default), target)
 
     def write(self, group: Group, settings: ReduceSettings, target: Target) -> EntryPoint:
-        return write_entry_point(group, _walk(group, target), settings, target)
+        schedule = schedule_of(settings, _walk(group, target), _for_one_type(group, target))
+        return write_entry_point(group, schedule, target)
 
 
 def _oriented(rows: Rows, x: Node, scheduler: Scheduler) -> Rows:
-    rows = replace(rows, along=is_along(rows, x, scheduler.stored))
-    unit = unit_of_stores(rows, scheduler.dtype, scheduler.target)
-    as_stored = Walk.of(replace(rows, along=rows.runs[-1][1]))
-    is_flat = len(rows.runs) == 2 and rows.runs[-1][1]
-    length = nominal(rows.length)
-    shares_few = is_flat and (
-        length >= walk_module.PAIRED_ROW or length * 8 <= walk_module.SHORT_ROWS_VALUES
-    )
-    stores = rows.stack == 1 and (as_stored.fills_words(unit) or shares_few)
-    return replace(rows, stores_elements=stores, permuted_unit=unit)
+    """Packed f16 takes two atomics for each element of a shared word. Reading twice is faster."""
+    dtype, target = scheduler.dtype, scheduler.target
+    rows = replace(rows, along=is_along(rows, x, scheduler.stored), stores_elements=rows.stack == 1)
+    if not LOADERS[dtype].puts_atomically(target) or nominal(x.size) < MAX_ATOMIC_STORES:
+        return rows
+    as_stored = Walk.of(replace(rows, along=rows.runs[-1][1]), dtype.per_word)
+    is_flat = as_stored.rows.along and as_stored.run == rows.length
+    is_fast = as_stored.access is Access.WORDS or (is_flat and fits_in_registers(rows, target))
+    return replace(rows, stores_elements=rows.stack == 1 and is_fast, permuted_unit=dtype.per_word)
 
 
 def _walk(group: Group, target: Target) -> Walk:
@@ -93,4 +92,11 @@ def _walk(group: Group, target: Target) -> Walk:
     rows = group.domain
     assert isinstance(rows, Rows)
     walk = walk_for(group, rows)
-    return Walk.of(rows) if not rows.chunk and is_too_long(walk, target) else walk
+    has_turned = walk.rows.along != rows.along and not rows.chunk
+    return Walk.of(rows, group.lanes) if has_turned and is_too_long(walk, target) else walk
+
+
+def _for_one_type(group: Group, target: Target) -> Target:
+    """Each type that teams fold takes its own workgroup memory."""
+    share = target.limits[Limit.WORKGROUP_BYTES] // len(folded_types(group))
+    return replace(target, limits={**target.limits, Limit.WORKGROUP_BYTES: share})

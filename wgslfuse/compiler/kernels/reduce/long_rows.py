@@ -4,7 +4,7 @@ import numpy as np
 
 from wgslfuse.compiler.family import Scheduler
 from wgslfuse.compiler.kernels.reduce.rows import Rows
-from wgslfuse.compiler.kernels.reduce.schedules import fits_in_registers
+from wgslfuse.compiler.kernels.reduce.sizes import fits_in_registers
 from wgslfuse.compiler.kernels.reduce.splits import Split
 from wgslfuse.graph.nodes import Node, Op
 from wgslfuse.graph.op_kinds import Reduction

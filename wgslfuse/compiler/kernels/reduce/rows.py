@@ -14,6 +14,11 @@ from wgslfuse.symbolic.dynamic import Extent, nominal, upper_bound
 from wgslfuse.symbolic.index import ZERO, Index, Var, restride
 from wgslfuse.symbolic.shapes import Shape, ceil_div, row_major_strides
 
+LONGEST_TRANSPOSED = 4096
+"""A workgroup that transposes must take many rows at once, and longer ones would leave too few."""
+MANY_ELEMENTS = 1 << 20
+_PERMUTATIONS = ("permute", "transpose")
+
 SPLIT_ROWS = Reason("split-rows", "rows this long are split over workgroups, which cannot meet")
 SHORT_RUNS = Reason("short-runs", "its rows are many short runs, which are first reduced across")
 OTHER_ROWS = Reason(
@@ -135,11 +140,21 @@ class Rows(Domain):
         wide = [o for o in held if o.size == reader.size == self.count * self.length]
         if wide and (isinstance(reader.op, Elementwise) or reader.op_name == "reshape"):
             return held[wide[0]]
-        if wide and reader.op_name in ("permute", "transpose"):
+        if wide and reader.op_name in _PERMUTATIONS:
             moved = _permuted(reader, held[wide[0]])
-            if moved == self.position_of(reader) or reader.shape[-1] % self.permuted_unit == 0:
+            if moved == self.position_of(reader) or self._can_permute(reader):
                 return moved
         return self.position_of(reader)
+
+    def _can_permute(self, view: Node) -> bool:
+        assert isinstance(view.op, View)
+        keeps_lines = view.op.layout_of(view).strides[-1] == 1
+        is_short = nominal(self.length) <= LONGEST_TRANSPOSED
+        return (keeps_lines or is_short) and view.shape[-1] % self.permuted_unit == 0
+
+    def is_worth_redoing(self, value: Node, reader: Node) -> bool:
+        is_large = value.size == self.count * self.length and nominal(value.size) >= MANY_ELEMENTS
+        return is_large and reader.op_name in _PERMUTATIONS
 
     @property
     def forced_cut(self) -> Reason | None:
@@ -162,6 +177,7 @@ class BlockRows(Rows):
     """A stack is a block of a product's results: runs of neighbouring rows, each `apart`."""
 
     run: int = 1
+    is_quantized: bool = field(default=False, repr=False)
 
     def in_stack(self, stack: Index, place: Index) -> Index:
         runs, across = self.stack // self.run, self.apart // self.run

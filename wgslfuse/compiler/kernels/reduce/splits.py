@@ -4,11 +4,25 @@ from dataclasses import dataclass, replace
 
 from wgslfuse.compiler.family import Scheduler
 from wgslfuse.compiler.kernels.reduce.rows import PartialRows, Rows
-from wgslfuse.compiler.kernels.reduce.schedules import SHORT_INNER_RUN, split_chunk
+from wgslfuse.compiler.kernels.reduce.sizes import ENOUGH_WORKGROUPS, choose_schedule, is_too_long
+from wgslfuse.compiler.kernels.reduce.walk import Walk
+from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.graph.nodes import Node, Op
 from wgslfuse.graph.ops.making import POSITIONS
-from wgslfuse.symbolic.dynamic import Extent, is_dynamic, nominal
+from wgslfuse.plan.target import Target
+from wgslfuse.symbolic.dynamic import Extent, is_dynamic, nominal, upper_bound
+from wgslfuse.symbolic.shapes import ceil_div, power_of_two
 
+MAX_PARTS = 4096
+SHORTEST_SPLIT = 512
+PART_ELEMENTS = 1 << 14
+MAX_PART_ELEMENTS = 1 << 16
+"""Across rows, each part writes many partials, so a large tensor takes larger parts."""
+IDLING_WORKGROUPS = 128
+"""With fewer, some of a large GPU's cores have none."""
+MIN_SPLIT_ELEMENTS = 1 << 22
+FORCED = None
+SHORT_INNER_RUN = 256
 MIN_OUTER_LENGTH = 32
 """With fewer values in each, partial results would take too large a share of the bytes."""
 MIN_TWO_LEVEL_ELEMENTS = 1 << 22
@@ -71,6 +85,25 @@ class Split:
 
     def _reshaped(self, x: Node, parts: Extent, inner: Extent) -> Node:
         return self.scheduler.build("reshape", x, (parts, self.rows.count, inner))
+
+
+def split_chunk(rows: Rows, target: Target) -> int | None:
+    """The columns in each part, if a workgroup for each row would be too few or take too long."""
+    if FORCED is not None:
+        return FORCED or None
+    schedule = choose_schedule(Walk.of(rows, 2 * QUAD), 1, target)
+    stacks, length, longest = nominal(rows.stacks), nominal(rows.length), upper_bound(rows.length)
+    workgroups = nominal(schedule.workgroups_per_part)
+    width = min(stacks, schedule.stacks_per_workgroup)
+    # A stack joins and writes a partial for each of its rows, so its parts are longer by as much.
+    share = min(stacks * length // (2 * ENOUGH_WORKGROUPS), MAX_PART_ELEMENTS) * rows.stack
+    elements = PART_ELEMENTS if rows.along else max(share, PART_ELEMENTS)
+    chunk = power_of_two(max(elements // width, ceil_div(longest, MAX_PARTS)))
+    pays_from = max(SHORTEST_SPLIT, chunk * max(2, workgroups // 8))
+    too_few = workgroups < ENOUGH_WORKGROUPS and length > pays_from
+    is_large = stacks * length >= MIN_SPLIT_ELEMENTS and length >= 2 * chunk
+    idles = workgroups < IDLING_WORKGROUPS and is_large
+    return chunk if too_few or idles or is_too_long(schedule.walk, target) else None
 
 
 def _outer_runs(rows: Rows, word: int) -> Rows:

@@ -5,19 +5,21 @@ from functools import reduce
 from math import isqrt
 from pathlib import Path
 
-from wgslfuse.compiler.kernels.reduce.schedules import Schedule
+from wgslfuse.compiler.kernels.reduce.schedule import Schedule
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.expr import Expr, as_expr, call, joined, wgsl
 from wgslfuse.compiler.wgsl.templates import Helpers, helpers_in
 from wgslfuse.compiler.wgsl.values import Value
 from wgslfuse.plan.elements import ElementType
-from wgslfuse.symbolic.index import Index, Var, restride
+from wgslfuse.symbolic.index import Index, Var
 
 _TEMPLATE = Path(__file__).with_name("team.wgsl")
 _OPS = "sum", "max", "min"
 _SUFFIXES = {ElementType.F32: "", ElementType.I32: "_i32"}
 _MAX_READ_BY_ALL = 16
 """Up to this size, each member of a team reads every other's partial result."""
+SIDEWAYS_READ_BY_ALL = 2
+GATHERED = 16
 
 Masks = Sequence[Value | None]
 
@@ -91,20 +93,11 @@ def team_values(schedule: Schedule) -> dict[str, str | int]:
     }
 
 
-def seat_of_a_thread(schedule: Schedule) -> dict[str, Index]:
-    thread, (members, teams) = Var("thread", schedule.threads).index, schedule.neighbours
-    shape = (schedule.teams // teams, schedule.team // members, teams, members)
-    return {
-        "team_of_thread": restride(thread, shape, (teams, 0, 1, 0)),
-        "member_of_thread": restride(thread, shape, (0, members, 0, 1)),
-    }
-
-
 def partials_arrays(schedule: Schedule, types: Sequence[ElementType]) -> list[str]:
     """The declarations of the workgroup memory that teams fold in."""
     if schedule.team == 1:
         return []
-    count = schedule.workgroup_bytes // 4 if schedule.deals else schedule.threads
+    count = schedule.partials_bytes // 4 if schedule.deals else schedule.threads
     return [f"partials{_SUFFIXES[t]}: array<{_held(schedule, t)}, {count}>" for t in types]
 
 
@@ -117,7 +110,14 @@ def team_helpers(schedule: Schedule, type: ElementType) -> Helpers:
     apart = 1 if schedule.neighbours[0] > 1 else schedule.teams
     # In a large team, a few members gather first: about its square root takes the fewest reads.
     readers = team
-    if team > _MAX_READ_BY_ALL:
+    if schedule.neighbours[0] == 1 and team > SIDEWAYS_READ_BY_ALL:
+        # Whole subgroups gather or wait, so every read that each member makes is paid in full.
+        readers = max(
+            size
+            for size in range(1, max(1, min(team // GATHERED, isqrt(team))) + 1)
+            if team % size == 0
+        )
+    elif team > _MAX_READ_BY_ALL:
         readers = max(size for size in range(1, isqrt(team) + 1) if team % size == 0)
     return helpers_in(
         _TEMPLATE,

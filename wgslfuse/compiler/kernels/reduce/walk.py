@@ -1,87 +1,89 @@
-"""The order in which a kernel's threads go over its rows, so that they follow its buffers.
+"""The order in which a kernel's threads go over its rows, and how they reach its buffers.
 
-A permutation before or after a row program changes which elements are neighbours in memory. A
-thread's lanes follow the stores, or the loads if it stores only results of rows. Where the loads
-lie another way, neighbouring threads follow those, and so both sides use whole sectors.
+A thread's lanes follow the loads, however the operand was permuted on its way from them. Where the
+stores lie another way, or rows would share their words, results pass through workgroup memory.
 """
 
-from collections.abc import Container, Sequence
+from collections.abc import Container
 from dataclasses import dataclass, replace
-from math import inf, prod
+from enum import Enum
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
-from wgslfuse.compiler.ir.strides import distances
-from wgslfuse.compiler.kernels.reduce.rows import Rows
+from wgslfuse.compiler.kernels.reduce.layout import Axis, Layout
+from wgslfuse.compiler.kernels.reduce.rows import BlockRows, Rows
+from wgslfuse.compiler.kernels.reduce.terms import reads_blocks
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import overlaps
+from wgslfuse.graph.ops.patches import Windows
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.symbolic.dynamic import Extent, is_dynamic, nominal, upper_bound
-from wgslfuse.symbolic.index import ZERO, Index, restride
-from wgslfuse.symbolic.shapes import Shape, round_up
+from wgslfuse.symbolic.index import Index, restride
+from wgslfuse.symbolic.shapes import round_up
 
 MANY_ROWS = 1 << 14
 """Enough to fill a GPU with a thread for every few."""
 SHORT_RUN = 32
-"""Fewer neighbours than this leave a subgroup's loads scattered."""
+"""Fewer neighbours than this leave a subgroup's accesses scattered."""
 SHORT_ROW = 8
-SHORT_ROWS_VALUES = 64
-SLIDING_ROW = 64
-PAIRED_ROW = 24
+"""A thread can keep a row this long in each of its lanes."""
+SLID_ROW = 12
+STAGED_ROW = 256
+"""A ragged row up to this long is stored with its neighbours, as whole words."""
+STAGED_F32_ROW = 256
 WHOLE_WINDOW = 25
 """Up to so many taps a window is written out whole, and beyond that a line of it at a time."""
+DEEP_WINDOW = 1 << 30
+TAP_BLOCKS = 1
+HALF_WORDS = True
 
 
-@dataclass(frozen=True)
-class Axis:
-    extent: Extent
-    is_reduced: bool
-    step: Extent
-    """Between its neighbours: in columns if it is reduced, and otherwise in rows."""
-
-    @property
-    def unit(self) -> tuple[Index, Index]:
-        """The row and the column of one step along it."""
-        return (ZERO, ZERO + self.step) if self.is_reduced else (ZERO + self.step, ZERO)
-
-
-Distances = dict[Axis, int]
-"""In a buffer, between neighbours along each axis. They are in the operand's order."""
+class Access(Enum):
+    WORDS = "whole words"
+    SLID = "elements cut from whole words"
+    PAIRS = "pairs of elements"
+    ELEMENTS = "single elements"
 
 
 @dataclass(frozen=True)
 class Walk:
     rows: Rows
-    """With `along` set for the lanes."""
+    """With `along` set for the lanes. Across rows, each lane has a row of its own."""
+    word: int
+    """The elements in 16 bytes."""
+    access: Access
+    lanes: int
     run: Extent
-    """How many elements in the lanes' direction are neighbours in memory."""
-    crossing: int = 0
-    """If the loads' neighbours lie in the other direction: how many."""
+    """How many elements follow each other in memory, in one row or in different ones."""
     axes: tuple[Axis, ...] = ()
-    """The slowest first, if not as they are written."""
+    """The slowest first, if rows or columns are not taken as they are written."""
     taps: int = 1
     """The columns that are written out together, as they read overlapping pixels."""
-
+    interleaves: bool = False
+    """Whether lanes go along rows that lie across memory, since a `run` of those is short."""
     is_short: bool = False
-    """Whether a thread takes whole rows that lie end to end, one in each lane."""
-    slides: bool = False
-    """Whether ragged rows are loaded as words, from which the lanes are cut."""
-    pairs: bool = False
-    """Whether ragged rows of f16 are loaded and stored two elements at a time."""
+    """Whether lanes go across rows that lie along memory, since each is short."""
+    staged_run: Extent | None = None
+    """If results pass through workgroup memory: the rows that follow each other in a store."""
 
     @classmethod
-    def of(cls, rows: Rows) -> "Walk":
-        """Where the operand lies in memory as it is written."""
-        return cls(rows, rows.run_of_lanes)
+    def of(cls, rows: Rows, word: int, run: Extent | None = None) -> "Walk":
+        """By default, the operand lies in memory as it is written."""
+        run = run or rows.run_of_lanes
+        if run % word == 0 or (len(rows.runs) == 1 and run == rows.length):
+            return cls(rows, word, Access.WORDS, word, run)
+        is_half = HALF_WORDS and run % QUAD == 0
+        return cls(rows, word, Access.WORDS if is_half else Access.ELEMENTS, QUAD, run)
 
-    def fills_words(self, lanes: int) -> bool:
-        """Whether threads can take `lanes` consecutive elements each, and never share a word."""
-        return self.slides or self.run % lanes == 0 or (len(self.rows.runs) == 1 and not self.axes)
+    @property
+    def is_consecutive(self) -> bool:
+        """Of a thread's lanes. If not, they alternate with those of its neighbours."""
+        return self.access in (Access.WORDS, Access.SLID)
 
     @property
     def span(self) -> Extent:
         """The columns that a team goes over. In pairs, an odd row has a blank at one end."""
-        return round_up(self.rows.span, 2) if self.pairs else self.rows.span
+        return round_up(self.rows.span, 2) if self.access is Access.PAIRS else self.rows.span
 
     def row(self, turn: Index) -> Index:
         return self._ordered(turn, is_reduced=False)
@@ -97,40 +99,12 @@ class Walk:
 
 def is_along(rows: Rows, operand: Node, stored: Container[Node]) -> bool:
     """Whether loads go better along a row than across rows."""
-    loads = _load_distances(rows, operand, stored)
-    if any(distance for axis, distance in loads.items() if axis.is_reduced):
-        return _nearest(loads).is_reduced
+    loads = Layout.of_loads(rows, operand, stored)
+    if any(loads.only(reduced=True).distances.values()):
+        return loads.along
     # A row has one value of the largest buffer, which a thread can then keep in a register.
-    return rows.runs[-1][1] and not (any(loads.values()) and nominal(rows.count) >= MANY_ROWS)
-
-
-def walk_for(group: Group, rows: Rows) -> Walk:
-    operand = group.anchors[0].operands[0]
-    if windows := next((node.attrs["windows"] for node in group.nodes if overlaps(node)), None):
-        return replace(Walk.of(rows), taps=_taps(rows, *(window.taps for window in windows)))
-    loads = _load_distances(rows, operand, group.loads)
-    if rows.stack > 1 or not all(loads.values()):
-        return Walk.of(rows)
-    stores = _store_distances(group, rows, list(loads))
-    leading = stores or loads
-    along, run = _nearest(leading).is_reduced, _run(leading)
-    is_short = not rows.chunk and upper_bound(rows.length) * group.lanes <= SHORT_ROWS_VALUES
-    if is_short and (short := _short_rows(rows, loads, leading, group.lanes)):
-        return short
-    if rows.chunk and along != rows.along:
-        return Walk.of(rows)
-    crossing = nominal(_run(loads)) if _nearest(loads).is_reduced != along else 0
-    is_ragged = run % group.lanes != 0 and not (crossing or rows.chunk or is_dynamic(run))
-    if is_ragged and not along and nominal(run) < SHORT_RUN and nominal(rows.length) >= SHORT_ROW:
-        along, run, crossing = True, 1, nominal(run)
-    walk = Walk(replace(rows, along=along), run, crossing, _order(along, loads, leading))
-    if not along or crossing or run != rows.length or walk.fills_words(group.lanes):
-        return walk
-    if not stores:
-        return replace(walk, slides=group.lanes > QUAD and nominal(run) >= SLIDING_ROW)
-    is_f16 = all(tensor.dtype is DType.F16 for tensor in wide_stores(group, rows))
-    is_plain = stores == loads and not walk.axes and len(rows.runs) == 2
-    return replace(walk, pairs=is_f16 and is_plain and nominal(run) >= PAIRED_ROW)
+    is_broadcast = any(loads.distances.values()) and nominal(rows.count) >= MANY_ROWS
+    return rows.runs[-1][1] and not is_broadcast
 
 
 def wide_stores(group: Group, rows: Rows) -> list[Tensor]:
@@ -138,76 +112,96 @@ def wide_stores(group: Group, rows: Rows) -> list[Tensor]:
     return [tensor for tensor in group.stores if not rows.chunk and tensor.node.size != rows.count]
 
 
-def _short_rows(rows: Rows, loads: Distances, leading: Distances, lanes: int) -> Walk | None:
-    """If a row is no load of its own on both sides, and lies in one piece on either."""
-    in_pieces = [_nearest(apart).is_reduced for apart in (loads, leading)]
-    if not any(in_pieces) or (all(in_pieces) and rows.length % lanes == 0):
-        return None
-    if is_dynamic(rows.length) or len([axis for axis in loads if axis.is_reduced]) > 1:
-        return None
-    if not (kept := {axis: apart for axis, apart in leading.items() if not axis.is_reduced}):
-        return None
-    run = _run(kept)
-    if in_pieces[1] and run == rows.count:
-        run = round_up(run, lanes)  # The last word may spill into the padding.
-    if in_pieces[1] and run % lanes:
-        return None
-    return Walk(replace(rows, along=False), run, axes=_order(False, loads, leading), is_short=True)
+def walk_for(group: Group, rows: Rows) -> Walk:
+    if windows := next((node.attrs["windows"] for node in group.nodes if overlaps(node)), None):
+        return _over_windows(rows, group.lanes, windows)
+    if reads_blocks(group) and (walk := _over_blocks(group, rows)):
+        return walk
+    loads = Layout.of_loads(rows, group.anchors[0].operands[0], group.loads)
+    if rows.stack > 1 or (rows.chunk and loads.along != rows.along):
+        return Walk.of(rows, group.lanes)
+    position = next(map(group.position_of, wide_stores(group, rows)), None)
+    stores = position and Layout.of_stores(rows, loads.distances, position)
+    if not all(loads.distances.values()):
+        if not stores:
+            return Walk.of(rows, group.lanes)
+        loads = stores
+    if not stores:
+        return _reading(rows, group.lanes, loads, loads)
+    return _storing(group, rows, loads, stores)
 
 
-def _order(along: bool, loads: Distances, leading: Distances) -> tuple[Axis, ...]:
-    axes = [axis for axis in _slowest_first(loads) if axis.is_reduced != along]
-    axes += [axis for axis in _slowest_first(leading) if axis.is_reduced == along]
-    return () if sorted(axes, key=_is_reduced) == sorted(loads, key=_is_reduced) else tuple(axes)
+def _over_windows(rows: Rows, word: int, windows: Windows) -> Walk:
+    down, across = windows
+    taps = down.taps * across.taps if down.taps * across.taps <= WHOLE_WINDOW else across.taps
+    if rows.along or rows.chunk or rows.length % taps:
+        return Walk.of(rows, word)
+    if rows.length % (taps * TAP_BLOCKS) == 0:
+        taps *= TAP_BLOCKS
+    if nominal(rows.length) >= DEEP_WINDOW and across.positions % (2 * word) == 0:
+        word *= 2
+    return replace(Walk.of(rows, word), taps=taps)
 
 
-def _taps(rows: Rows, down: int, across: int) -> int:
-    taps = down * across if down * across <= WHOLE_WINDOW else across
-    return taps if rows.length % taps == 0 and not (rows.along or rows.chunk) else 1
+def _over_blocks(group: Group, rows: Rows) -> Walk | None:
+    """Where a row of quantised values is only summed, a load is a whole word of its codes."""
+    widest = max(group.word_lengths)
+    is_one_pass = len(group.anchors) == len({a for a in group.anchors if a.op_name == "sum"})
+    # The rows of a block have vectors of their own, and those must be read in coalesced words.
+    takes_all = rows.along and not rows.chunk and not isinstance(rows, BlockRows)
+    fits = rows.length % widest == 0 and rows.run_of_lanes % widest == 0
+    if is_one_pass and takes_all and fits and not wide_stores(group, rows):
+        return Walk.of(rows, widest)
+    return None
 
 
-def _axes(rows: Rows, shape: Shape) -> list[Axis]:
-    """Those of the operand, which may divide a run of `rows`."""
-    runs, axes = list(rows.runs), list[Axis]()
-    for extent in (extent for extent in reversed(shape) if extent != 1):
-        left, is_reduced = runs.pop()
-        step = prod(axis.extent for axis in axes if axis.is_reduced == is_reduced)
-        axes.append(Axis(extent, is_reduced, step))
-        runs += [(left // extent, is_reduced)] if left != extent else []
-    return axes[::-1]
+def _reading(rows: Rows, word: int, loads: Layout, row_order: Layout) -> Walk:
+    """The walk that reads fastest."""
+    cols, kept = loads.only(reduced=True), row_order.only(reduced=False)
+    axes = () if cols.is_as_written and kept.is_as_written else (*kept.axes, *cols.axes)
+    run, is_fixed = loads.run, not is_dynamic(rows.length)
+    walk = replace(Walk.of(replace(rows, along=loads.along), word, run), axes=axes)
+    if walk.access is Access.WORDS and walk.lanes == word:
+        return walk
+    is_in_one_piece = loads.along and run == rows.length
+    if is_in_one_piece and is_fixed and nominal(run) <= SHORT_ROW and kept.distances:
+        across = loads.only(reduced=False)
+        if kept.axes == across.axes and (across.run % word == 0 or across.run == rows.count):
+            return replace(
+                walk,
+                rows=replace(rows, along=False),
+                access=Access.WORDS,
+                lanes=word,
+                is_short=True,
+            )
+    if walk.access is Access.WORDS:
+        return walk
+    if is_in_one_piece and word > QUAD and nominal(run) >= SLID_ROW:
+        return replace(walk, access=Access.SLID, lanes=word)
+    is_short_run = not (loads.along or is_dynamic(run)) and nominal(run) < SHORT_RUN
+    if is_short_run and nominal(rows.length) >= SHORT_ROW:
+        return replace(walk, rows=replace(rows, along=True), interleaves=True)
+    return walk
 
 
-def _load_distances(rows: Rows, operand: Node, stored: Container[Node]) -> Distances:
-    axes = _axes(rows, operand.shape)
-    found = distances(operand, [rows.element(*axis.unit) for axis in axes], stored)
-    return dict(zip(axes, found, strict=True))
-
-
-def _store_distances(group: Group, rows: Rows, axes: Sequence[Axis]) -> Distances | None:
-    """If it stores a value for each element."""
-    if not (position := next(map(group.position_of, wide_stores(group, rows)), None)):
-        return None
-    return {axis: nominal(rows.at(position, *axis.unit).offset) for axis in axes}
-
-
-def _slowest_first(apart: Distances) -> list[Axis]:
-    return sorted(apart, key=lambda axis: -(apart[axis] or inf))
-
-
-def _nearest(apart: Distances) -> Axis:
-    return _slowest_first(apart)[-1]
-
-
-def _run(apart: Distances) -> Extent:
-    """The nearest axes of one kind that continue each other."""
-    first, *others = reversed(_slowest_first(apart))
-    run = first.extent
-    for axis in others:
-        if axis.is_reduced != first.is_reduced or apart[axis] != nominal(run) * apart[first]:
-            break
-        run *= axis.extent
-    return run
-
-
-def _is_reduced(axis: Axis) -> bool:
-    return axis.is_reduced
+def _storing(group: Group, rows: Rows, loads: Layout, stores: Layout) -> Walk:
+    """For a kernel that stores a value for each element."""
+    word, is_fixed = group.lanes, not is_dynamic(rows.length, loads.run, stores.run)
+    if loads.along != stores.along and is_fixed:
+        walk = _reading(rows, word, loads, stores if loads.along else loads)
+        return replace(walk, staged_run=1 if stores.along else stores.run)
+    if loads.along != stores.along or loads.axes[-1] != stores.axes[-1]:
+        loads = stores
+    walk = _reading(rows, word, loads, stores)
+    is_in_one_piece = stores.along and stores.run == rows.length
+    longest = STAGED_ROW if word > QUAD else STAGED_F32_ROW
+    is_ragged = walk.is_short or walk.access is not Access.WORDS
+    if is_in_one_piece and is_ragged and is_fixed and upper_bound(rows.length) <= longest:
+        return replace(walk, staged_run=1)
+    if walk.interleaves:
+        return walk
+    direct = replace(Walk.of(replace(rows, along=stores.along), word, stores.run), axes=walk.axes)
+    is_f16 = all(tensor.dtype is DType.F16 for tensor in wide_stores(group, rows))
+    if direct.access is Access.ELEMENTS and is_in_one_piece and is_f16:
+        return replace(direct, access=Access.PAIRS, lanes=word)
+    return direct

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
@@ -11,10 +12,10 @@ from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import Expr, call, joined, wgsl
 from wgslfuse.compiler.wgsl.grid import Grid
-from wgslfuse.compiler.wgsl.templates import helpers_in, render
+from wgslfuse.compiler.wgsl.staging import Destination, Held, Tile
+from wgslfuse.compiler.wgsl.templates import helpers_in, merged, render
 from wgslfuse.compiler.wgsl.values import Value, literal
 from wgslfuse.graph.formulas import infix
-from wgslfuse.plan.dtypes import WORD_BYTES
 from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.dynamic import upper_bound
 from wgslfuse.symbolic.index import ZERO, Index, Var
@@ -22,20 +23,23 @@ from wgslfuse.symbolic.shapes import ceil_div
 
 _HERE = Path(__file__).parent
 
+_Place = tuple[Index, Value | None]
+"""Of a load, and which of its lanes lie within the line."""
+
 
 def write_entry_point(
     group: Group, lines: Lines, settings: ScanSettings, target: Target
 ) -> EntryPoint:
-    emitter, team, teams = Emitter(group, group.lanes), settings.team, settings.teams
+    emitter = Emitter(group, group.lanes, may_slide=True)
+    team, teams, tile = settings.team, settings.teams, lines.tile(settings, group.lanes)
     per_part = ceil_div(lines.count, teams * (1 if lines.along else group.lanes))
     grid = Grid.of(per_part * lines.parts, target)
     part, _ = emitter.bounded("part", grid.group // per_part, lines.parts)
-    seat = grid.group % per_part * teams + Var("team", teams).index
-    writer = _Writer(emitter, lines, part)
+    writer = _Writer(emitter, lines, settings, part, grid.group % per_part * teams)
     if lines.along:
-        writer.along(seat, team)
+        writer.along()
     else:
-        writer.across(seat)
+        writer.across()
 
     split = f", each split over {lines.parts:,} workgroups" * bool(lines.chunk)
     share = (
@@ -54,7 +58,8 @@ def write_entry_point(
     rounds = {"reaches": tuple(4**n for n in range(team.bit_length() // 2)), "backs": (1, 2, 3)}
     sizes = {"threads": threads, "team": team, "teams": teams}
     helpers = helpers_in(_HERE / "team.wgsl", vector=type.vector, **sizes, **rounds)
-    shared = WORD_BYTES * (2 * threads + teams) if team > 1 else 0
+    helpers = merged([helpers, tile.helpers if tile else {}])
+    shared = lines.workgroup_bytes(settings, group.lanes)
     accesses = emitter.memory.accesses
     return EntryPoint(
         code, grid, threads, group.lanes, f"scan: {schedule}", accesses, shared, helpers=helpers
@@ -62,18 +67,24 @@ def write_entry_point(
 
 
 class _Writer:
-    def __init__(self, emitter: Emitter, lines: Lines, part: Index) -> None:
+    def __init__(
+        self, emitter: Emitter, lines: Lines, settings: ScanSettings, part: Index, first_seat: Index
+    ) -> None:
         [self._scan] = emitter.group.anchors
         self.type = self._scan.element
         self._emitter = emitter
         self._code = emitter.code
         self._lines = lines
+        self._settings = settings
         self._part = part
+        self._first_seat = first_seat
+        self._team = Var("team", settings.teams).index
 
-    def along(self, seat: Index, team: int) -> None:
+    def along(self) -> None:
         """A thread sums within each of its loads, and the team scans those loads' totals."""
         emitter, lines, lanes = self._emitter, self._lines, self._emitter.lanes
-        line, is_a_line = emitter.bounded("line", seat, lines.count)
+        line, is_a_line = emitter.bounded("line", self._first_seat + self._team, lines.count)
+        team = self._settings.team
         carry = self._code.var(self._sum_before(line), "carry")
         width = team * lanes.count
         slots = range(min(SLOTS, ceil_div(upper_bound(lines.span), width)))
@@ -86,19 +97,21 @@ class _Writer:
             mine = wgsl("{}({})", self.type.vector, joined(", ", totals))
             [scanned] = self._code.bind((call("team_scan", mine, "team, member"),), "scanned")
             sums, so_far = [], carry
-            for partial, slot in zip(own, "xyzw", strict=False):
+            for within, slot in zip(own, "xyzw", strict=False):
                 before = self._add(so_far, self._field(scanned, "before", slot))
-                sums.append(self._add(partial, before))
+                sums.append(self._add(within, before))
                 so_far = self._add(so_far, self._field(scanned, "total", slot))
-            self._store(
-                places, sums, is_a_line, lines.length % lanes.count == 0 or lines.count == 1
-            )
+            if tile := lines.tile(self._settings, lanes.count):
+                self._store_staged(tile, start, places, sums)
+            else:
+                self._store(places, sums, is_a_line, owns_words=True)
             self._code.assign(carry, so_far)
 
-    def across(self, seat: Index) -> None:
+    def across(self) -> None:
         """A thread takes its lanes' lines alone."""
         emitter, lines, lanes = self._emitter, self._lines, self._emitter.lanes
-        ramp = lanes.ramp(lines.count, seat * lanes.count)
+        in_words, first = lines.inner % lanes.count == 0, self._first_seat * lanes.count
+        ramp = lanes.shared_out(lines.count, self._team, self._settings.teams, first, in_words)
         before, live = self._sum_before(ramp.index), lanes.live(ramp)
         carry = self._code.var(
             Value.vector(self.type, map(before.quad, range(lanes.quads))), "carry"
@@ -110,7 +123,7 @@ class _Writer:
             terms = [self._term(index, None) for index, _ in places]
             sums = list(accumulate(terms, self._add, initial=carry))[1:]
             for place, total, (_, is_a_col) in zip(places, sums, cols, strict=True):
-                self._store([place], [total], is_a_col, lines.inner % lanes.count == 0)
+                self._store([place], [total], is_a_col, in_words)
             self._code.assign(carry, sums[-1])
 
     @contextmanager
@@ -146,18 +159,48 @@ class _Writer:
     def _add(self, a: Value, b: Value) -> Value:
         return self._emitter.apply(infix("{a} + {b}"), {"a": a, "b": b}, self.type)
 
+    def _results(self, places: Sequence[_Place], sums: Sequence[Value]) -> list[list[Value]]:
+        """All loads come before any store: a compiler may not move a load up past a store."""
+        emitter, results = self._emitter, []
+        for (index, _), total in zip(places, sums, strict=True):
+            emitter.provide(self._scan, total)
+            results.append([emitter.value(tensor.node, index) for tensor in emitter.group.stores])
+        return results
+
+    def _store_staged(
+        self, tile: Tile, start: Index, places: Sequence[_Place], sums: Sequence[Value]
+    ) -> None:
+        emitter, lines, lanes = self._emitter, self._lines, self._emitter.lanes
+        team, teams = self._settings.team, self._settings.teams
+        columns, width, member = tile.size // teams, team * lanes.count, Var("member", team).index
+        results, loads = self._results(places, sums), ceil_div(columns, width)
+
+        def place_of(load: int) -> Index:
+            first = member * lanes.count + load * width
+            return self._team * columns + lanes.ramp(loads * width, first).index
+
+        def destination(first: int, place: Index) -> Destination:
+            line, col = self._first_seat + place // columns, start + first * width + place % columns
+            bounds = [(line, lines.count), (col, lines.length)]
+            return Destination(lines.element(line, col, lines.length), bounds)
+
+        for first in range(0, len(places), loads):
+            for number, tensor in enumerate(emitter.group.stores):
+                held = [
+                    Held(place_of(load), results[first + load][number], live)
+                    for load, (_, live) in enumerate(places[first : first + loads])
+                ]
+                tile.store(emitter, team * teams, tensor, held, partial(destination, first))
+
     def _store(
         self,
-        places: Sequence[tuple[Index, Value | None]],
+        places: Sequence[_Place],
         sums: Sequence[Value],
         is_live: Value | None,
         owns_words: bool,
     ) -> None:
-        emitter, stores, results = self._emitter, self._emitter.group.stores, []
-        for (index, _), total in zip(places, sums, strict=True):
-            emitter.provide(self._scan, total)
-            results.append([emitter.value(tensor.node, index) for tensor in stores])
-        # All loads before any store: a compiler may not move a load up past a store.
+        emitter, stores = self._emitter, self._emitter.group.stores
+        results = self._results(places, sums)
         with emitter.only_if(is_live.first_lane if is_live else None):
             for (index, live), values in zip(places, results, strict=True):
                 for tensor, value in zip(stores, values, strict=True):

@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 
 from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.reasons import Reason
+from wgslfuse.compiler.wgsl.staging import Tile
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.graph.nodes import Node
+from wgslfuse.plan.dtypes import WORD_BYTES
 from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.dynamic import Extent, nominal, upper_bound
 from wgslfuse.symbolic.index import Index, Var
@@ -20,6 +22,7 @@ CHUNK_ALONG = THREADS * SLOTS * 2 * QUAD
 SHORTEST_CHUNK_ACROSS = 32
 ENOUGH_LINES_ALONG = 256
 ENOUGH_LINES_ACROSS = 1 << 18
+MAX_STAGED = 2560
 MAX_STEPS = 1024
 """Of one loop. Mesa silently ends a thread's looping at 65,535 iterations."""
 
@@ -68,6 +71,21 @@ class Lines(Domain):
     def why_cut(self, value: Node, reader: Node) -> Reason:
         return NO_EPILOGUE
 
+    def tile(self, settings: "ScanSettings", lanes: int) -> Tile | None:
+        """If ragged lines would share words. It holds whole lines, or else one load of each."""
+        if not self.along or self.length % lanes == 0 or self.count == 1:
+            return None
+        width, length = settings.team * lanes, self.length
+        is_short = isinstance(length, int) and length <= min(
+            SLOTS * width, MAX_STAGED // settings.teams
+        )
+        return Tile(settings.teams * (nominal(length) if is_short else width))
+
+    def workgroup_bytes(self, settings: "ScanSettings", lanes: int) -> int:
+        team, teams, tile = settings.team, settings.teams, self.tile(settings, lanes)
+        sums = WORD_BYTES * (2 * team + 1) * teams if team > 1 else 0
+        return sums + (tile.workgroup_bytes if tile else 0)
+
     def split(self) -> "Lines":
         """Where lines are too few to fill a GPU, or too long for a loop."""
         count, length, longest = nominal(self.count), nominal(self.length), upper_bound(self.length)
@@ -99,4 +117,6 @@ def settings_for(lines: Lines, lanes: int, target: Target) -> list[ScanSettings]
     narrowest = NARROWEST_TEAM if upper_bound(lines.span) > NARROWEST_TEAM * lanes else 1
     team = min(max(power_of_two(ceil_div(loads, SLOTS)), narrowest), most)
     teams = [size for size in (team, team // 2, team * 2, team // 4) if narrowest <= size <= most]
-    return [ScanSettings(n, max(1, threads // n)) for n in teams for threads in (most // 2, most)]
+    counts = (most // 2, most, most // 4)
+    every = (ScanSettings(n, max(1, threads // n)) for n in teams for threads in counts)
+    return [s for s in every if target.holds(s.team * s.teams, lines.workgroup_bytes(s, lanes))]

@@ -1,0 +1,83 @@
+"""The stores of a reduce kernel that have a value for each element of a row."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from wgslfuse.compiler.ir.groups import Tensor
+from wgslfuse.compiler.kernels.reduce.seat import Seat, Slot
+from wgslfuse.compiler.wgsl.staging import Destination, Held
+from wgslfuse.compiler.wgsl.values import Value
+from wgslfuse.symbolic.index import Index, Var
+from wgslfuse.symbolic.shapes import ceil_div
+
+
+class ElementStores:
+    def __init__(self, seat: Seat, tensors: Sequence[Tensor]) -> None:
+        position = seat.emitter.group.position_of(tensors[0])
+        assert position
+        self._position = position
+        self._seat = seat
+        self._emitter = seat.emitter
+        self._schedule = seat.schedule
+        self._tensors = tensors
+
+    def write(self) -> None:
+        self._emitter.code.paragraph()
+        self._seat.over_the_row(self._staged if self._schedule.tile else self._direct)
+
+    def _element(self, slot: Slot) -> Index:
+        return self._schedule.rows.at(self._position, self._seat.stack, slot.col)
+
+    def _values(self, slots: Sequence[Slot]) -> list[list[Value]]:
+        """All loads come before any store: a compiler may not move a load up past a store."""
+        elements = map(self._element, slots)
+        return [[self._emitter.value(t.node, at) for t in self._tensors] for at in elements]
+
+    def _direct(self, _: Index, slots: Sequence[Slot]) -> None:
+        owns_words = self._schedule.walk.is_consecutive and self._fills_words()
+        for slot, values in zip(slots, self._values(slots), strict=True):
+            across, along = self._seat.row_live, slot.live
+            of_lanes, of_thread = (along, across) if self._schedule.rows.along else (across, along)
+            with self._emitter.only_if(of_thread.first_lane if of_thread else None):
+                for tensor, value in zip(self._tensors, values, strict=True):
+                    self._emitter.store(tensor, self._element(slot), value, of_lanes, owns_words)
+
+    def _fills_words(self) -> bool:
+        """Whether any thread's lanes are a word, and not just those at some place."""
+        rows, walk, lanes = self._schedule.rows, self._schedule.walk, self._emitter.lanes
+        row, col = Var("row", rows.count).index, Var("col", rows.length).index
+        extent = rows.length if rows.along else rows.count
+        ramp = lanes.ramp(extent, Var("word", ceil_div(extent, lanes.count)).index * lanes.count)
+        row, col = (row, ramp.index) if rows.along else (ramp.index, col)
+        return lanes.is_a_word(rows.at(self._position, walk.row(row), walk.col(col)))
+
+    def _staged(self, start: Index, slots: Sequence[Slot]) -> None:
+        schedule, values = self._schedule, self._values(slots)
+        assert schedule.tile
+        loads = ceil_div(schedule.staged_columns, schedule.load_columns)
+        for first in range(0, len(slots), loads):
+            destination = partial(self._destination, start + first * schedule.load_columns)
+            for number, tensor in enumerate(self._tensors):
+                results = [
+                    Held(self._place(load), values[first + load][number], slot.live)
+                    for load, slot in enumerate(slots[first : first + loads])
+                ]
+                schedule.tile.store(self._emitter, schedule.threads, tensor, results, destination)
+
+    @property
+    def _run(self) -> int:
+        """The rows whose values in one column follow each other in the tile."""
+        run, rows = self._schedule.walk.staged_run, self._schedule.stacks_per_workgroup
+        return run if isinstance(run, int) and rows % run == 0 else rows
+
+    def _place(self, load: int) -> Index:
+        (row, col), run = self._seat.in_the_tile(load), self._run
+        return (row // run * self._schedule.staged_columns + col) * run + row % run
+
+    def _destination(self, start: Index, place: Index) -> Destination:
+        rows, walk, run = self._schedule.rows, self._schedule.walk, self._run
+        columns = self._schedule.staged_columns
+        row = self._seat.first_turn + place // (columns * run) * run + place % run
+        col = start + place // run % columns
+        address = rows.at(self._position, walk.row(row), walk.col(col))
+        return Destination(address, [(row, rows.count), (col, rows.length)])
