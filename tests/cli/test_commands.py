@@ -66,6 +66,17 @@ def test_dispatches_that_share_a_file_are_each_timed(cli, small, monkeypatch):
     ]
 
 
+def test_a_plan_that_moves_needless_bytes_is_shown_against_its_floor(cli):
+    Path("s.yaml").write_text("inputs: {x: [64, 64], y: [99]}\nops: ['flip(softmax(x), 0) + y[0]']")
+    result = cli("bench", "s.yaml", "--dtype", "f32", "--budget", "0", "--json", "--save", "r.json")
+    document = json.loads(result.stdout)
+    [case] = document["cases"]
+    assert (case["floor_bytes"], case["fused"]["bytes"]) == (2 * 16384 + 4, 4 * 16384 + 4)
+    floor_us = case["floor_bytes"] / document["copy_gbps"] / 1e3
+    for table in (result.stderr, cli("report", "r.json").stdout):
+        assert "floor" in table and f"{case['fused']['median_us'] / floor_us:.2f}x" in table
+
+
 def test_bench_table_is_plain_and_fits(cli, device):
     Path("[bold]name.yaml").write_text(SMALL)
     output = cli("bench", ".", "--size", "a", "--budget", "0").stdout

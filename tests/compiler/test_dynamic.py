@@ -78,12 +78,22 @@ def test_a_grid_that_folds_only_at_the_largest_size(f32):
             f32.check_at(spec, program, n=n)
 
 
-def test_words_are_used_only_where_every_size_allows():
+def test_a_dynamic_last_axis_is_tested_for_at_run_time_unless_it_is_whole_words():
     def source(cols):
         spec = varying({"x": [3, cols], "b": [cols]}, "x + b", built=64, largest=128)
         return plan_of(spec).dispatches[0].source
 
-    assert "in1: array<f32>" in source("n") and "in1: array<vec4f>" in source("4 * n")
+    assert "in1: array<vec4f>" in source("n") and "lie in one line" in source("n")
+    assert "in1: array<vec4f>" in source("4 * n") and "lie in one line" not in source("4 * n")
+
+
+@pytest.mark.crossed
+@pytest.mark.parametrize("step", ["gelu(x + b)", "rms_norm(x, b)", "var(x * b, 1, false, 0)"])
+def test_a_dynamic_last_axis_takes_every_place_in_a_word(form, step):
+    spec = varying({"x": [9, "n"], "b": ["n"]}, step, built=64, largest=300)
+    program = program_of(spec, form.dtype, form.target)
+    for n in (1, 2, 7, 8, 13, 64, 299, 300):
+        form.check_at(spec, program, n=n)
 
 
 def test_runs_at_other_sizes_compile_nothing(device):

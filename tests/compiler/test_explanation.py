@@ -9,7 +9,8 @@ pytestmark = pytest.mark.no_device
 
 INPUTS = {
     **{"a": [20, 20], "wide": [20, 500], "big": [512, 256], "long": [2, 100_000]},
-    **{"deep": [9, 1100], "odd": [40001, 33], **{f"x{i}": [20] for i in range(8)}},
+    **{"deep": [9, 1100], "odd": [33, 40001], "runs": [999, 600, 7]},
+    **{**{f"x{i}": [20] for i in range(8)}},
 }
 SEVEN = " + ".join(f"x{i}" for i in range(7))
 WORDING = {
@@ -36,14 +37,15 @@ WORDING = {
     ),
     "deep @ transpose(deep)": "sums this long are split over workgroups, which cannot meet",
     "sum(long, 1)": "rows this long are split over workgroups, which cannot meet",
+    "sum(runs, [0, 2])": "its rows are many short runs, which are first reduced across",
     "sum(softmax(a), 0)": "it comes from one reduction and goes into another, over different rows",
-    "rms_norm(odd)": (
+    "softmax(odd, 0)": (
         "rows share words of packed f16, which a pointwise kernel can write without atomics"
     ),
     "sum(a, 1)[:, None] + wide": (
         "it comes from a reduction, and other workgroups than its own need it"
     ),
-    "transpose(softmax(a))": (
+    "flip(softmax(a), 0)": (
         "it comes from a reduction, and is then read in another order than by its rows"
     ),
     "transpose(a @ a)": "it reads what that one stores",
@@ -61,6 +63,34 @@ def test_wording(steps):
     kernels = explain(program_of(spec_of(INPUTS, *steps.split("; "), **outputs), "f16"))
     cuts = [cut.partition(": ")[2] for kernel in kernels for cut in kernel.cuts]
     assert WORDING[steps] in [*cuts, *(kernel.apart for kernel in kernels)]
+
+
+SLOW = {
+    "transpose(big)": ["big is read across its memory, an element at a time"],
+    "runs[..., 1:]": [
+        "runs is read an element at a time, since its lines are not whole 16-byte words"
+    ],
+    "gather(big, 1, argmax(big, 1, true) + arange(256))": [
+        "big is read an element at a time, each at its own index"
+    ],
+    "softmax(long[:, :20000])": ["long is read up to 2 times, as a row does not fit in registers"],
+    "softmax(odd[:, :999], 0)": [
+        "odd is read an element at a time, since its lines are not whole 16-byte words",
+        "out is written with two atomics for each element, since threads share its u32s",
+    ],
+    "softmax(big)": [],
+    "odd[:, 1:] - odd[:, :-1]": [],
+}
+
+
+@pytest.mark.parametrize("steps", SLOW)
+def test_slow_accesses_are_named(steps):
+    assert explain(program_of(spec_of(INPUTS, steps), "f16"))[-1].slow == SLOW[steps]
+
+
+def test_a_slow_access_to_a_small_tensor_is_not_worth_naming():
+    [kernel] = explain(program_of(spec_of(INPUTS, "runs + x0[:7]"), "f32"))
+    assert "_gather" in kernel.wgsl and kernel.slow == []
 
 
 def test_a_cut_is_named_after_its_value():

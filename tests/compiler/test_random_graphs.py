@@ -1,17 +1,30 @@
 """Random graphs on awkward shapes: fused and unfused must both match the reference."""
 
+import math
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.helpers.harness import program_of, spec_of
-from tests.helpers.random_specs import EXAMPLES, Drawing, shapes
+from tests.helpers.harness import program_of, reason_codes, spec_of
+from tests.helpers.random_specs import EXAMPLES, MAX_ELEMENTS, Drawing, shapes
+from wgslfuse.compiler.kernels.matmul import thin
+from wgslfuse.compiler.kernels.reduce import splits, unrolled
 
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.products,
     pytest.mark.filterwarnings("ignore::wgslfuse.SpecWarning"),  # Some drawn steps go unused.
 ]
+
+THRESHOLDS = [
+    (splits, "MIN_TWO_LEVEL_ELEMENTS"),
+    (unrolled, "MANY_ELEMENTS"),
+    (thin, "LARGE_MATRIX"),
+    (thin, "DEEP"),
+]
+"""The sizes below which a schedule does not pay, and which no drawn shape would reach."""
 
 
 @st.composite
@@ -76,6 +89,55 @@ def test_random_contractions_match_the_reference_under_any_settings(form, drawn,
     writer = program.writers[0]
     other = writer.write(writer.candidates[choice % len(writer.candidates)])
     form.check_program(program.with_kernel(0, other))
+
+
+RAGGED = [3, 5, 7, 12, 13, 33, 40, 77, 259, 1001, 9001]
+MEMORY_BOUND = {
+    "softmax(x)": "pairs of elements",
+    "layer_norm(x, eps=0.1)": "whole words, coalesced along the row; stored by way of workgroup",
+    "rms_norm(transpose(x), eps=0.1)": "across rows; stored by way of workgroup",
+    "logsumexp(x, -1)": "cut from whole words",
+    "x * rsqrt(1 + var(x, [0, -1], true, 0))": "short-runs",
+    "var(permute(x, [2, 1, 0]), 1, false, 0)": "pointwise, .* in tiles",
+    "min(sum(square(x[..., None] - x[0, 0, :3]), -1), -1)": "^reduce: [^|]*$",
+    "x[..., 1:] - 0.5 * x[..., :-1]": "lie in one line",
+    "cumsum(abs(x), -1)": "unstage",
+    "avg_pool2d(abs(x), [3, 9], 1, [1, 4])": "taps at a time",
+    "linear(abs(x[0, :3]), abs(flatten(x, 0, 1)))": "rows that share their loads, .*partials\\[start",
+}
+"""Each step, and a mark of the schedule that it must reach at some shape."""
+
+
+@st.composite
+def ragged_shapes(draw):
+    shape = []
+    for _ in range(3):
+        most = MAX_ELEMENTS // math.prod(shape) // 3 ** (2 - len(shape))
+        shape.insert(0, draw(st.sampled_from([extent for extent in RAGGED if extent <= most])))
+    return shape
+
+
+@pytest.mark.crossed
+@pytest.mark.parametrize("step", MEMORY_BOUND)
+def test_random_ragged_shapes_reach_each_schedule_and_match_the_reference(form, monkeypatch, step):
+    for module, threshold in THRESHOLDS:
+        monkeypatch.setattr(module, threshold, 0)
+
+    def reaches(shape):
+        program = program_of(spec_of({"x": shape}, step), "f16")
+        texts = ["|".join(kernel.schedule for kernel in program.kernels), *reason_codes(program)]
+        texts.append(texts[0] + program.kernels[-1].dispatch.source)
+        return any(re.search(MEMORY_BOUND[step], text, re.DOTALL) for text in texts)
+
+    @settings(max_examples=EXAMPLES // 8)
+    @given(ragged_shapes().filter(reaches), st.integers(0, 100))
+    def check(shape, choice):
+        program = form.check(spec_of({"x": shape}, step), [True])
+        writer = program.writers[0]
+        other = writer.write(writer.candidates[choice % len(writer.candidates)])
+        form.check_program(program.with_kernel(0, other))
+
+    check()  # Hypothesis fails it if no shape passes the filter.
 
 
 @settings(max_examples=EXAMPLES)

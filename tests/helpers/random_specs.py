@@ -172,6 +172,17 @@ class Drawing:
             ]
         )
 
+    def permuted_row_op(self, name, shape):
+        order = self.draw(st.permutations(range(len(shape))))
+        back = [order.index(axis) for axis in range(len(shape))]
+        moved = self.row_op(f"permute({name}, {order})", [shape[axis] for axis in order])
+        there = f"permute({self.row_op(name, shape)}, {order})"
+        return self.pick([moved, there, f"tanh({name}) + permute({moved}, {back})"])
+
+    def nested_reduction(self, name, shape):
+        gaps = f"{name}[..., None] - {self.new_input([self.pick([2, 3, 9])])}"
+        return self.pick(REDUCTIONS).format(f"sum(square({gaps}), -1)", self.axes(shape))
+
     def matvec(self, name, shape):
         matrix = self.new_input([self.pick([1, 3, 8]), shape[-1]])
         return f"matvec(abs({matrix}), sigmoid({name})) / ({shape[-1]})"
@@ -252,6 +263,7 @@ class Drawing:
         kinds = [self.unary, self.with_an_input, self.with_a_value, self.with_another_type]
         if 0 < len(shape) < 6 and upper_bound(math.prod(shape)) <= MAX_ELEMENTS:
             kinds += [self.reduction, self.statistic, self.row_op] * 2
+            kinds += [self.permuted_row_op, self.nested_reduction]
             kinds += [self.matmul, self.linear] + [self.conv2d] * (not is_dynamic(*shape[-3:]))
             kinds += [self.attention] * (upper_bound(math.prod(shape)) <= MAX_ELEMENTS // 70)
             kinds += [self.matvec, self.permute, self.reshape, self.slice, self.concat]

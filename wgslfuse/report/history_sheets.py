@@ -84,8 +84,8 @@ def _shader_sheet(title: str, shaders: list[SavedCase]) -> Sheet:
 
 def _with_rates(sheet: Sheet, cases: list[SavedCase]) -> Sheet:
     columns = {"of copy": [f"{saved.of_copy:.0%}" if saved.of_copy else "" for saved in cases]}
-    if any(saved.vs_floor for saved in cases):
-        columns["vs floor"] = [show_speedup(s.vs_floor) if s.vs_floor else "" for s in cases]
+    if any(saved.vs_floor and not saved.shader for saved in cases):
+        columns["floor"] = [show_speedup(s.vs_floor) if s.vs_floor else "" for s in cases]
     if any(saved.gflops for saved in cases):
         columns["GFLOP/s"] = [three_figures(s.gflops) if s.gflops else "" for s in cases]
     rows = [[*row, *rates] for row, *rates in zip(sheet.rows, *columns.values(), strict=True)]

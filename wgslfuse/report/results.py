@@ -24,9 +24,9 @@ from wgslfuse.report.style import (
 from wgslfuse.report.sweeps import best_choices, marked
 from wgslfuse.runtime.engines import TENSOR_CORE_ENGINE
 
-_BENCH_COLUMNS = ["fused", "unfused", "speedup", "dispatches", "GB/s", "of copy", "vs floor"]
+_BENCH_COLUMNS = ["fused", "unfused", "speedup", "kernels", "GB/s", "of copy", "floor"]
 _CHECK_COLUMNS = ["fused error", "unfused error", "rounding error", "dispatches"]
-_SHADER_COLUMNS = ["time", "over fused", "over unfused", "GB/s", "of copy", "vs floor"]
+_SHADER_COLUMNS = ["time", "over fused", "over unfused", "GB/s", "of copy"]
 _CLOCKS = {"timestamp": "GPU timestamps", "wall": "the wall clock"}
 
 
@@ -147,8 +147,7 @@ def _shader_cells(shader: ShaderResult, result: CaseResult, copy_gbps: float) ->
     if not (shader.figures and (measured := shader.figures.measured)):
         return [status_text(shader)]
     rivals = [plan.measured for plan in result.plans.values() if plan.measured]
-    rates = *_rates(measured, copy_gbps), _vs_floor(measured, result, copy_gbps)
-    return [_time(measured), *(_speedup(measured, rival) for rival in rivals), *rates]
+    return [_time(measured), *(_speedup(measured, r) for r in rivals), *_rates(measured, copy_gbps)]
 
 
 def _speedup(measured: Measurement, rival: Measurement) -> Text:

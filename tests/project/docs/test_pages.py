@@ -42,6 +42,7 @@ STAND_INS = {
     "benchmarks/ops/q8_row.yaml": ["default"],
 }
 BRIEFLY = {"budget": 0, "calls": 5, "same": 1, "slower": 0, "layers": 1, "steps": 2, "repeats": 1}
+BRIEFLY |= {"cases": 3, "mib": 0.01}
 
 
 def blocks(page, language):

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
 from itertools import pairwise
+from math import gcd
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
 from wgslfuse.compiler.wgsl.accesses import (
@@ -45,6 +45,7 @@ class Memory:
         """Whether a thread loads its lanes one by one anywhere."""
         self.shared_spans = 0
         """So many are loaded as words in any case, if a thread will use the other lanes too."""
+        self.shares_words = False
         self._may_slide = may_slide
         self._slides: dict[Tensor, list[Index]] = defaultdict(list)
         self._code = code
@@ -60,6 +61,9 @@ class Memory:
 
     def load(self, tensor: Tensor, index: Index, label: str | None) -> Value:
         if (address := self._lanes.uniform(index)) is not None:
+            if self.shares_words and (place := self._place(tensor, address)):
+                words = self._load_words(tensor, place[0], label)
+                return Value.scalar(words.type, words.lane(place[1]))
             return self._element(tensor, address, label)
         if (first := self._lanes.consecutive(index)) is not None:
             if place := self._place(tensor, first) or self._slid_place(tensor, first):
@@ -160,8 +164,8 @@ class Memory:
             if not gap.terms and isinstance(gap.offset, int) and abs(gap.offset) < 2 * count:
                 return first - gap.offset % count, gap.offset % count
         # From a multiple of all that the address is known to move by, fewer steps are left to take.
-        known = nominal(reduce(common_factor, (scale for _, scale in first.terms), count))
-        shift = first.offset % known if isinstance(first.offset, int) else 0
+        known = gcd(*(nominal(common_factor(count, scale)) for _, scale in first.terms))
+        shift = first.offset % known if known and isinstance(first.offset, int) else 0
         self._slides[tensor].append(first - shift)
         self.accesses.has_slid = True
         return first - shift, shift

@@ -49,7 +49,10 @@ def test_follows_numpy_s_rules(form, a, b):
         ([2, 40, 24], [2, 24, 35], "a @ b", 1, ["tiles: 2 batches"]),
         ([9, 4100], [4100, 12], "relu(a @ b)", 2, ["tiles", "split over"]),
         ([1, 64], [300, 64], "linear(a, b)", 1, ["reduce: ", "along the row"]),
-        ([4, 2000], [600, 2000], "linear(a, b)", 1, ["4 rows that share", "along the row"]),
+        ([4, 2000], [600, 2000], "linear(a, b)", 1, ["16 rows that share", "along the row"]),
+        ([7, 264], [4002, 264], "gelu(linear(a, b))", 1, ["14 rows that share"]),
+        ([4100, 264], [8, 264], "linear(a, b)", 1, ["32 rows that share"]),
+        ([4, 200], [60, 200], "linear(a, b)", 1, [" 4 rows that share", "along the row"]),
         ([3, 100], [100, 64], "a @ b", 1, ["3 rows that share", "whole words", "across rows"]),
         ([3, 100], [100, 6], "a @ b", 1, ["3 rows that share", "single elements"]),
         ([70, 100], [100, 2], "a @ b", 1, ["2 rows that share", "along the row"]),
@@ -193,7 +196,7 @@ def test_a_grid_of_tiles_folds(device, f32):
 @pytest.mark.parametrize(
     ("x", "w", "step", "schedule"),
     [
-        ([4, 8192], [151936, 8192], "linear(x, w)", "4 rows that share"),
+        ([4, 8192], [151936, 8192], "linear(x, w)", "16 rows that share"),
         ([3, 9001], [9001, 200003], "x @ w", "3 rows that share"),
         ([64, 96, 112, 112], [96, 1, 9, 9], "conv2d(x, w, padding=4, groups=96)", "reduce: "),
         ([99, 96, 111, 113], [192, 1, 7, 7], "conv2d(x, w, padding=3, groups=96)", "reduce: "),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import wgslfuse
-from tests.helpers.harness import SPECS, Harness, plan_of, spec_of
+from tests.helpers.harness import SPECS, Harness, plan_of, program_of, spec_of
 from wgslfuse.compiler.kernels.pointwise import family
 from wgslfuse.plan.target import DEFAULT_LIMITS, WEB, Limit
 
@@ -96,3 +96,39 @@ def test_pixels_become_planes(form, channels, kept):
 def test_a_thread_stores_one_word_however_narrow_its_loads(form, dtype):
     spec = spec_of({"x": {"shape": [1027], "dtype": dtype}}, "y = x / 3", outputs={"y": "f32"})
     assert "4 elements per thread" in form.check(spec).kernels[0].schedule
+
+
+RAGGED_LINES = {
+    "x[1:-1, 1:-1] * 4 - x[2:, 1:-1] - x[:-2, 1:-1] - x[1:-1, 2:] - x[1:-1, :-2]": [5, 304],
+    "x[:, 1:] - x[:, :-1] + b[1:]": [4, 302],
+    "x * b + x[:, :1]": [5, 301],
+    "concat([x, flip(x, -1), x[:, 3:]], -1)": [3, 299],
+    "pad(x, [3, 2, 1, 0])": [3, 262],
+}
+
+
+@pytest.mark.crossed
+@pytest.mark.parametrize("step", RAGGED_LINES)
+@pytest.mark.parametrize("dtype", [{}, {"dtype": "bf16"}, {"dtype": "i32"}], ids=str)
+def test_ragged_lines_are_loaded_as_words(form, step, dtype):
+    shape = RAGGED_LINES[step]
+    inputs = {"x": {"shape": shape, **dtype}} | ({"b": shape[-1:]} if "b" in step else {})
+    [kernel] = form.check(spec_of(inputs, step), [True]).kernels
+    assert "lie in one line" in kernel.dispatch.source or not kernel.slow
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ([37, 45], [1, 0]),
+        ([40, 9, 3], [2, 1, 0]),
+        ([41, 6, 8], [1, 0, 2]),
+        ([3, 35, 2, 5], [2, 3, 1, 0]),
+    ],
+    ids=str,
+)
+def test_a_transpose_goes_in_tiles(form, shape, axes):
+    x = np.arange(np.prod(shape)).reshape(shape)
+    step = f"flatten(permute(x, {axes}))"
+    np.testing.assert_array_equal(form.run({"x": x}, step), x.transpose(axes).ravel())
+    assert "in tiles" in program_of(spec_of({"x": shape}, step), form.dtype).kernels[0].schedule

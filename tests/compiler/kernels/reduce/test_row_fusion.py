@@ -32,11 +32,25 @@ def test_group_norm_with_silu_is_one_dispatch(form, side):
     assert len(program.plan.dispatches) == 1
 
 
-def test_a_long_softmax_reads_its_input_twice_however_it_is_written(f32):
-    for steps in (SOFTMAX, ["softmax"]):
-        plan = f32.check(spec_of({"x": [2, 100_000]}, *steps), [True]).plan
-        reads = [b.buffer for dispatch in plan.dispatches for b in dispatch.bindings]
-        assert (len(plan.dispatches), reads.count("x")) == (3, 2)
+@pytest.mark.parametrize(
+    "steps",
+    [SOFTMAX, ["softmax"], LAYER_NORM, ["layer_norm"], ["x / mean((x - mean(x, 1, true)) ** 2)"]],
+    ids=str,
+)
+def test_a_long_row_is_read_twice_however_its_program_is_written(f32, steps):
+    inputs = {"x": [1, 100_000]} | ({"w": [1]} if steps is LAYER_NORM else {})
+    plan = f32.check(spec_of(inputs, *steps), [True]).plan
+    reads = [b.buffer for dispatch in plan.dispatches for b in dispatch.bindings]
+    assert (len(plan.dispatches), reads.count("x")) == (3, 2)
+
+
+@pytest.mark.parametrize(
+    "centre", ["mean(x, 1, true) * 3", "transpose(mean(x, 2, true), 0, 1)", "max(x, 2, true)"]
+)
+def test_deviations_from_any_other_centre_are_right(f32, centre):
+    x = {"shape": [2, 2, 40001], "range": [1, 3]}
+    f32.check(spec_of({"x": x}, f"sum(square(x - {centre}), 2)"), [True])
+    f32.check(spec_of({"x": x}, "sum(x - mean(x, 2, true) * 3, 2)"), [True])
 
 
 def test_an_unfused_sum_reads_the_operand_that_was_written():
@@ -59,16 +73,12 @@ def test_further_reductions_and_outputs_join(form):
     assert len(form.check(spec).plan.dispatches) == 1
 
 
-def test_results_of_a_split_reduction_share_the_kernel_that_finishes_them(f32):
-    assert len(f32.check(spec_of({"x": [2, 70000]}, "layer_norm"), [True]).plan.dispatches) == 5
-
-
 @pytest.mark.parametrize(
     ("step", "reason"),
     [
         ("sum(softmax(x, 1), 0)", "other-rows"),
         ("x - mean(x, 1)", "other-order"),
-        ("transpose(softmax(x))", "other-order"),
+        ("flip(softmax(x), 0)", "other-order"),
         ("matvec(w, relu(matvec(x, x[0])))", "other-workgroups"),
         ("matvec(big, gelu(big[0]))", "recomputed"),
     ],

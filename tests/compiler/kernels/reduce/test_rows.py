@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from tests.helpers.harness import Harness, plan_of, program_of, spec_of
-from wgslfuse.compiler.kernels.reduce import schedules
+from wgslfuse.compiler.kernels.reduce import schedule
 from wgslfuse.compiler.kernels.reduce.rows import Rows
-from wgslfuse.compiler.kernels.reduce.schedules import MAX_STEPS, choose_schedule, split_chunk
+from wgslfuse.compiler.kernels.reduce.sizes import MAX_STEPS, choose_schedule
+from wgslfuse.compiler.kernels.reduce.splits import split_chunk
+from wgslfuse.compiler.kernels.reduce.walk import Walk
 from wgslfuse.plan.limits import required_limits
 from wgslfuse.plan.target import DEFAULT_LIMITS, SUBGROUPS, WEB, Limit
 
@@ -65,7 +67,7 @@ def test_each_schedule_is_reached_and_right(form, shape, axes, phrases):
 @pytest.mark.slow
 def test_teams_of_any_size_with_and_without_subgroups(f32, monkeypatch, warp, count, length):
     """Shuffles narrower and wider than the adapter's subgroups, in full and ragged workgroups."""
-    monkeypatch.setattr(schedules, "WARP", warp)
+    monkeypatch.setattr(schedule, "WARP", warp)
     x = np.random.default_rng(0).integers(-99, 99, (count, length))
     without = replace(f32.target, features=f32.target.features - {SUBGROUPS})
     for harness in (f32, Harness(f32.device, "f32", without)):
@@ -94,7 +96,7 @@ def test_no_shape_makes_a_thread_loop_near_mesa_s_cap(count, along):
     for length in (n for n in (3**p for p in range(1, 20)) if n * count <= 1 << 31):
         rows = replace(Rows.of((count, length), [1]), along=along or count == 1)
         rows = replace(rows, chunk=split_chunk(rows, WEB))
-        schedule = choose_schedule(rows, 4, 1 if rows.chunk else 3, WEB)
+        schedule = choose_schedule(Walk.of(rows, 4), 1 if rows.chunk else 3, WEB)
         assert (rows.chunk or 0) % schedule.step_columns == 0
         assert (rows.chunk or length) / schedule.step_columns <= 2 * MAX_STEPS
 
@@ -120,6 +122,14 @@ def test_variance_does_not_cancel_under_a_large_mean(f32, length):
 
 
 @pytest.mark.parametrize("axis", [0, 1])
+def test_one_pass_finds_the_variance_whatever_comes_first(f32, axis):
+    x = np.random.default_rng(0).normal(1e4, 1, (9, 30001)).astype(np.float32).astype(float)
+    x[0, :300], x[1, 0], x[2], x[3] = 0, -1e6, 7, np.sort(x[3])
+    out = f32.run({"x": x if axis else x.T}, f"var(x, {axis})")
+    np.testing.assert_allclose(out, x.var(1, ddof=1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("length", [5, pytest.param(40001, marks=pytest.mark.slow), 70001])
 @pytest.mark.filterwarnings("ignore:.*f16 changes 1 of its whole numbers")
 def test_masks_and_huge_logits(form, length, axis):
@@ -141,17 +151,17 @@ def test_masks_and_huge_logits(form, length, axis):
     np.testing.assert_allclose(run("max"), [-np.inf, 60000, -50000], rtol=form.rtol)
 
 
-@pytest.mark.parametrize("length", [3, 33, 40])
+@pytest.mark.parametrize("length", [3, 33, 40, 301])
 def test_nan_in_one_row_harms_no_other(form, length):
     x = np.ones((5, length))
     x[1], x[3] = np.nan, np.inf
     np.testing.assert_allclose(form.run({"x": x}, "softmax")[::2], 1 / length, rtol=form.rtol)
 
 
-@pytest.mark.parametrize(("shape", "dispatches"), [([4001, 33], 1), ([40001, 33], 2)], ids=str)
+@pytest.mark.parametrize(("shape", "dispatches"), [([33, 4001], 1), ([33, 40001], 2)], ids=str)
 def test_packed_rows_that_share_words(device, shape, dispatches):
     """A small tensor is written with atomics, and a large one by a second kernel."""
-    program = Harness(device, "packed").check(spec_of({"x": shape}, "layer_norm"), [True])
+    program = Harness(device, "packed").check(spec_of({"x": shape}, "softmax(x, 0)"), [True])
     assert len(program.plan.dispatches) == dispatches
     assert ("atomicOr" in program.plan.dispatches[-1].source) == (dispatches == 1)
 

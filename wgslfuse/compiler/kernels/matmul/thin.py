@@ -7,6 +7,7 @@ from wgslfuse.graph.op_kinds import Build, Reuse
 from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.ops.patches import Patches
 from wgslfuse.graph.ops.quantized import is_quantized
+from wgslfuse.plan.dtypes import DType
 from wgslfuse.symbolic.dynamic import nominal, upper_bound
 from wgslfuse.symbolic.index import ONE, ZERO
 from wgslfuse.symbolic.shapes import Shape
@@ -16,41 +17,31 @@ FEW = 4
 TINY = 4096
 """Multiplications in one product of a batch."""
 FEW_QUANTIZED = 8
-"""Up to this many, a tile of quantised weights pays only on subgroup matrices."""
-BLOCK_ROWS = (4, 2, 1)
-"""The rows of a quantised matrix that a thread may take, to load its vectors once for them all."""
-
-
-FEW_CHANNELS = 8
 FEW_VECTORS = 16
+FEW_CHANNELS = 8
+"""Up to these many rows, by quantised weights, by a large matrix, or of a convolution's weights,
+a tile pays only on subgroup matrices."""
+FEW_ACROSS = 4
+MANY_PIXELS = 1 << 15
+LARGE_MATRIX = 1 << 20
 DEEP = 256
-MIN_VECTORS = 2
+BLOCK_ROWS = (4, 2, 1)
+"""The rows of a matrix that a thread may take, to load its vectors once for them all."""
 BLOCK_SUMS = 32
-
-
-def _most_vectors(a: Node, b: Node) -> int:
-    return FEW_QUANTIZED if is_quantized(a) or is_quantized(b) else FEW_VECTORS
-
-
-def _is_along_depth(product: Product, a: Node, b: Node) -> bool:
-    steps = [(a, ONE), (b, ZERO + product.b_pitch)]
-    return all(distances(operand, [step], ()) == [1] for operand, step in steps)
 
 
 def is_thin(product: Product, a: Node, b: Node, on_matrices: bool) -> bool:
     work = upper_bound(product.rows * product.cols * product.depth)
     narrower = min(nominal(product.rows), nominal(product.cols))
-    has_blocks = (block := _block_reuse(product, a, b)) is not None and block.run is not None
-    few = FEW
-    if not on_matrices:
-        few = (
-            _most_vectors(a, b)
-            if has_blocks
-            else FEW_CHANNELS
-            if isinstance(b.op, Patches)
-            else FEW
-        )
+    few = FEW if on_matrices else _most_rows(product, a, b)
     return narrower <= few or product.depth == 1 or work <= TINY
+
+
+def _most_rows(product: Product, a: Node, b: Node) -> int:
+    if (block := _block_reuse(product, a, b)) and block.run:
+        return FEW_QUANTIZED if is_quantized(a) or is_quantized(b) else FEW_VECTORS
+    is_large = nominal(product.cols * product.batch) >= MANY_PIXELS
+    return FEW_CHANNELS if isinstance(b.op, Patches) and is_large else FEW_ACROSS
 
 
 def as_sum_of_terms(op: Build, a: Node, b: Node, product: Product, shape: Shape) -> Node:
@@ -66,8 +57,9 @@ def _reuse(product: Product, a: Node, b: Node) -> Reuse | None:
     if block := _block_reuse(product, a, b):
         return block
     has_fewer_rows = nominal(product.rows) <= nominal(product.cols)
+    most = FEW_CHANNELS if isinstance(b.op, Patches) else FEW_ACROSS
     axes = product.axes_of(Role.ROW if has_fewer_rows else Role.COL)
-    if axes and isinstance(extent := axes[-1].extent, int) and extent <= max(FEW, FEW_CHANNELS):
+    if axes and isinstance(extent := axes[-1].extent, int) and extent <= most:
         return Reuse(extent, axes[-1].strides[2])
     if isinstance(b.op, Patches) and product.rows == 1:
         return b.op.reuse(b.attrs["windows"], product.depth)
@@ -75,33 +67,28 @@ def _reuse(product: Product, a: Node, b: Node) -> Reuse | None:
 
 
 def _block_reuse(product: Product, a: Node, b: Node) -> Reuse | None:
-    """Where the larger operand is quantised: some of its rows, by all the few vectors."""
+    """Where the larger operand is quantised or read by rows: some of those, by all the vectors."""
     matrix, own, other = (b, Role.COL, Role.ROW)
     if nominal(product.rows) > nominal(product.cols):
         matrix, own, other = (a, Role.ROW, Role.COL)
-    if not (lines := product.axes_of(own)):
+    lines, vectors, has_blocks = product.axes_of(own), product.axes_of(other), is_quantized(matrix)
+    if not lines or not (has_blocks or (len(vectors) == 1 and _is_read_by_rows(product, a, b))):
         return None
-    if not is_quantized(matrix):
-        vectors = product.axes_of(other)
-        if len(vectors) != 1 or not isinstance(count := vectors[0].extent, int):
-            return None
-        if (
-            not MIN_VECTORS <= count <= FEW_VECTORS
-            or nominal(product.depth) < DEEP
-            or product.depth % 8
-            or not _is_along_depth(product, a, b)
-        ):
-            return None
-        rows = next(
-            n for n in (8, 4, 2, 1) if lines[-1].extent % n == 0 and n * count <= BLOCK_SUMS
-        )
-        if lines[-1].strides[2] == 1:
-            return Reuse(count, vectors[0].strides[2], run=rows)
-        return Reuse(rows, lines[-1].strides[2], run=count) if vectors[0].strides[2] == 1 else None
-    rows = next(count for count in BLOCK_ROWS if lines[-1].extent % count == 0)
-    apart, vectors = lines[-1].strides[2], product.axes_of(other)[-1:]
-    if not vectors or not isinstance(count := vectors[0].extent, int) or count > FEW_QUANTIZED:
-        return Reuse(rows, apart)
+    count, apart = vectors[-1].extent if vectors else None, lines[-1].strides[2]
+    choices = [rows for rows in BLOCK_ROWS if lines[-1].extent % rows == 0]
+    if not isinstance(count, int) or count > (FEW_QUANTIZED if has_blocks else FEW_VECTORS):
+        return Reuse(choices[0], apart) if has_blocks else None
+    rows = next(rows for rows in choices if rows * count <= BLOCK_SUMS)
     if apart == 1:
-        return Reuse(count, vectors[0].strides[2], run=rows)
-    return Reuse(rows, apart, run=count) if vectors[0].strides[2] == 1 else None
+        return Reuse(count, vectors[-1].strides[2], run=rows)
+    return Reuse(rows, apart, run=count) if vectors[-1].strides[2] == 1 else None
+
+
+def _is_read_by_rows(product: Product, a: Node, b: Node) -> bool:
+    """Whether the matrix is large, and both operands lie along a long depth in whole words."""
+    depth = nominal(product.depth)
+    if depth * max(nominal(product.rows), nominal(product.cols)) < LARGE_MATRIX:
+        return False
+    steps = (a, ONE), (b, ZERO + product.b_pitch)
+    is_along = all(distances(operand, [step], ()) == [1] for operand, step in steps)
+    return is_along and depth >= DEEP and product.depth % DType.F16.per_word == 0

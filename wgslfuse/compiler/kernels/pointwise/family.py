@@ -147,6 +147,9 @@ def _write_by_lines(emitter: Emitter, stores: Sequence[Tensor], words: Sequence[
 
 def _line_test(group: Group, stores: Sequence[Tensor], words: Sequence[_Word]) -> Expr | None:
     """That a thread's lanes lie in one line, if only such a thread can do without gathering."""
+    lengths = (node.shape[-1] for node in group.nodes if len(node.shape) > 1)
+    if all(length == 1 or length % group.lanes == 0 for length in lengths):
+        return None
     if not _gathers(group, stores, words):
         return None
     probe = Emitter(group, group.lanes, may_slide=True)

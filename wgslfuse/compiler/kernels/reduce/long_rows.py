@@ -67,7 +67,7 @@ def _exp_sum(terms: Node, split: Split) -> Node | None:
     if terms.op_name != "exp" or not (pair := _less_a_value_of_the_row(terms.operands[0], split)):
         return None
     (x, peak), build = pair, split.scheduler.build
-    while peak.op_name == "reshape" or (
+    while _keeps_order(peak) or (
         peak.op_name == "maximum" and peak.operands[1].constant == -F32_MAX
     ):
         peak = peak.operands[0]
@@ -90,7 +90,7 @@ def _central_moment(terms: Node, split: Split) -> Node | None:
         return None
     (x, mean), build = pair, split.scheduler.build
     total = mean
-    while total.op_name in ("reshape", "div", "mul"):
+    while _keeps_order(total) or total.op_name in ("div", "mul"):
         total = total.operands[0]
     if total is not split.reduced(OPS["sum"], x):
         return None
@@ -100,6 +100,11 @@ def _central_moment(terms: Node, split: Split) -> Node | None:
     if base:
         moment = build("add", squares, build("mul", shift, build("add", deviations, moment)))
     return split.merged(OPS["sum"], moment)
+
+
+def _keeps_order(node: Node) -> bool:
+    """As a reshape does, and `x[..., None]`."""
+    return node.op_name in ("reshape", "slice") and node.size == node.operands[0].size
 
 
 def _squared(node: Node) -> Node | None:

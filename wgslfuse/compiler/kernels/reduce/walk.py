@@ -36,6 +36,7 @@ WHOLE_WINDOW = 25
 DEEP_WINDOW = 1 << 30
 TAP_BLOCKS = 1
 HALF_WORDS = True
+STACK_TAPS = False
 
 
 class Access(Enum):
@@ -118,6 +119,8 @@ def walk_for(group: Group, rows: Rows) -> Walk:
     if reads_blocks(group) and (walk := _over_blocks(group, rows)):
         return walk
     loads = Layout.of_loads(rows, group.anchors[0].operands[0], group.loads)
+    if STACK_TAPS and rows.stack > 1 and not rows.along and rows.length % group.lanes == 0:
+        return replace(Walk.of(rows, group.lanes), taps=group.lanes)
     if rows.stack > 1 or (rows.chunk and loads.along != rows.along):
         return Walk.of(rows, group.lanes)
     position = next(map(group.position_of, wide_stores(group, rows)), None)
