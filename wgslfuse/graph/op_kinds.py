@@ -132,6 +132,8 @@ class Reuse:
     apart: Extent
     run: int | None = None
     """If each stands for so many neighbours, which share other values."""
+    is_of_lines: bool = False
+    """Whether they are neighbouring lines of an image."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,7 +45,6 @@ class Memory:
         """Whether a thread loads its lanes one by one anywhere."""
         self.shared_spans = 0
         """So many are loaded as words in any case, if a thread will use the other lanes too."""
-        self.shares_words = False
         self._may_slide = may_slide
         self._slides: dict[Tensor, list[Index]] = defaultdict(list)
         self._code = code
@@ -61,9 +60,6 @@ class Memory:
 
     def load(self, tensor: Tensor, index: Index, label: str | None) -> Value:
         if (address := self._lanes.uniform(index)) is not None:
-            if self.shares_words and (place := self._place(tensor, address)):
-                words = self._load_words(tensor, place[0], label)
-                return Value.scalar(words.type, words.lane(place[1]))
             return self._element(tensor, address, label)
         if (first := self._lanes.consecutive(index)) is not None:
             if place := self._place(tensor, first) or self._slid_place(tensor, first):

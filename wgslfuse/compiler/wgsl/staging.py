@@ -3,9 +3,10 @@
 Scattered loads are cheap, as the cache serves their neighbours. Scattered stores each go to memory.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from wgslfuse.compiler.ir.groups import Tensor
 from wgslfuse.compiler.wgsl.emitter import Emitter
@@ -16,69 +17,96 @@ from wgslfuse.symbolic.dynamic import Extent
 from wgslfuse.symbolic.index import Index, Var
 from wgslfuse.symbolic.shapes import ceil_div, round_up
 
+MAX_STAGED = 2048
+"""Results in one tile. A larger one leaves room for too few workgroups."""
+
 _TEMPLATE = Path(__file__).with_name("staging.wgsl")
+_BANKS = 32
+
+_Place = TypeVar("_Place", Index, int)
 
 
 @dataclass(frozen=True)
 class Held:
-    """A thread's results, and their places in the tile."""
+    """A thread's results, and where they lie in the tile."""
 
-    place: Index
+    row: Index
+    col: Index
     value: Value
     live: Value | None
 
 
 @dataclass(frozen=True)
 class Destination:
-    """Of a place in the tile."""
+    """The rows and columns of an output, and where among them a tile lies."""
 
-    address: Index
-    bounds: Iterable[tuple[Index, Extent]]
-    """Its coordinates, which may lie past these extents."""
+    address: Callable[[Index, Index], Index]
+    first_row: Index
+    first_col: Index
+    rows: Extent
+    length: Extent
 
 
 @dataclass(frozen=True)
 class Tile:
-    """Its places are in the order of the buffer."""
+    """It lies as the output does: `run` rows follow each other, then their next column."""
 
-    size: int
+    rows: int
+    columns: int
+    run: int
+    threads: int
+
+    @property
+    def size(self) -> int:
+        return self.rows * self.columns
 
     @property
     def workgroup_bytes(self) -> int:
-        return round_up(4 * (self.size + self.size // 32 + self.size // 1024), 16)
+        return round_up(4 * _with_gaps(self.size), 16)
 
     @property
     def helpers(self) -> Helpers:
         return helpers_in(_TEMPLATE, size=self.workgroup_bytes // 4)
 
     def store(
-        self,
-        emitter: Emitter,
-        threads: int,
-        tensor: Tensor,
-        results: Iterable[Held],
-        destination: Callable[[Index], Destination],
+        self, emitter: Emitter, tensor: Tensor, results: Sequence[Held], to: Destination
     ) -> None:
         """Every thread of the workgroup must run this."""
-        lanes, code = emitter.lanes, emitter.code
         for held in results:
-            type, places = held.value.type, lanes.positions(held.place)
-            for quad in range(lanes.quads):
-                bits = wgsl("bitcast<vec4u>({})", held.value.quad(quad))
-                mask = held.live.quad(quad) if held.live else "vec4(true)"
-                code.line("{};", call("stage", places.quad(quad), bits, mask))
-        code.line("workgroupBarrier();")
+            self._stage(emitter, held)
+        emitter.code.line("workgroupBarrier();")
+        lanes, type = emitter.lanes, results[0].value.type
         any_word = Var("word", ceil_div(self.size, lanes.count)).index * lanes.count
-        in_words = lanes.is_a_word(destination(lanes.ramp(self.size, any_word).index).address)
-        thread = Var("thread", threads).index
-        for start in range(0, self.size, threads * lanes.count):
-            ramp = lanes.shared_out(self.size, thread, threads, start, in_words)
-            to, live = destination(ramp.index), lanes.live(ramp)
+        in_words = lanes.is_a_word(to.address(*self._at(lanes.ramp(self.size, any_word), to)))
+        thread = Var("thread", self.threads).index
+        for start in range(0, self.size, self.threads * lanes.count):
+            ramp = lanes.shared_out(self.size, thread, self.threads, start, in_words)
+            (row, col), live = self._at(ramp, to), lanes.live(ramp)
             with emitter.only_if(live.first_lane if live else None):
-                for coordinate, extent in to.bounds:
+                for coordinate, extent in ((row, to.rows), (col, to.length)):
                     live = lanes.both(live, lanes.inside(coordinate, extent))
-                reads = (call("unstage", quad) for quad in lanes.each(ramp.index).parts)
+                places = lanes.positions(_with_gaps(ramp.index))
+                reads = (call("unstage", places.quad(quad)) for quad in range(lanes.quads))
                 quads = (wgsl("bitcast<{}>({})", type.vector, read) for read in reads)
-                value = code.var(Value.vector(type, quads))  # Not merged with an earlier tile's.
-                emitter.store(tensor, to.address, value, live, in_words)
-        code.line("workgroupBarrier();")
+                # A `let` would be merged with the same read of an earlier tile.
+                value = emitter.code.var(Value.vector(type, quads))
+                emitter.store(tensor, to.address(row, col), value, live, in_words)
+        emitter.code.line("workgroupBarrier();")
+
+    def _stage(self, emitter: Emitter, held: Held) -> None:
+        place = (held.row // self.run * self.columns + held.col) * self.run + held.row % self.run
+        places = emitter.lanes.positions(_with_gaps(place))
+        for quad in range(emitter.lanes.quads):
+            bits = wgsl("bitcast<vec4u>({})", held.value.quad(quad))
+            live = held.live.quad(quad) if held.live else "vec4(true)"
+            emitter.code.line("{};", call("stage", places.quad(quad), bits, live))
+
+    def _at(self, place: Var, to: Destination) -> tuple[Index, Index]:
+        """The row and the column in the output."""
+        row = place.index // (self.columns * self.run) * self.run + place.index % self.run
+        return to.first_row + row, to.first_col + place.index // self.run % self.columns
+
+
+def _with_gaps(place: _Place) -> _Place:
+    """So that threads which are a power of two apart use different banks."""
+    return place + place // _BANKS + place // _BANKS**2

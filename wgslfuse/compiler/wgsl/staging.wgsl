@@ -3,15 +3,9 @@
 #helper staged
 var<workgroup> staged: array<u32, {{size}}>;
 
-// With gaps, so that threads a power of two apart use different banks.
-fn staged_at(place: vec4u) -> vec4u {
-    return place + place / 32u + place / 1024u;
-}
-
 #helper stage
 #uses staged
-fn stage(place: vec4u, bits: vec4u, live: vec4<bool>) {
-    let at = staged_at(place);
+fn stage(at: vec4u, bits: vec4u, live: vec4<bool>) {
     if (live.x) { staged[at.x] = bits.x; }
     if (live.y) { staged[at.y] = bits.y; }
     if (live.z) { staged[at.z] = bits.z; }
@@ -20,7 +14,6 @@ fn stage(place: vec4u, bits: vec4u, live: vec4<bool>) {
 
 #helper unstage
 #uses staged
-fn unstage(place: vec4u) -> vec4u {
-    let at = staged_at(place);
+fn unstage(at: vec4u) -> vec4u {
     return vec4u(staged[at.x], staged[at.y], staged[at.z], staged[at.w]);
 }

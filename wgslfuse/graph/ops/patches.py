@@ -17,10 +17,14 @@ from wgslfuse.symbolic.index import MAX_ELEMENTS, Index, restride
 from wgslfuse.symbolic.shapes import Shape
 
 _IMAGE_LINES = (4, 2)
-_ODD_LINES = (7, 5, 3)
-_LOOPED_TAPS = 64
-_MAX_TAPS = 100
+_ODD_LINES = (7, 5)
+_SMALL_WINDOW = 9
+"""On ragged lines each tap is a load of its own, so a larger window takes more lines."""
+_MAX_TAPS = 200
+_MAX_RAGGED_TAPS = 350
 """Over all the lines that one thread takes."""
+_LOOPED_TAPS = 64
+"""A window with more is a loop, which is never written out whole."""
 
 
 @dataclass(frozen=True)
@@ -73,12 +77,14 @@ class Patches(View):
         overlap = down.span - down.stride
         if overlap <= 0 and down.stride > 1:
             return None
-        choices = [n for n in _IMAGE_LINES[down.stride > 1 :] if down.positions % n == 0]
-        if across.positions % 4:
-            choices += [n for n in _ODD_LINES if down.positions % n == 0 and down.stride == 1]
-        fitting = [lines for lines in choices if lines * nominal(depth) <= _MAX_TAPS]
-        lines = next(iter(fitting or (choices if nominal(depth) > _LOOPED_TAPS else ())), None)
-        return Reuse(lines, across.positions) if lines else None
+        taps, most = nominal(depth), _MAX_TAPS
+        choices = _IMAGE_LINES[down.stride > 1 :]
+        if across.positions % 4 and down.stride == 1 and taps > _SMALL_WINDOW:
+            choices, most = (*_ODD_LINES, *choices), _MAX_RAGGED_TAPS
+        for lines in (lines for lines in choices if down.positions % lines == 0):
+            if lines * taps <= most or taps > _LOOPED_TAPS:
+                return Reuse(lines, across.positions, is_of_lines=True)
+        return None
 
     def bounds(self, node: Node, index: Index) -> list[tuple[Index, Extent]]:
         down, across = node.attrs["windows"]

@@ -95,7 +95,7 @@ def test_a_folded_grid(device, shape, axes):
 def test_no_shape_makes_a_thread_loop_near_mesa_s_cap(count, along):
     for length in (n for n in (3**p for p in range(1, 20)) if n * count <= 1 << 31):
         rows = replace(Rows.of((count, length), [1]), along=along or count == 1)
-        rows = replace(rows, chunk=split_chunk(rows, WEB))
+        rows = replace(rows, chunk=split_chunk(rows, 4, WEB))
         schedule = choose_schedule(Walk.of(rows, 4), 1 if rows.chunk else 3, WEB)
         assert (rows.chunk or 0) % schedule.step_columns == 0
         assert (rows.chunk or length) / schedule.step_columns <= 2 * MAX_STEPS

@@ -17,17 +17,17 @@ FEW = 4
 TINY = 4096
 """Multiplications in one product of a batch."""
 FEW_QUANTIZED = 8
-FEW_VECTORS = 16
-FEW_CHANNELS = 8
+FEW_VECTORS = 12
+FEW_ACROSS = 8
 """Up to these many rows, by quantised weights, by a large matrix, or of a convolution's weights,
 a tile pays only on subgroup matrices."""
-FEW_ACROSS = 4
 MANY_PIXELS = 1 << 15
+MANY_COLUMNS = 1 << 11
 LARGE_MATRIX = 1 << 20
 DEEP = 256
 BLOCK_ROWS = (4, 2, 1)
 """The rows of a matrix that a thread may take, to load its vectors once for them all."""
-BLOCK_SUMS = 32
+BLOCK_SUMS = 48
 
 
 def is_thin(product: Product, a: Node, b: Node, on_matrices: bool) -> bool:
@@ -40,8 +40,17 @@ def is_thin(product: Product, a: Node, b: Node, on_matrices: bool) -> bool:
 def _most_rows(product: Product, a: Node, b: Node) -> int:
     if (block := _block_reuse(product, a, b)) and block.run:
         return FEW_QUANTIZED if is_quantized(a) or is_quantized(b) else FEW_VECTORS
-    is_large = nominal(product.cols * product.batch) >= MANY_PIXELS
-    return FEW_CHANNELS if isinstance(b.op, Patches) and is_large else FEW_ACROSS
+    if isinstance(b.op, Patches):
+        is_large = nominal(product.cols * product.batch) >= MANY_PIXELS
+    else:
+        is_by_columns = distances(b, [ONE], ()) == [1]
+        is_large = (
+            is_by_columns
+            and nominal(product.cols) >= MANY_COLUMNS
+            and nominal(product.depth) >= DEEP
+        )
+    is_stack = isinstance(product.rows, int) and len(product.axes_of(Role.ROW)) == 1
+    return FEW_ACROSS if is_large and is_stack else FEW
 
 
 def as_sum_of_terms(op: Build, a: Node, b: Node, product: Product, shape: Shape) -> Node:
@@ -57,7 +66,7 @@ def _reuse(product: Product, a: Node, b: Node) -> Reuse | None:
     if block := _block_reuse(product, a, b):
         return block
     has_fewer_rows = nominal(product.rows) <= nominal(product.cols)
-    most = FEW_CHANNELS if isinstance(b.op, Patches) else FEW_ACROSS
+    most = max(FEW, _most_rows(product, a, b))
     axes = product.axes_of(Role.ROW if has_fewer_rows else Role.COL)
     if axes and isinstance(extent := axes[-1].extent, int) and extent <= most:
         return Reuse(extent, axes[-1].strides[2])

@@ -26,6 +26,7 @@ from wgslfuse.symbolic.shapes import ceil_div
 THREADS = (256, 128, 512, 1024, 64)
 TILES = ((4, 64), (8, 32), (4, 16), (2, 128), (8, 128))
 """Width and height. In each list the default comes first."""
+EARLY = True
 MAX_PLANES = 4
 PAIRED_THREADS = 128
 MIN_PAIRED_WORDS = 1 << 20
@@ -71,11 +72,14 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
 
     def write(self, group: Group, settings: PointwiseSettings, target: Target) -> EntryPoint:
         lanes, threads = group.lanes, settings.threads
-        emitter = Emitter(group, lanes, may_slide=True)
-        largest = _write_stores(emitter, group, range(0, settings.words * threads, threads))
-        words = ceil_div(largest, lanes)
-        layouts = _layouts(group, largest)
+        largest = reduce(maximum, _sizes(group))
+        words, layouts = ceil_div(largest, lanes), _layouts(group, largest)
         tiles = _tiles(layouts, lanes, settings)
+        emitter = Emitter(group, lanes, may_slide=True)
+        if tiles and tiles.length % lanes == 0 and len(_sizes(group)) == 1:
+            _write_words(emitter, group.stores, [(tiles.word, None)])
+        else:
+            _write_stores(emitter, group, range(0, settings.words * threads, threads))
         if planes := _planes(layouts, group):
             by_pixel = Emitter(group, lanes)
             _write_planes(by_pixel, group, planes, words // planes.extent)
@@ -117,13 +121,17 @@ def _can_pair(group: Group) -> bool:
     if _planes(layouts, group) or any(Tiles.of(axes, group.lanes, 1, 1) for axes in layouts):
         return False
     words: list[_Word] = [(Var("word", ceil_div(size, group.lanes)).index, None)]
-    return not _gathers(group, group.stores, words) or bool(_line_test(group, group.stores, words))
+    return not _gathers(group, group.stores, words)
 
 
-def _write_stores(emitter: Emitter, group: Group, offsets: Sequence[int]) -> Extent:
-    """Outputs of each size in turn, at these offsets from the thread's word. Gives the largest."""
-    lanes = emitter.lanes.count
-    sizes = sorted(dict.fromkeys(t.node.size for t in group.stores), key=upper_bound, reverse=True)
+def _sizes(group: Group) -> list[Extent]:
+    """Of the outputs, the largest first."""
+    return sorted(dict.fromkeys(t.node.size for t in group.stores), key=upper_bound, reverse=True)
+
+
+def _write_stores(emitter: Emitter, group: Group, offsets: Sequence[int]) -> None:
+    """Outputs of each size in turn, at these offsets from the thread's word."""
+    lanes, sizes = emitter.lanes.count, _sizes(group)
     largest = reduce(maximum, sizes)
     for size in sizes:
         words = ceil_div(size, lanes)
@@ -131,13 +139,17 @@ def _write_stores(emitter: Emitter, group: Group, offsets: Sequence[int]) -> Ext
         ends_early = words != ceil_div(largest, lanes)
         with emitter.only_if(wgsl("word < {}", words) if ends_early else None):
             _write_by_lines(emitter, stores, list(_words_at(emitter, offsets, words)))
-    return largest
 
 
 def _write_by_lines(emitter: Emitter, stores: Sequence[Tensor], words: Sequence[_Word]) -> None:
     if not (test := _line_test(emitter.group, stores, words)):
         _write_words(emitter, stores, words)
         return
+    for word, _ in words if EARLY else ():  # Those that need no test are in flight during it.
+        ramp = emitter.lanes.ramp(stores[0].node.size, word * emitter.lanes.count)
+        for node, index in (load for t in stores for load in emitter.loads(t.node, ramp.index)):
+            if index == ramp.index:
+                emitter.value(node, index)
     emitter.code.line("// Most threads' elements lie in one line, and can be loaded as words.")
     with emitter.only_if(test), emitter.lanes.within_lines(_variables(words)):
         _write_words(emitter, stores, words)
@@ -147,8 +159,8 @@ def _write_by_lines(emitter: Emitter, stores: Sequence[Tensor], words: Sequence[
 
 def _line_test(group: Group, stores: Sequence[Tensor], words: Sequence[_Word]) -> Expr | None:
     """That a thread's lanes lie in one line, if only such a thread can do without gathering."""
-    lengths = (node.shape[-1] for node in group.nodes if len(node.shape) > 1)
-    if all(length == 1 or length % group.lanes == 0 for length in lengths):
+    lanes, lengths = group.lanes, {node.shape[-1] for node in group.nodes if len(node.shape) > 1}
+    if all(length == 1 or length % lanes == 0 for length in lengths):
         return None
     if not _gathers(group, stores, words):
         return None

@@ -15,7 +15,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let line = tile / {{across}} * {{height}}u + within / {{width}}u;
     let column = tile % {{across}} * {{width}}u + within % {{width}}u;
     let word = {{tiled_word}};
-    if (line >= {{lines}} || word >= {{line_end}}) {
+    if (line >= {{lines}} || column >= {{columns}} || word >= {{line_end}}) {
 #else
 #if paired
     // It takes {{word_count}} words, a workgroup apart, to have more loads in flight.

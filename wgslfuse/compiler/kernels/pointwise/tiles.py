@@ -93,14 +93,23 @@ class Tiles:
     def threads(self) -> Extent:
         return round_up(self.lines, self.height) * self.across * self.width
 
-    def template_values(self) -> dict[str, object]:
-        line, column = Var("line", self.lines).index, Var("column", self.across * self.width).index
+    @property
+    def start(self) -> Index:
+        """The position of a thread's line."""
         extents, steps = zip(*((axis.extent, axis.step) for axis in self.axes), strict=True)
-        start = restride(line, extents, steps)
+        return restride(Var("line", self.lines).index, extents, steps)
+
+    @property
+    def word(self) -> Index:
+        column = Var("column", ceil_div(self.length, self.lanes)).index
+        return (self.start + (self.lanes - 1)) // self.lanes + column
+
+    def template_values(self) -> dict[str, object]:
         return {
             **{name: bracketed(getattr(self, name)) for name in ("lines", "across")},
-            "tiled_word": as_expr((start + (self.lanes - 1)) // self.lanes + column),
-            "line_end": as_expr((start + self.length + (self.lanes - 1)) // self.lanes),
+            "columns": bracketed(ceil_div(self.length, self.lanes)),
+            "tiled_word": as_expr(self.word),
+            "line_end": as_expr((self.start + self.length + (self.lanes - 1)) // self.lanes),
             "width": self.width,
             "height": self.height,
         }

@@ -75,7 +75,6 @@ def write_entry_point(group: Group, schedule: Schedule, target: Target) -> Entry
     grid = Grid.of(schedule.workgroups_per_part * rows.parts, target)
     emitter = Emitter(group, schedule.lanes, may_slide=True)
     emitter.memory.shared_spans = nominal(rows.length) + 1 if schedule.walk.is_short else 0
-    emitter.memory.shares_words = schedule.walk.taps % schedule.lanes == 0
     seat = Seat(emitter, schedule, grid.group, target)
     writer = _Writer(seat)
 

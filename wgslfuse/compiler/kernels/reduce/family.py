@@ -1,6 +1,6 @@
 """The reduce family: a team of threads takes a row, and folds it in one or more stages."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from wgslfuse.compiler.family import KernelFamily, Scheduler
 from wgslfuse.compiler.ir.domain import Domain
@@ -9,21 +9,20 @@ from wgslfuse.compiler.ir.patterns import Match, Readers
 from wgslfuse.compiler.kernels.reduce.code import folded_types, passes_over_a_row, write_entry_point
 from wgslfuse.compiler.kernels.reduce.long_rows import reduce_rows
 from wgslfuse.compiler.kernels.reduce.rows import BlockRows, Rows
-from wgslfuse.compiler.kernels.reduce.schedule import ReduceSettings
+from wgslfuse.compiler.kernels.reduce.schedule import ReduceSettings, Schedule
 from wgslfuse.compiler.kernels.reduce.sizes import (
     candidates_around,
     choose_schedule,
     fits_in_registers,
     is_too_long,
-    schedule_of,
-    spread_out,
 )
 from wgslfuse.compiler.kernels.reduce.unrolled import should_unroll, unrolled
 from wgslfuse.compiler.kernels.reduce.walk import Access, Walk, is_along, walk_for
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.storage import LOADERS
+from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op_kinds import Reduction
+from wgslfuse.graph.op_kinds import Reduction, Reuse
 from wgslfuse.graph.ops.quantized import is_quantized
 from wgslfuse.graph.ops.searching import ArgReduction
 from wgslfuse.plan.target import Limit, Target
@@ -45,7 +44,7 @@ class ReduceFamily(KernelFamily[ReduceSettings]):
             return unrolled(scheduler.build, node)
         [x] = node.operands
         rows = Rows.of(x.shape, node.attrs["axis"])
-        if reuse := node.attrs.get("reuse"):
+        if (reuse := node.attrs.get("reuse")) and not _costs_atomics(reuse, node, scheduler):
             rows = replace(rows, stack=reuse.count, apart=reuse.apart)
             if reuse.run:
                 rows = BlockRows(
@@ -68,11 +67,18 @@ class ReduceFamily(KernelFamily[ReduceSettings]):
     def candidates(self, group: Group, target: Target) -> list[ReduceSettings]:
         walk, target = _walk(group, target), _for_one_type(group, target)
         default = choose_schedule(walk, passes_over_a_row(group, walk.rows), target)
-        return candidates_around(spread_out(default), target)
+        return candidates_around(default, target)
 
     def write(self, group: Group, settings: ReduceSettings, target: Target) -> EntryPoint:
-        schedule = schedule_of(settings, _walk(group, target), _for_one_type(group, target))
+        schedule = Schedule(**asdict(settings), walk=_walk(group, target))
         return write_entry_point(group, schedule, target)
+
+
+def _costs_atomics(reuse: Reuse, node: Node, scheduler: Scheduler) -> bool:
+    """Whether a stack of an image's lines would share their words, which single rows do not."""
+    is_ragged = reuse.is_of_lines and reuse.apart % QUAD != 0
+    is_packed = LOADERS[scheduler.dtype].puts_atomically(scheduler.target)
+    return is_ragged and is_packed and nominal(node.size) >= MAX_ATOMIC_STORES
 
 
 def _oriented(rows: Rows, x: Node, scheduler: Scheduler) -> Rows:

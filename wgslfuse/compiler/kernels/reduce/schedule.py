@@ -5,7 +5,7 @@ from math import gcd
 
 from wgslfuse.compiler.kernels.reduce.rows import BlockRows, Rows
 from wgslfuse.compiler.kernels.reduce.walk import Access, Walk
-from wgslfuse.compiler.wgsl.staging import Tile
+from wgslfuse.compiler.wgsl.staging import MAX_STAGED, Tile
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.symbolic.dynamic import Extent, always_le, nominal, upper_bound
 from wgslfuse.symbolic.shapes import ceil_div, power_of_two, round_up
@@ -13,7 +13,7 @@ from wgslfuse.symbolic.shapes import ceil_div, power_of_two, round_up
 WARP = 32
 """The subgroup width that teams are sized for. On a narrower one, a team may not shuffle."""
 SHORT_RUN_WORDS = 16
-DEALT_MEMBERS = 32
+DEALT_MEMBERS = 8
 """Of a block's team, so many are neighbours. Then come other teams, which read the same vectors."""
 
 
@@ -36,8 +36,6 @@ class Schedule(ReduceSettings):
     """
 
     walk: Walk
-    max_staged: int
-    """The most results that may wait in workgroup memory."""
 
     @property
     def rows(self) -> Rows:
@@ -80,22 +78,20 @@ class Schedule(ReduceSettings):
         return round_up(self.threads * (4 if self.rows.along else 4 * QUAD), 16) * (self.team > 1)
 
     @property
-    def staged_columns(self) -> int:
-        """Of each row, in one tile: all of them, or those of a few loads."""
-        length, fitting = (
-            upper_bound(self.rows.length),
-            self.max_staged // self.stacks_per_workgroup,
-        )
-        if self.is_resident and length <= fitting:
-            return length
-        loads = power_of_two(max(fitting // self.load_columns, 1) + 1) // 2
-        return self.load_columns * (loads if self.is_resident else gcd(loads, self.unroll))
-
-    @property
     def tile(self) -> Tile | None:
-        if not self.walk.staged_run:
+        """It holds whole rows, or else the columns of a few loads."""
+        if not (run := self.walk.staged_run):
             return None
-        return Tile(self.stacks_per_workgroup * self.staged_columns)
+        rows, columns = self.stacks_per_workgroup, upper_bound(self.rows.length)
+        if not self.is_resident or rows * columns > MAX_STAGED * (
+            2 if run == 1 and columns < WARP else 1
+        ):
+            wanted = max(MAX_STAGED // rows, 1 if self.rows.along else SHORT_RUN_WORDS)
+            loads = power_of_two(max(wanted // self.load_columns, 1) + 1) // 2
+            columns = self.load_columns * (loads if self.is_resident else gcd(loads, self.unroll))
+        return Tile(
+            rows, columns, run if isinstance(run, int) and rows % run == 0 else rows, self.threads
+        )
 
     @property
     def load_columns(self) -> int:

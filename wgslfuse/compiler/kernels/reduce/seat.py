@@ -15,7 +15,7 @@ from wgslfuse.symbolic.dynamic import Extent, is_dynamic, upper_bound
 from wgslfuse.symbolic.index import MAX_ELEMENTS, ZERO, Index, Var, restride
 from wgslfuse.symbolic.shapes import ceil_div
 
-BACKWARDS = True
+KEEP_LAST = True
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Seat:
         self._team = Var("team", schedule.teams).index
         self._target = target
         self._passes = 0
+        self._keeps_last = KEEP_LAST and schedule.walk.access is Access.PAIRS
 
         rows, walk = schedule.rows, schedule.walk
         self.part, block = self._part_and_block(workgroup)
@@ -71,6 +72,12 @@ class Seat:
             visit(first, [slot for offset in offsets for slot in self._slots(first + offset)])
 
         self._passes += 1
+        if self._keeps_last and isinstance(steps, int) and steps > 1:
+            # Outside the loop, the last step's values stay in registers for the next pass.
+            steps, rest = steps - 1, rest + schedule.step_columns
+        if rest and self._passes % 2 == 0:
+            step(start + steps * schedule.step_columns, rest)
+            rest = 0
         if upper_bound(steps) > 1:
             with self._loop(steps, backwards=self._passes % 2 == 0):
                 step(
@@ -92,13 +99,11 @@ class Seat:
 
     def _part_and_block(self, workgroup: Index) -> tuple[Index, Index]:
         rows, blocks = self.schedule.rows, self.schedule.workgroups_per_part
-        if not rows.chunk:
+        if not rows.chunk and (rows.stores_elements or rows.stack > 1):
             return ZERO, workgroup
         # Backwards: what the kernel before wrote last, and the one after reads first, is in cache.
         last = blocks * rows.parts - 1
-        turn, _ = self.emitter.bounded(
-            "turn", ZERO + last - workgroup if BACKWARDS else workgroup, last + 1
-        )
+        turn, _ = self.emitter.bounded("turn", ZERO + last - workgroup, last + 1)
         if self.schedule.stacks_per_workgroup == 1:
             return self.emitter.bounded("part", turn % rows.parts, rows.parts)[
                 0

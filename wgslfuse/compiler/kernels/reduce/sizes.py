@@ -1,6 +1,6 @@
 """The default sizes of a reduce kernel's teams and steps, and the others that `tune` tries."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from wgslfuse.compiler.kernels.reduce.rows import BlockRows, Rows
 from wgslfuse.compiler.kernels.reduce.schedule import (
@@ -9,45 +9,55 @@ from wgslfuse.compiler.kernels.reduce.schedule import (
     Schedule,
     teams_in_a_short_run,
 )
-from wgslfuse.compiler.kernels.reduce.walk import MANY_ROWS, SHORT_RUN, Walk
+from wgslfuse.compiler.kernels.reduce.walk import MANY_ROWS, SHORT_RUN, Access, Walk
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.plan.target import SUBGROUPS, Limit, Target
 from wgslfuse.symbolic.dynamic import nominal, upper_bound
 from wgslfuse.symbolic.shapes import ceil_div, power_of_two, round_up
 
 THREADS = 256
+SMALL_THREADS = 128
+"""For a kernel that needs many registers, or whose threads often wait for each other."""
 MAX_THREADS = 1024
+FILL = 1 << 17
+"""The threads that keep a large GPU's memory busy."""
+ENOUGH_WORKGROUPS = 512
+
 VALUES = 16
 """The values that a thread should have in flight, to hide the latency of memory."""
 MAX_VALUES = 32
-"""The values of a row that a thread can keep in registers."""
+"""The values of a row that a thread can keep in registers, in the widest workgroup."""
 STREAMING = {4: (1024, 32), 8: (512, 32)}
 """Threads and values for a row that is read more than once, by the elements in a word."""
 NARROWEST = 8
 """The fewest threads to a row that is read in single elements."""
-STACK_THREADS = 128
 STACK_UNROLL = 2
 """A stack has a load in flight for each of its rows, and so needs more registers."""
 BLOCK_STEPS = 4
 BLOCKS_FILL = 1 << 16
 """Unpacking bounds rows of quantised blocks, so their teams are narrow and seldom fold. A team is
 wider only to take no more steps than the first, or to give a GPU as many threads as the second."""
-ACROSS = 32
-"""Threads side by side across rows: enough that each access covers whole cache lines."""
+DEALT_SUMS = 512
+"""A block's team times its sums. More members would spend longer on folding those."""
+
+VALUES_ACROSS = 96, 128
+"""Across rows a fold is slow, so a thread keeps this many values, or the second if it must."""
+WORDS_ACROSS = 8
+"""Threads side by side across rows: enough that each access covers a whole cache line."""
 NARROWEST_ACROSS = 4
 FEW_WORKGROUPS = 32
-SHORT_ACROSS = 64
-"""Across many rows as short as this, such as a convolution's windows, a thread takes whole ones."""
-WINDOW_THREADS = 1 << 16
-"""Threads share a window's channels or lines until there are so many."""
-STAGED_ROWS = 32
-MAX_STAGED = 4096
+WIDEST_ACROSS = 512
+SHORT_ACROSS = 16
+SHORT_WINDOW = 64
+"""Of many rows as short as these, a thread takes whole ones."""
+WINDOWS_FILL = 1 << 16
+TRANSPOSED_ROWS = 16
+"""The fewest in a workgroup that stores across them."""
 
 MAX_STEPS = 256
 """Of one loop. Mesa silently ends a thread's looping at 65,535 iterations."""
 MAX_GROWTH = 64
 """A dynamic row is planned at this share of its longest or more, so its loops stay short."""
-ENOUGH_WORKGROUPS = 512
 
 _SCRATCH_BYTES_PER_THREAD = 16
 
@@ -55,53 +65,25 @@ _Sizes = tuple[int, int, int]
 """`team`, `teams` and `unroll`."""
 
 
-def schedule_of(settings: ReduceSettings, walk: Walk, target: Target) -> Schedule:
-    # Half of what is left is for partial results.
-    room = (target.limits[Limit.WORKGROUP_BYTES] - 4096) * 31 // 32 // 4
-    return Schedule(**asdict(settings), walk=walk, max_staged=min(room, MAX_STAGED))
-
-
 def choose_schedule(walk: Walk, passes: int, target: Target) -> Schedule:
     """`passes` is the times that a row is gone over."""
-    is_along = walk.rows.along and not walk.interleaves
-    sizes = (_divide_along if is_along else _divide_across)(walk, passes, target)
-    is_dealt = isinstance(walk.rows, BlockRows) and not walk.rows.is_quantized
-    shuffles = is_along and SUBGROUPS in target.features and not is_dealt
-    schedule = schedule_of(ReduceSettings(*sizes, shuffles), walk, target)
-    return _fitted_to_its_tile(schedule, target) if walk.staged_run else schedule
-
-
-def _fitted_to_its_tile(schedule: Schedule, target: Target) -> Schedule:
-    walk, (_, widest) = schedule.walk, _thread_limits(target)
-    run, length = nominal(walk.staged_run or 1), nominal(walk.rows.length)
-    if run > 1 and walk.rows.along:
-        teams = (
-            run * max(1, schedule.teams // run)
-            if run < SHORT_RUN
-            else max(schedule.teams, STAGED_ROWS // 2)
+    rows = walk.rows
+    is_along = rows.along and not walk.interleaves
+    shuffles = is_along and SUBGROUPS in target.features
+    if is_along and isinstance(rows, BlockRows) and not rows.is_quantized:
+        sizes, shuffles = _divide_blocks(walk), False
+    elif is_along:
+        sizes = (_divide_staged if walk.staged_run else _divide_along)(walk, passes, target)
+    elif rows.stack > 1 or walk.taps > 1:
+        sizes = _divide_stacks_across(walk, target)
+    else:
+        sizes = _divide_across(walk, passes, target)
+    schedule = Schedule(*sizes, shuffles, walk)
+    while not _fits(schedule, target) and schedule.threads > 1:
+        team, teams = schedule.team, schedule.teams
+        schedule = replace(
+            schedule, team=team // 2 if teams == 1 else team, teams=ceil_div(teams, 2)
         )
-        team = min(schedule.team, power_of_two(widest // teams + 1) // 2)
-        loads = ceil_div(length, team * walk.lanes)
-        unroll = loads if loads * walk.lanes <= 2 * MAX_VALUES else MAX_VALUES // walk.lanes
-        schedule = replace(schedule, team=team, teams=teams, unroll=unroll)
-    least = min(length, SHORT_RUN // 2) if not walk.rows.along else length if run == 1 else 1
-    while (schedule.teams % 2 == 0 and not _can_run(schedule, target)) or (
-        schedule.staged_columns < least
-        and schedule.stacks_per_workgroup > 8
-        and schedule.teams % 2 == 0
-    ):
-        schedule = replace(schedule, teams=schedule.teams // 2)
-    return schedule
-
-
-def spread_out(schedule: Schedule) -> Schedule:
-    """Where a few workgroups would loop across rows, more and narrower ones end sooner."""
-    while (
-        not (schedule.rows.along or schedule.rows.chunk or schedule.is_resident)
-        and nominal(schedule.workgroups_per_part) < FEW_WORKGROUPS
-        and schedule.teams % (2 * NARROWEST_ACROSS) == 0
-    ):
-        schedule = replace(schedule, team=2 * schedule.team, teams=schedule.teams // 2)
     return schedule
 
 
@@ -124,17 +106,6 @@ def candidates_around(default: Schedule, target: Target) -> list[ReduceSettings]
     return list(dict.fromkeys(ReduceSettings(s.team, s.teams, s.unroll, s.shuffles) for s in kept))
 
 
-def _can_run(schedule: Schedule, target: Target) -> bool:
-    chunk, step, tile = schedule.rows.chunk, schedule.step_columns, schedule.tile
-    shared = schedule.partials_bytes + (tile.workgroup_bytes if tile else 0)
-    return (
-        schedule.threads <= _thread_limits(target)[1]
-        and shared <= target.limits[Limit.WORKGROUP_BYTES]
-        and (chunk or 0) % step == 0
-        and upper_bound(schedule.rows.span) <= 4 * MAX_STEPS * step
-    )
-
-
 def fits_in_registers(rows: Rows, target: Target) -> bool:
     walks = (Walk.of(rows, word) for word in (QUAD, 2 * QUAD))
     return all(choose_schedule(walk, 2, target).is_resident for walk in walks)
@@ -146,26 +117,39 @@ def is_too_long(walk: Walk, target: Target) -> bool:
     return upper_bound(walk.rows.length) > MAX_STEPS * step_columns
 
 
+def _fits(schedule: Schedule, target: Target) -> bool:
+    shared = schedule.partials_bytes + (schedule.tile.workgroup_bytes if schedule.tile else 0)
+    return schedule.threads <= _thread_limits(target)[1] and target.holds(1, shared)
+
+
+def _can_run(schedule: Schedule, target: Target) -> bool:
+    chunk, step = schedule.rows.chunk, schedule.step_columns
+    is_short_enough = upper_bound(schedule.rows.span) <= 4 * MAX_STEPS * step
+    return _fits(schedule, target) and (chunk or 0) % step == 0 and is_short_enough
+
+
 def _divide_along(walk: Walk, passes: int, target: Target) -> _Sizes:
     rows, lanes, (usual, widest) = walk.rows, walk.lanes, _thread_limits(target)
-    loads, stacks = ceil_div(_planned_span(rows), lanes), nominal(rows.stacks)
+    loads, stacks = _loads(walk), nominal(rows.stacks)
     if lanes > 2 * QUAD or isinstance(rows, BlockRows):
         steps = ceil_div(loads, BLOCK_STEPS) if lanes > 2 * QUAD else 1
         wanted = max(power_of_two(max(steps, BLOCKS_FILL // stacks)), WARP)
-        dealt = target.limits[Limit.WORKGROUP_BYTES] // (4 * rows.stack)
-        team = min(power_of_two(loads), wanted, STACK_THREADS, usual, power_of_two(dealt) // 2)
+        team = min(power_of_two(loads), wanted, SMALL_THREADS, usual)
         return team, min(max(1, WARP // team), stacks), 2 if lanes == 2 * QUAD >= rows.stack else 1
     unroll = VALUES // lanes
     if passes > 1 and loads > widest * (MAX_VALUES // lanes):
         # Wide teams keep few rows in flight, so the next pass finds more of its row in cache.
         threads, values = STREAMING[walk.word]
         return min(widest, threads), 1, values // lanes
-    if rows.stack > 1 and stacks >= ENOUGH_WORKGROUPS and loads > STACK_THREADS * STACK_UNROLL:
-        team = min(STACK_THREADS, usual)
+    if rows.stack > 1 and stacks >= ENOUGH_WORKGROUPS and loads > SMALL_THREADS * STACK_UNROLL:
+        team = min(SMALL_THREADS, usual)
         return team, usual // team, STACK_UNROLL
     if passes == 1 and loads > usual * unroll:
-        are_few = stacks < ENOUGH_WORKGROUPS and not rows.chunk
-        return widest if are_few else usual, 1, unroll
+        if rows.chunk:
+            return usual, 1, 2 * unroll
+        return min(max(power_of_two(FILL // (2 * stacks)), usual), widest), 1, unroll
+    if walk.access is Access.PAIRS and loads <= WARP * 2 * unroll:
+        unroll, usual = 2 * unroll, min(usual, SMALL_THREADS)
     # A team's loads lie side by side, and must span a 32-byte sector to coalesce.
     narrowest = min(loads, 2 if walk.is_consecutive else NARROWEST)
     wanted = max(ceil_div(loads, unroll), narrowest)
@@ -173,35 +157,117 @@ def _divide_along(walk: Walk, passes: int, target: Target) -> _Sizes:
     return team, min(max(1, usual // team), stacks), ceil_div(loads, team)
 
 
+def _divide_staged(walk: Walk, _: int, target: Target) -> _Sizes:
+    """Along rows whose results pass through workgroup memory."""
+    loads, run, (usual, widest) = (
+        _loads(walk),
+        nominal(walk.staged_run or 1),
+        _thread_limits(target),
+    )
+    unroll = MAX_VALUES // walk.lanes
+    if run == 1:  # The tile holds whole rows.
+        team = power_of_two(ceil_div(loads, unroll * 3 // 4))
+        return team, max(1, SMALL_THREADS // 2 // team), ceil_div(loads, team)
+    fewest = run if run < SHORT_RUN else TRANSPOSED_ROWS
+    team = min(
+        power_of_two(ceil_div(loads, unroll)), _floor_power(min(widest, WIDEST_ACROSS) // fewest)
+    )
+    each = ceil_div(loads, team)
+    return team, fewest * max(1, usual // (team * fewest)), each if each <= 2 * unroll else unroll
+
+
+def _divide_blocks(walk: Walk) -> _Sizes:
+    """Along the rows of a matrix, each by several vectors."""
+    loads, stack, stacks = _loads(walk), walk.rows.stack, nominal(walk.rows.stacks)
+    wanted = _floor_power(DEALT_SUMS // stack) * (2 * QUAD // walk.word)
+    team = max(min(wanted, WARP), min(power_of_two(FILL // 4 // stacks), SMALL_THREADS))
+    team = min(team, _floor_power(loads))
+    return (
+        team,
+        min(max(1, 2 * WARP // team), stacks),
+        min(BLOCK_STEPS, _floor_power(loads // team)),
+    )
+
+
 def _divide_across(walk: Walk, passes: int, target: Target) -> _Sizes:
     """Teams lie side by side, whichever way their lanes go."""
-    rows, lanes, (usual, widest) = walk.rows, walk.lanes, _thread_limits(target)
-    loads = ceil_div(_planned_span(rows), lanes if rows.along else walk.taps)
-    wanted = ceil_div(nominal(rows.stacks), 1 if rows.along else lanes)
+    rows, lanes, widest = walk.rows, walk.lanes, min(_thread_limits(target)[1], WIDEST_ACROSS)
+    loads, unroll = _loads(walk), MAX_VALUES // lanes
+    wanted = ceil_div(nominal(rows.count), 1 if rows.along else lanes)
+    short_run = teams_in_a_short_run(walk)
+    side = min(short_run or (WORDS_ACROSS if walk.is_consecutive else WARP), wanted)
+    if walk.is_short or (
+        loads <= SHORT_ACROSS
+        and nominal(rows.count) >= MANY_ROWS
+        and passes == 1
+        and not (rows.chunk or short_run)
+        and lanes == QUAD
+    ):
+        return 1, min(SMALL_THREADS // 2 if walk.staged_run else THREADS, wanted), loads
+    while (
+        not rows.chunk
+        and side > NARROWEST_ACROSS
+        and wanted < side * FEW_WORKGROUPS
+        and loads > unroll
+    ):
+        side = ceil_div(side, 2)  # More and narrower workgroups end sooner.
+    # Members follow a short run in memory, and so join it in one access.
+    fewest = (
+        min(power_of_two(ceil_div(2 * WORDS_ACROSS, short_run)), power_of_two(ceil_div(loads, 2)))
+        if short_run
+        else 1
+    )
+    most = _floor_power(widest // side)
+    filling = min(
+        power_of_two(ceil_div(FILL, wanted * nominal(rows.parts))),
+        power_of_two(ceil_div(loads, unroll)),
+    )
+    team = max(filling, fewest, 1 + (loads > 2 * unroll))
+    if passes > 1:
+        usual, limit = (values // lanes for values in VALUES_ACROSS)
+        team = max(
+            team, power_of_two(ceil_div(loads, usual * 2 // 3 if walk.staged_run else usual))
+        )
+        unroll = limit if loads <= min(team, most) * limit else unroll
+        team = team if unroll == limit else most
+    team = min(team, most)
+    teams = min(side * max(1, SMALL_THREADS // (team * side)), wanted)
+    return team, teams, min(unroll, ceil_div(loads, team))
+
+
+def _divide_stacks_across(walk: Walk, target: Target) -> _Sizes:
+    """For a convolution's windows, or for a few vectors by a matrix's columns."""
+    rows, usual = walk.rows, _thread_limits(target)[0]
+    loads, wanted = _loads(walk), ceil_div(nominal(rows.stacks), walk.lanes)
     are_many = rows.stack > 1 or nominal(rows.count) >= MANY_ROWS
-    is_short = passes == 1 and _planned_span(rows) <= SHORT_ACROSS and not walk.interleaves
-    if walk.is_short:
-        return 1, min(STACK_THREADS, usual, wanted), loads
-    if is_short and are_many and not rows.chunk:
-        return 1, min(STACK_THREADS if rows.stack > 1 else usual, usual, wanted), loads
+    if _planned_span(rows) <= SHORT_WINDOW and are_many and not rows.chunk:
+        return 1, min(SMALL_THREADS if rows.stack > 1 else usual, usual, wanted), loads
     if walk.taps > 1:
-        team = min(power_of_two(max(1, WINDOW_THREADS // wanted)), max(1, usual // ACROSS), loads)
-        return team, min(max(ACROSS, STACK_THREADS // team), usual // team, wanted), 1
-    narrowest = teams_in_a_short_run(walk) or min(power_of_two(wanted), ACROSS)
-    unroll = MAX_VALUES // lanes
+        team = min(power_of_two(max(1, WINDOWS_FILL // wanted)), WARP, _floor_power(loads))
+        return team, min(max(WORDS_ACROSS, SMALL_THREADS // team), wanted), 1
+    side, unroll = min(power_of_two(wanted), WARP), MAX_VALUES // walk.lanes
+    if rows.stack > QUAD:
+        usual, unroll = min(usual, SMALL_THREADS), 2 * unroll
     team = power_of_two(ceil_div(loads, unroll))
-    if team * narrowest <= (widest if passes > 1 else usual):
-        teams = narrowest * max(1, usual // (team * narrowest))
-        return team, min(teams, wanted), ceil_div(loads, team)
-    return power_of_two(usual // narrowest + 1) // 2, min(narrowest, wanted), unroll
+    if team * side <= usual:
+        return team, min(usual // team, wanted), ceil_div(loads, team)
+    return max(1, usual // side), min(side, wanted), unroll
+
+
+def _loads(walk: Walk) -> int:
+    """Those that cover a row."""
+    return ceil_div(_planned_span(walk.rows), walk.lanes if walk.rows.along else walk.taps)
 
 
 def _planned_span(rows: Rows) -> int:
     return max(nominal(rows.span), ceil_div(upper_bound(rows.span), MAX_GROWTH))
 
 
+def _floor_power(number: int) -> int:
+    return 1 << max(0, number.bit_length() - 1)
+
+
 def _thread_limits(target: Target) -> tuple[int, int]:
     scratch = target.limits[Limit.WORKGROUP_BYTES] // _SCRATCH_BYTES_PER_THREAD
-    allowed = min(MAX_THREADS, target.max_threads, scratch)
-    widest = 1 << (allowed.bit_length() - 1)
+    widest = _floor_power(min(MAX_THREADS, target.max_threads, scratch))
     return min(THREADS, widest), widest

@@ -4,7 +4,14 @@ from dataclasses import dataclass, replace
 
 from wgslfuse.compiler.family import Scheduler
 from wgslfuse.compiler.kernels.reduce.rows import PartialRows, Rows
-from wgslfuse.compiler.kernels.reduce.sizes import ENOUGH_WORKGROUPS, choose_schedule, is_too_long
+from wgslfuse.compiler.kernels.reduce.schedule import WARP
+from wgslfuse.compiler.kernels.reduce.sizes import (
+    ENOUGH_WORKGROUPS,
+    FILL,
+    STREAMING,
+    choose_schedule,
+    is_too_long,
+)
 from wgslfuse.compiler.kernels.reduce.walk import Walk
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.graph.nodes import Node, Op
@@ -18,8 +25,10 @@ SHORTEST_SPLIT = 512
 PART_ELEMENTS = 1 << 14
 MAX_PART_ELEMENTS = 1 << 16
 """Across rows, each part writes many partials, so a large tensor takes larger parts."""
-IDLING_WORKGROUPS = 128
-"""With fewer, some of a large GPU's cores have none."""
+ENOUGH_WORDS = 1024
+"""Across so many words of rows, the widest teams fill a GPU with no split."""
+PART_TEAM = 16
+SHORTEST_PART = 64
 MIN_SPLIT_ELEMENTS = 1 << 22
 FORCED = None
 SHORT_INNER_RUN = 256
@@ -41,8 +50,11 @@ class Split:
     @classmethod
     def of(cls, rows: Rows, scheduler: Scheduler, keeps_columns: bool) -> "Split":
         """If it `keeps_columns`, the first round numbers them as `rows` does."""
-        first = rows if keeps_columns else _outer_runs(rows, scheduler.dtype.per_word)
-        return cls(scheduler, rows, replace(first, chunk=split_chunk(first, scheduler.target)))
+        word = scheduler.dtype.per_word
+        first = rows if keeps_columns else _outer_runs(rows, word)
+        return cls(
+            scheduler, rows, replace(first, chunk=split_chunk(first, word, scheduler.target))
+        )
 
     @property
     def is_split(self) -> bool:
@@ -87,23 +99,30 @@ class Split:
         return self.scheduler.build("reshape", x, (parts, self.rows.count, inner))
 
 
-def split_chunk(rows: Rows, target: Target) -> int | None:
+def split_chunk(rows: Rows, word: int, target: Target) -> int | None:
     """The columns in each part, if a workgroup for each row would be too few or take too long."""
     if FORCED is not None:
         return FORCED or None
-    schedule = choose_schedule(Walk.of(rows, 2 * QUAD), 1, target)
+    walk = Walk.of(rows, 2 * QUAD)
     stacks, length, longest = nominal(rows.stacks), nominal(rows.length), upper_bound(rows.length)
-    workgroups = nominal(schedule.workgroups_per_part)
-    width = min(stacks, schedule.stacks_per_workgroup)
-    # A stack joins and writes a partial for each of its rows, so its parts are longer by as much.
-    share = min(stacks * length // (2 * ENOUGH_WORKGROUPS), MAX_PART_ELEMENTS) * rows.stack
-    elements = PART_ELEMENTS if rows.along else max(share, PART_ELEMENTS)
-    chunk = power_of_two(max(elements // width, ceil_div(longest, MAX_PARTS)))
-    pays_from = max(SHORTEST_SPLIT, chunk * max(2, workgroups // 8))
-    too_few = workgroups < ENOUGH_WORKGROUPS and length > pays_from
-    is_large = stacks * length >= MIN_SPLIT_ELEMENTS and length >= 2 * chunk
-    idles = workgroups < IDLING_WORKGROUPS and is_large
-    return chunk if too_few or idles or is_too_long(schedule.walk, target) else None
+    is_large = stacks * length >= MIN_SPLIT_ELEMENTS
+    if is_large and not rows.along and rows.stack == 1:
+        words = ceil_div(stacks, word)
+        chunk, pays = max(length * words * PART_TEAM // FILL, SHORTEST_PART), words < ENOUGH_WORDS
+    else:
+        side_by_side = choose_schedule(walk, 1, target).teams if rows.along else WARP * walk.lanes
+        width, workgroups = min(stacks, side_by_side), ceil_div(stacks, side_by_side)
+        # A stack joins and writes a partial for each of its rows, so its parts are longer by as much.
+        share = min(stacks * length // (2 * ENOUGH_WORKGROUPS), MAX_PART_ELEMENTS) * min(
+            rows.stack, QUAD
+        )
+        chunk = power_of_two((PART_ELEMENTS if rows.along else max(share, PART_ELEMENTS)) // width)
+        pays_from = max(SHORTEST_SPLIT, chunk * max(2, workgroups // 8))
+        threads = workgroups * min(STREAMING[word][0], target.max_threads)
+        idles = is_large and threads < FILL // 2 and length >= 2 * chunk
+        pays = idles or (workgroups < ENOUGH_WORKGROUPS and length > pays_from)
+    chunk = power_of_two(max(chunk, ceil_div(longest, MAX_PARTS)))
+    return chunk if pays or is_too_long(walk, target) else None
 
 
 def _outer_runs(rows: Rows, word: int) -> Rows:

@@ -1,7 +1,6 @@
 """The stores of a reduce kernel that have a value for each element of a row."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from wgslfuse.compiler.ir.groups import Tensor
 from wgslfuse.compiler.kernels.reduce.seat import Seat, Slot
@@ -44,40 +43,29 @@ class ElementStores:
 
     def _fills_words(self) -> bool:
         """Whether any thread's lanes are a word, and not just those at some place."""
-        rows, walk, lanes = self._schedule.rows, self._schedule.walk, self._emitter.lanes
+        rows, lanes = self._schedule.rows, self._emitter.lanes
         row, col = Var("row", rows.count).index, Var("col", rows.length).index
         extent = rows.length if rows.along else rows.count
         ramp = lanes.ramp(extent, Var("word", ceil_div(extent, lanes.count)).index * lanes.count)
         row, col = (row, ramp.index) if rows.along else (ramp.index, col)
-        return lanes.is_a_word(rows.at(self._position, walk.row(row), walk.col(col)))
+        return lanes.is_a_word(self._address(row, col))
 
     def _staged(self, start: Index, slots: Sequence[Slot]) -> None:
-        schedule, values = self._schedule, self._values(slots)
-        assert schedule.tile
-        loads = ceil_div(schedule.staged_columns, schedule.load_columns)
+        seat, schedule, values = self._seat, self._schedule, self._values(slots)
+        rows, tile, width = schedule.rows, schedule.tile, schedule.load_columns
+        assert tile
+        loads = ceil_div(tile.columns, width)
         for first in range(0, len(slots), loads):
-            destination = partial(self._destination, start + first * schedule.load_columns)
+            col = start + first * width
+            to = Destination(self._address, seat.first_turn, col, rows.count, rows.length)
             for number, tensor in enumerate(self._tensors):
                 results = [
-                    Held(self._place(load), values[first + load][number], slot.live)
+                    Held(*seat.in_the_tile(load), values[first + load][number], slot.live)
                     for load, slot in enumerate(slots[first : first + loads])
                 ]
-                schedule.tile.store(self._emitter, schedule.threads, tensor, results, destination)
+                tile.store(self._emitter, tensor, results, to)
 
-    @property
-    def _run(self) -> int:
-        """The rows whose values in one column follow each other in the tile."""
-        run, rows = self._schedule.walk.staged_run, self._schedule.stacks_per_workgroup
-        return run if isinstance(run, int) and rows % run == 0 else rows
-
-    def _place(self, load: int) -> Index:
-        (row, col), run = self._seat.in_the_tile(load), self._run
-        return (row // run * self._schedule.staged_columns + col) * run + row % run
-
-    def _destination(self, start: Index, place: Index) -> Destination:
-        rows, walk, run = self._schedule.rows, self._schedule.walk, self._run
-        columns = self._schedule.staged_columns
-        row = self._seat.first_turn + place // (columns * run) * run + place % run
-        col = start + place // run % columns
-        address = rows.at(self._position, walk.row(row), walk.col(col))
-        return Destination(address, [(row, rows.count), (col, rows.length)])
+    def _address(self, row: Index, col: Index) -> Index:
+        """For a row and a column as the walk counts them."""
+        walk = self._schedule.walk
+        return walk.rows.at(self._position, walk.row(row), walk.col(col))

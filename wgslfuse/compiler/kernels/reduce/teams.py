@@ -9,7 +9,7 @@ from wgslfuse.compiler.kernels.reduce.schedule import Schedule
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.expr import Expr, as_expr, call, joined, wgsl
 from wgslfuse.compiler.wgsl.templates import Helpers, helpers_in
-from wgslfuse.compiler.wgsl.values import Value
+from wgslfuse.compiler.wgsl.values import QUAD, Value
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.symbolic.index import Index, Var
 
@@ -18,8 +18,7 @@ _OPS = "sum", "max", "min"
 _SUFFIXES = {ElementType.F32: "", ElementType.I32: "_i32"}
 _MAX_READ_BY_ALL = 16
 """Up to this size, each member of a team reads every other's partial result."""
-SIDEWAYS_READ_BY_ALL = 2
-GATHERED = 16
+_READS_TO_GATHER = 8
 
 Masks = Sequence[Value | None]
 
@@ -110,15 +109,11 @@ def team_helpers(schedule: Schedule, type: ElementType) -> Helpers:
     apart = 1 if schedule.neighbours[0] > 1 else schedule.teams
     # In a large team, a few members gather first: about its square root takes the fewest reads.
     readers = team
-    if schedule.neighbours[0] == 1 and team > SIDEWAYS_READ_BY_ALL:
-        # Whole subgroups gather or wait, so every read that each member makes is paid in full.
-        readers = max(
-            size
-            for size in range(1, max(1, min(team // GATHERED, isqrt(team))) + 1)
-            if team % size == 0
-        )
+    if schedule.neighbours[0] == 1 and team > QUAD:
+        # Side by side, members are in different subgroups, and none of their reads is shared.
+        readers = _divisor_up_to(min(team // _READS_TO_GATHER, isqrt(team)), team)
     elif team > _MAX_READ_BY_ALL:
-        readers = max(size for size in range(1, isqrt(team) + 1) if team % size == 0)
+        readers = _divisor_up_to(isqrt(team), team)
     return helpers_in(
         _TEMPLATE,
         ops=_OPS,
@@ -133,3 +128,7 @@ def team_helpers(schedule: Schedule, type: ElementType) -> Helpers:
         shuffled_offsets=range(1, team // width),
         **team_values(schedule),
     )
+
+
+def _divisor_up_to(most: int, number: int) -> int:
+    return max(size for size in range(1, max(most, 1) + 1) if number % size == 0)

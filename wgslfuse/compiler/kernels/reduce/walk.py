@@ -28,15 +28,12 @@ SHORT_RUN = 32
 SHORT_ROW = 8
 """A thread can keep a row this long in each of its lanes."""
 SLID_ROW = 12
-STAGED_ROW = 256
-"""A ragged row up to this long is stored with its neighbours, as whole words."""
-STAGED_F32_ROW = 256
+STAGED_ROW = {4: 128, 8: 64}
+"""A ragged row up to this long is stored with its neighbours, by the elements in a word."""
 WHOLE_WINDOW = 25
 """Up to so many taps a window is written out whole, and beyond that a line of it at a time."""
-DEEP_WINDOW = 1 << 30
-TAP_BLOCKS = 1
-HALF_WORDS = True
-STACK_TAPS = False
+DEEP_WINDOW = 128
+"""With so many taps over all channels, each load of a weight must serve more pixels."""
 
 
 class Access(Enum):
@@ -73,8 +70,7 @@ class Walk:
         run = run or rows.run_of_lanes
         if run % word == 0 or (len(rows.runs) == 1 and run == rows.length):
             return cls(rows, word, Access.WORDS, word, run)
-        is_half = HALF_WORDS and run % QUAD == 0
-        return cls(rows, word, Access.WORDS if is_half else Access.ELEMENTS, QUAD, run)
+        return cls(rows, word, Access.ELEMENTS if run % QUAD else Access.WORDS, QUAD, run)
 
     @property
     def is_consecutive(self) -> bool:
@@ -119,8 +115,6 @@ def walk_for(group: Group, rows: Rows) -> Walk:
     if reads_blocks(group) and (walk := _over_blocks(group, rows)):
         return walk
     loads = Layout.of_loads(rows, group.anchors[0].operands[0], group.loads)
-    if STACK_TAPS and rows.stack > 1 and not rows.along and rows.length % group.lanes == 0:
-        return replace(Walk.of(rows, group.lanes), taps=group.lanes)
     if rows.stack > 1 or (rows.chunk and loads.along != rows.along):
         return Walk.of(rows, group.lanes)
     position = next(map(group.position_of, wide_stores(group, rows)), None)
@@ -139,10 +133,10 @@ def _over_windows(rows: Rows, word: int, windows: Windows) -> Walk:
     taps = down.taps * across.taps if down.taps * across.taps <= WHOLE_WINDOW else across.taps
     if rows.along or rows.chunk or rows.length % taps:
         return Walk.of(rows, word)
-    if rows.length % (taps * TAP_BLOCKS) == 0:
-        taps *= TAP_BLOCKS
-    if nominal(rows.length) >= DEEP_WINDOW and across.positions % (2 * word) == 0:
-        word *= 2
+    if nominal(rows.length) >= DEEP_WINDOW and rows.length != down.taps * across.taps:
+        # Two channels' weights are whole u32s.
+        taps *= 2 if rows.length % (2 * taps) == 0 and 2 * taps <= WHOLE_WINDOW else 1
+        word *= 2 if rows.stack <= QUAD and across.positions % (2 * word) == 0 else 1
     return replace(Walk.of(rows, word), taps=taps)
 
 
@@ -197,9 +191,8 @@ def _storing(group: Group, rows: Rows, loads: Layout, stores: Layout) -> Walk:
         loads = stores
     walk = _reading(rows, word, loads, stores)
     is_in_one_piece = stores.along and stores.run == rows.length
-    longest = STAGED_ROW if word > QUAD else STAGED_F32_ROW
     is_ragged = walk.is_short or walk.access is not Access.WORDS
-    if is_in_one_piece and is_ragged and is_fixed and upper_bound(rows.length) <= longest:
+    if is_in_one_piece and is_ragged and is_fixed and upper_bound(rows.length) <= STAGED_ROW[word]:
         return replace(walk, staged_run=1)
     if walk.interleaves:
         return walk

@@ -30,9 +30,10 @@ _Place = tuple[Index, Value | None]
 def write_entry_point(
     group: Group, lines: Lines, settings: ScanSettings, target: Target
 ) -> EntryPoint:
-    emitter = Emitter(group, group.lanes, may_slide=True)
-    team, teams, tile = settings.team, settings.teams, lines.tile(settings, group.lanes)
-    per_part = ceil_div(lines.count, teams * (1 if lines.along else group.lanes))
+    lanes = lines.lanes(group.lanes)
+    emitter = Emitter(group, lanes, may_slide=True)
+    team, teams, tile = settings.team, settings.teams, lines.tile(settings, lanes)
+    per_part = ceil_div(lines.count, teams * (1 if lines.along else lanes))
     grid = Grid.of(per_part * lines.parts, target)
     part, _ = emitter.bounded("part", grid.group // per_part, lines.parts)
     writer = _Writer(emitter, lines, settings, part, grid.group % per_part * teams)
@@ -59,10 +60,10 @@ def write_entry_point(
     sizes = {"threads": threads, "team": team, "teams": teams}
     helpers = helpers_in(_HERE / "team.wgsl", vector=type.vector, **sizes, **rounds)
     helpers = merged([helpers, tile.helpers if tile else {}])
-    shared = lines.workgroup_bytes(settings, group.lanes)
+    shared = lines.workgroup_bytes(settings, lanes)
     accesses = emitter.memory.accesses
     return EntryPoint(
-        code, grid, threads, group.lanes, f"scan: {schedule}", accesses, shared, helpers=helpers
+        code, grid, threads, lanes, f"scan: {schedule}", accesses, shared, helpers=helpers
     )
 
 
@@ -102,7 +103,17 @@ class _Writer:
                 sums.append(self._add(within, before))
                 so_far = self._add(so_far, self._field(scanned, "total", slot))
             if tile := lines.tile(self._settings, lanes.count):
-                self._store_staged(tile, start, places, sums)
+                results, loads = self._results(places, sums), ceil_div(tile.columns, width)
+                own_first = Var("member", team).index * lanes.count
+                cols = [
+                    lanes.ramp(loads * width, own_first + n * width).index for n in range(loads)
+                ]
+                for n in slots[::loads]:
+                    seats = [
+                        (self._team, col, live)
+                        for col, (_, live) in zip(cols, places[n:], strict=False)
+                    ]
+                    self._stage(tile, self._first_seat, start + n * width, seats, results[n:])
             else:
                 self._store(places, sums, is_a_line, owns_words=True)
             self._code.assign(carry, so_far)
@@ -110,20 +121,26 @@ class _Writer:
     def across(self) -> None:
         """A thread takes its lanes' lines alone."""
         emitter, lines, lanes = self._emitter, self._lines, self._emitter.lanes
-        in_words, first = lines.inner % lanes.count == 0, self._first_seat * lanes.count
+        tile, first = lines.tile(self._settings, lanes.count), self._first_seat * lanes.count
+        in_words = lines.inner % lanes.count == 0
         ramp = lanes.shared_out(lines.count, self._team, self._settings.teams, first, in_words)
         before, live = self._sum_before(ramp.index), lanes.live(ramp)
         carry = self._code.var(
             Value.vector(self.type, map(before.quad, range(lanes.quads))), "carry"
         )
-        slots = range(min(SLOTS, upper_bound(lines.span)))
+        slots = range(min(lines.slots, upper_bound(lines.span)))
         with self._steps(len(slots)) as start:
             cols = [emitter.bounded(None, start + slot, lines.length) for slot in slots]
             places = [(lines.element(ramp.index, col, lines.length), live) for col, _ in cols]
             terms = [self._term(index, None) for index, _ in places]
             sums = list(accumulate(terms, self._add, initial=carry))[1:]
-            for place, total, (_, is_a_col) in zip(places, sums, cols, strict=True):
-                self._store([place], [total], is_a_col, in_words)
+            if tile:
+                own = lanes.shared_out(tile.rows, self._team, self._settings.teams, 0, in_words)
+                seats = [(own.index, ZERO + slot, None) for slot in slots]
+                self._stage(tile, first, start, seats, self._results(places, sums))
+            else:
+                for place, total, (_, is_a_col) in zip(places, sums, cols, strict=True):
+                    self._store([place], [total], is_a_col, in_words)
             self._code.assign(carry, sums[-1])
 
     @contextmanager
@@ -167,30 +184,22 @@ class _Writer:
             results.append([emitter.value(tensor.node, index) for tensor in emitter.group.stores])
         return results
 
-    def _store_staged(
-        self, tile: Tile, start: Index, places: Sequence[_Place], sums: Sequence[Value]
+    def _stage(
+        self,
+        tile: Tile,
+        first_line: Index,
+        first_col: Index,
+        seats: Sequence[tuple[Index, Index, Value | None]],
+        results: Sequence[list[Value]],
     ) -> None:
-        emitter, lines, lanes = self._emitter, self._lines, self._emitter.lanes
-        team, teams = self._settings.team, self._settings.teams
-        columns, width, member = tile.size // teams, team * lanes.count, Var("member", team).index
-        results, loads = self._results(places, sums), ceil_div(columns, width)
-
-        def place_of(load: int) -> Index:
-            first = member * lanes.count + load * width
-            return self._team * columns + lanes.ramp(loads * width, first).index
-
-        def destination(first: int, place: Index) -> Destination:
-            line, col = self._first_seat + place // columns, start + first * width + place % columns
-            bounds = [(line, lines.count), (col, lines.length)]
-            return Destination(lines.element(line, col, lines.length), bounds)
-
-        for first in range(0, len(places), loads):
-            for number, tensor in enumerate(emitter.group.stores):
-                held = [
-                    Held(place_of(load), results[first + load][number], live)
-                    for load, (_, live) in enumerate(places[first : first + loads])
-                ]
-                tile.store(emitter, team * teams, tensor, held, partial(destination, first))
+        """Each of the `seats` is a load's row and column in the tile, and its live lanes."""
+        lines = self._lines
+        address = partial(lines.element, length=lines.length)
+        to = Destination(address, first_line, first_col, lines.count, lines.length)
+        for number, tensor in enumerate(self._emitter.group.stores):
+            pairs = zip(seats, results, strict=False)
+            held = [Held(row, col, values[number], live) for (row, col, live), values in pairs]
+            tile.store(self._emitter, tensor, held, to)
 
     def _store(
         self,

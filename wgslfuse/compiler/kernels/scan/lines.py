@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.reasons import Reason
-from wgslfuse.compiler.wgsl.staging import Tile
+from wgslfuse.compiler.wgsl.staging import MAX_STAGED, Tile
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.graph.nodes import Node
 from wgslfuse.plan.dtypes import WORD_BYTES
@@ -15,14 +15,14 @@ from wgslfuse.symbolic.shapes import ceil_div, power_of_two
 
 THREADS = 256
 SLOTS = QUAD
-"""The loads that a thread makes in a step. Along a line, their totals are scanned as one vector."""
+"""Along a line, the totals of so many loads are scanned as one vector."""
 NARROWEST_TEAM = 8
 CHUNK_ALONG = THREADS * SLOTS * 2 * QUAD
 """A whole number of any team's steps."""
 SHORTEST_CHUNK_ACROSS = 32
 ENOUGH_LINES_ALONG = 256
 ENOUGH_LINES_ACROSS = 1 << 18
-MAX_STAGED = 2560
+SHORT_RUN = 16
 MAX_STEPS = 1024
 """Of one loop. Mesa silently ends a thread's looping at 65,535 iterations."""
 
@@ -71,15 +71,30 @@ class Lines(Domain):
     def why_cut(self, value: Node, reader: Node) -> Reason:
         return NO_EPILOGUE
 
+    @property
+    def is_interleaved(self) -> bool:
+        """Whether a few lines alternate in memory, so that a column of them is no whole sector."""
+        return isinstance(self.inner, int) and 1 < self.inner < SHORT_RUN
+
+    @property
+    def slots(self) -> int:
+        """The loads that a thread makes in a step."""
+        return 2 * SLOTS if self.is_interleaved else SLOTS
+
+    def lanes(self, word: int) -> int:
+        return QUAD if self.is_interleaved else word
+
     def tile(self, settings: "ScanSettings", lanes: int) -> Tile | None:
-        """If ragged lines would share words. It holds whole lines, or else one load of each."""
-        if not self.along or self.length % lanes == 0 or self.count == 1:
+        """If lines would share words. Along, it holds whole lines, or else one load of each."""
+        teams, threads, length = settings.teams, settings.team * settings.teams, self.length
+        if self.is_interleaved:
+            columns = min(self.slots, upper_bound(self.span))
+            return Tile(teams * lanes, columns, nominal(self.inner), threads)
+        if not self.along or length % lanes == 0 or self.count == 1:
             return None
-        width, length = settings.team * lanes, self.length
-        is_short = isinstance(length, int) and length <= min(
-            SLOTS * width, MAX_STAGED // settings.teams
-        )
-        return Tile(settings.teams * (nominal(length) if is_short else width))
+        width = settings.team * lanes
+        is_short = isinstance(length, int) and length <= min(SLOTS * width, MAX_STAGED // teams)
+        return Tile(teams, nominal(length) if is_short else width, 1, threads)
 
     def workgroup_bytes(self, settings: "ScanSettings", lanes: int) -> int:
         team, teams, tile = settings.team, settings.teams, self.tile(settings, lanes)
@@ -111,12 +126,16 @@ class ScanSettings:
 def settings_for(lines: Lines, lanes: int, target: Target) -> list[ScanSettings]:
     """The default first."""
     most = min(THREADS, 1 << (target.max_threads.bit_length() - 1))
+    if lines.is_interleaved:
+        run = nominal(lines.inner)
+        return [ScanSettings(1, max(1, threads // run) * run) for threads in (most // 4, most // 8)]
     if not lines.along:
         return [ScanSettings(1, threads) for threads in (most // 2, most, most // 4)]
     loads = ceil_div(nominal(lines.span), lanes)
     narrowest = NARROWEST_TEAM if upper_bound(lines.span) > NARROWEST_TEAM * lanes else 1
     team = min(max(power_of_two(ceil_div(loads, SLOTS)), narrowest), most)
     teams = [size for size in (team, team // 2, team * 2, team // 4) if narrowest <= size <= most]
-    counts = (most // 2, most, most // 4)
+    is_ragged = lines.length % lanes != 0
+    counts = (most // 4, most // 2, most) if is_ragged else (most // 2, most)
     every = (ScanSettings(n, max(1, threads // n)) for n in teams for threads in counts)
     return [s for s in every if target.holds(s.team * s.teams, lines.workgroup_bytes(s, lanes))]
