@@ -103,7 +103,7 @@ MEMORY_BOUND = {
     "x[..., 1:] - 0.5 * x[..., :-1]": "lie in one line",
     "cumsum(abs(x), -1)": "unstage",
     "avg_pool2d(abs(x), [3, 9], 1, [1, 4])": "taps at a time",
-    "linear(abs(x[0, :3]), abs(flatten(x, 0, 1)))": "rows that share their loads, .*partials\\[start",
+    "linear(abs(x[0, :3]), abs(flatten(x, 0, 1)))": r"share their loads, .*partials\[start",
 }
 """Each step, and a mark of the schedule that it must reach at some shape."""
 

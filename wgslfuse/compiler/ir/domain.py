@@ -65,7 +65,7 @@ class Domain(ABC):
         """For a value of its kernel that `reader` needs where another thread holds it."""
 
     def is_worth_redoing(self, value: Node, reader: Node) -> bool:
-        """Where `reader` forces a cut: whether to store the small results that `value` is made of."""
+        """Where `reader` forces a cut: whether to store the smaller values that make `value`."""
         return False
 
     def operand_reuse(self, position: int) -> int:

@@ -220,7 +220,7 @@ class _Cutter:
         return source if self._uses[source] > 1 else node
 
     def _smaller_sources(self, node: Node, anchored: Container[Node]) -> list[Node]:
-        """The smaller anchored values that `node` follows from, if it reads but one large buffer."""
+        """The smaller anchored values that `node` is made of, if it reads one large buffer."""
         smaller, large, stack, seen = [], set(), [node], {node}
         while stack:
             value = stack.pop()

@@ -58,7 +58,7 @@ def test_matches_the_definition_in_one_kernel(form, x, w, options, schedule):
     [
         ([1, 2, 8, 24], [2, 1, 9, 9], "padding=4, groups=2", ["4 rows that share", "9 taps"]),
         ([1, 2, 5, 12], [2, 1, 9, 11], "padding=5, groups=2", ["whole words", "11 taps"]),
-        ([2, 3, 7, 7], [3, 1, 3, 3], "padding=1, groups=3", ["7 rows that share", "single"]),
+        ([2, 3, 7, 7], [3, 1, 3, 5], "padding=[1, 2], groups=3", ["7 rows that share", "single"]),
         ([1, 11, 6, 16], [3, 11, 3, 3], "padding=1", ["3 rows that share", "whole words", "taps"]),
         ([2, 13, 5, 9], [2, 13, 3, 3], "stride=2, padding=1", ["single elements", "taps"]),
         ([1, 2, 127, 263], [7, 2, 1, 3], "padding=[0, 1]", ["7 rows that share"]),

@@ -17,7 +17,7 @@ LAYOUTS = [
     ([3, 13, 7, 7], THERE_AND_BACK, ["single elements", ACROSS]),
     ([5, 3, 7, 16], "softmax(x); permute(_, [0, 2, 1, 3])", ["whole words", ALONG]),
     ([3, 41, 72], "rms_norm(transpose(x))", [ACROSS, STAGED]),
-    ([2, 700, 45], "softmax(transpose(x))", [ACROSS, STAGED]),
+    ([2, 500, 45], "softmax(transpose(x))", [ACROSS, STAGED]),
     ([3, 41, 72], "transpose(rms_norm(x))", [ALONG, STAGED]),
     ([37, 3001], "transpose(log_softmax(x))", [ALONG, "streamed", STAGED]),
     ([3, 45, 24], "permute(softmax(x), [1, 2, 0])", [ALONG, STAGED]),

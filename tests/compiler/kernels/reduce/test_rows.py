@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.helpers.harness import Harness, plan_of, program_of, spec_of
-from wgslfuse.compiler.kernels.reduce import schedule
+from wgslfuse.compiler.kernels.reduce import schedule, sizes
 from wgslfuse.compiler.kernels.reduce.rows import Rows
 from wgslfuse.compiler.kernels.reduce.sizes import MAX_STEPS, choose_schedule
 from wgslfuse.compiler.kernels.reduce.splits import split_chunk
@@ -18,21 +18,23 @@ pytestmark = pytest.mark.sweep
 
 # A shape, the axes to reduce, and what the first kernel's schedule must say under default limits.
 SCHEDULES = [
-    ([1000, 2], [1], ["registers", "1 thread to a row and 256 to"]),
+    ([1000, 2], [1], ["registers", "1 thread to a row", "by way of workgroup memory"]),
     ([301, 8], [1], ["registers", "whole words"]),
-    ([301, 33], [1], ["registers", "single elements"]),
+    ([301, 12], [1], ["registers", "whole words"]),
+    ([301, 33], [1], ["registers", "by way of workgroup memory"]),
     ([37, 128], [1], ["registers", "whole words", "along the row"]),
     ([5, 1000], [1], ["registers", "whole words"]),
-    ([3, 4097], [1], ["registers", "single elements"]),
+    ([3, 4097], [1], ["registers", "elements"]),
     ([1021], [0], ["1 row", "registers", "whole words"]),
     ([3, 20008], [1], ["streamed", "whole words"]),
-    ([3, 20001], [1], ["streamed", "single elements"]),
+    ([3, 20001], [1], ["streamed", "elements"]),
     ([3, 70008], [1], ["split", "whole words"]),
-    ([3, 70001], [1], ["split", "single elements"]),
+    ([3, 70001], [1], ["split", "elements"]),
     ([257, 511], [0, 1], ["1 row", "split"]),
     ([3, 1000], [0], ["registers", "across rows", "whole words"]),
     ([5, 33, 21], [1], ["registers", "across rows", "single elements"]),
-    ([2, 230, 136], [1], ["registers", "across rows", "32 to a workgroup"]),
+    ([2, 230, 136], [1], ["registers", "across rows", "whole words"]),
+    ([3, 30, 35], [1], ["registers", "across rows", "single elements"]),
     ([8, 260, 136], [1], ["streamed", "across rows", "whole words"]),
     ([8, 260, 130], [1], ["streamed", "across rows", "single elements"]),
     ([3001, 64], [0], ["split", "across rows", "whole words"]),
@@ -53,7 +55,9 @@ def every_kind(shape, axes):
 
 
 @pytest.mark.parametrize(("shape", "axes", "phrases"), SCHEDULES, ids=str)
-def test_each_schedule_is_reached_and_right(form, shape, axes, phrases):
+def test_each_schedule_is_reached_and_right(form, monkeypatch, shape, axes, phrases):
+    if {"streamed", "across rows"} <= set(phrases):  # Or it would take millions of elements.
+        monkeypatch.setattr(sizes, "VALUES_ACROSS", (8, 8))
     spec = every_kind(shape, axes)
     portable = program_of(spec, form.dtype)
     assert [phrase for phrase in phrases if phrase not in portable.kernels[0].schedule] == []
@@ -67,7 +71,8 @@ def test_each_schedule_is_reached_and_right(form, shape, axes, phrases):
 @pytest.mark.slow
 def test_teams_of_any_size_with_and_without_subgroups(f32, monkeypatch, warp, count, length):
     """Shuffles narrower and wider than the adapter's subgroups, in full and ragged workgroups."""
-    monkeypatch.setattr(schedule, "WARP", warp)
+    for module in (schedule, sizes):
+        monkeypatch.setattr(module, "WARP", warp)
     x = np.random.default_rng(0).integers(-99, 99, (count, length))
     without = replace(f32.target, features=f32.target.features - {SUBGROUPS})
     for harness in (f32, Harness(f32.device, "f32", without)):

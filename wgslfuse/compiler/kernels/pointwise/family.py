@@ -3,31 +3,34 @@
 It has no anchors, and takes every Group that has none.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
 
 from wgslfuse.compiler.family import KernelFamily
 from wgslfuse.compiler.ir.domain import Domain
-from wgslfuse.compiler.ir.groups import Group, Tensor
-from wgslfuse.compiler.kernels.pointwise.tiles import Axis, Tiles, axes_of
+from wgslfuse.compiler.ir.groups import Group
+from wgslfuse.compiler.kernels.pointwise.tiles import Tiles, input_layouts, planes_of
+from wgslfuse.compiler.kernels.pointwise.words import (
+    gathers,
+    output_sizes,
+    write_planes,
+    write_stores,
+    write_words,
+)
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
-from wgslfuse.compiler.wgsl.expr import Expr, as_expr, bracketed, wgsl
+from wgslfuse.compiler.wgsl.expr import as_expr, bracketed
 from wgslfuse.compiler.wgsl.grid import Grid
 from wgslfuse.compiler.wgsl.templates import render
-from wgslfuse.compiler.wgsl.values import Value
 from wgslfuse.plan.target import Target
-from wgslfuse.symbolic.dynamic import Extent, maximum, nominal, upper_bound
-from wgslfuse.symbolic.index import Index, Var
+from wgslfuse.symbolic.dynamic import maximum, nominal
+from wgslfuse.symbolic.index import Var
 from wgslfuse.symbolic.shapes import ceil_div
 
 THREADS = (256, 128, 512, 1024, 64)
 TILES = ((4, 64), (8, 32), (4, 16), (2, 128), (8, 128))
 """Width and height. In each list the default comes first."""
-EARLY = True
-MAX_PLANES = 4
 PAIRED_THREADS = 128
 MIN_PAIRED_WORDS = 1 << 20
 MAX_PAIRED_STREAMS = 2
@@ -36,9 +39,6 @@ UPSAMPLING_WORDS = 3
 """Where every input is much smaller than the output, so that each word takes few bytes to make."""
 
 _TEMPLATE = Path(__file__).with_name("pointwise.wgsl")
-
-_Word = tuple[Index, Value | None]
-"""Of the outputs, and whether it is within them."""
 
 
 @dataclass(frozen=True)
@@ -72,17 +72,18 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
 
     def write(self, group: Group, settings: PointwiseSettings, target: Target) -> EntryPoint:
         lanes, threads = group.lanes, settings.threads
-        largest = reduce(maximum, _sizes(group))
-        words, layouts = ceil_div(largest, lanes), _layouts(group, largest)
-        tiles = _tiles(layouts, lanes, settings)
+        largest = reduce(maximum, output_sizes(group))
+        words, layouts = ceil_div(largest, lanes), input_layouts(group, largest)
+        shape = settings.tile_width, settings.tile_height
+        tiles = next(filter(None, (Tiles.of(axes, lanes, *shape) for axes in layouts)), None)
         emitter = Emitter(group, lanes, may_slide=True)
-        if tiles and tiles.length % lanes == 0 and len(_sizes(group)) == 1:
-            _write_words(emitter, group.stores, [(tiles.word, None)])
+        if tiles and tiles.length % lanes == 0 and len(output_sizes(group)) == 1:
+            write_words(emitter, group.stores, [(tiles.word, None)])
         else:
-            _write_stores(emitter, group, range(0, settings.words * threads, threads))
-        if planes := _planes(layouts, group):
+            write_stores(emitter, group, range(0, settings.words * threads, threads))
+        if planes := planes_of(layouts, group):
             by_pixel = Emitter(group, lanes)
-            _write_planes(by_pixel, group, planes, words // planes.extent)
+            write_planes(by_pixel, group, planes, words // planes.extent)
             if by_pixel.memory.has_gathered:  # It pays only where the planes share whole loads.
                 planes = None
             else:
@@ -117,122 +118,9 @@ def _can_pair(group: Group) -> bool:
     size, *others = {tensor.node.size for tensor in group.stores}
     if others or nominal(size) < MIN_PAIRED_WORDS * group.lanes:
         return False
-    layouts = _layouts(group, size)
-    if _planes(layouts, group) or any(Tiles.of(axes, group.lanes, 1, 1) for axes in layouts):
+    layouts = input_layouts(group, size)
+    if planes_of(layouts, group) or any(Tiles.of(axes, group.lanes, 1, 1) for axes in layouts):
         return False
-    words: list[_Word] = [(Var("word", ceil_div(size, group.lanes)).index, None)]
-    return not _gathers(group, group.stores, words)
-
-
-def _sizes(group: Group) -> list[Extent]:
-    """Of the outputs, the largest first."""
-    return sorted(dict.fromkeys(t.node.size for t in group.stores), key=upper_bound, reverse=True)
-
-
-def _write_stores(emitter: Emitter, group: Group, offsets: Sequence[int]) -> None:
-    """Outputs of each size in turn, at these offsets from the thread's word."""
-    lanes, sizes = emitter.lanes.count, _sizes(group)
-    largest = reduce(maximum, sizes)
-    for size in sizes:
-        words = ceil_div(size, lanes)
-        stores = [tensor for tensor in group.stores if tensor.node.size == size]
-        ends_early = words != ceil_div(largest, lanes)
-        with emitter.only_if(wgsl("word < {}", words) if ends_early else None):
-            _write_by_lines(emitter, stores, list(_words_at(emitter, offsets, words)))
-
-
-def _write_by_lines(emitter: Emitter, stores: Sequence[Tensor], words: Sequence[_Word]) -> None:
-    if not (test := _line_test(emitter.group, stores, words)):
-        _write_words(emitter, stores, words)
-        return
-    for word, _ in words if EARLY else ():  # Those that need no test are in flight during it.
-        ramp = emitter.lanes.ramp(stores[0].node.size, word * emitter.lanes.count)
-        for node, index in (load for t in stores for load in emitter.loads(t.node, ramp.index)):
-            if index == ramp.index:
-                emitter.value(node, index)
-    emitter.code.line("// Most threads' elements lie in one line, and can be loaded as words.")
-    with emitter.only_if(test), emitter.lanes.within_lines(_variables(words)):
-        _write_words(emitter, stores, words)
-    with emitter.block("else"), emitter.memory.seldom():
-        _write_words(emitter, stores, words)
-
-
-def _line_test(group: Group, stores: Sequence[Tensor], words: Sequence[_Word]) -> Expr | None:
-    """That a thread's lanes lie in one line, if only such a thread can do without gathering."""
-    lanes, lengths = group.lanes, {node.shape[-1] for node in group.nodes if len(node.shape) > 1}
-    if all(length == 1 or length % lanes == 0 for length in lengths):
-        return None
-    if not _gathers(group, stores, words):
-        return None
-    probe = Emitter(group, group.lanes, may_slide=True)
-    with probe.lanes.within_lines(_variables(words)) as lines:
-        _write_words(probe, stores, words)
-    return None if probe.memory.has_gathered else lines.test
-
-
-def _gathers(group: Group, stores: Sequence[Tensor], words: Sequence[_Word]) -> bool:
-    probe = Emitter(group, group.lanes, may_slide=True)
-    _write_words(probe, stores, words)
-    return probe.memory.has_gathered
-
-
-def _variables(words: Sequence[_Word]) -> set[Var]:
-    return {var for word, _ in words for var in word.variables}
-
-
-def _words_at(emitter: Emitter, offsets: Sequence[int], words: Extent) -> Iterator[_Word]:
-    word = Var("word", words).index
-    for turn, offset in enumerate(offsets):
-        name = f"later{turn}" if turn > 1 else "later"
-        yield emitter.bounded(name, word + offset, words) if offset else (word, None)
-
-
-def _write_words(emitter: Emitter, stores: Sequence[Tensor], words: Iterable[_Word]) -> None:
-    lanes, results = emitter.lanes, []
-    for word, live in words:
-        ramp = lanes.ramp(stores[0].node.size, word * lanes.count)
-        if emitter.lanes.is_within_lines:
-            # The first of a window's loads sets the words that the others are cut from.
-            loads = [load for t in stores for load in emitter.loads(t.node, ramp.index)]
-            for load in sorted(loads, key=lambda load: nominal(load[1].offset)):
-                emitter.value(*load)
-        results.append((ramp, live, [emitter.value(t.node, ramp.index) for t in stores]))
-    # All loads before any store: a compiler may not move a load up past a store.
-    for ramp, live, values in results:
-        with emitter.only_if(live.first_lane if live else None):
-            for tensor, value in zip(stores, values, strict=True):
-                # A whole word may spill into padding, but a part of state has none.
-                in_range = lanes.live(ramp) if tensor.placement else None
-                emitter.store(tensor, ramp.index, value, in_range, owns_words=True)
-
-
-def _layouts(group: Group, size: Extent) -> list[list[Axis]]:
-    """How each input of about the outputs' size lies against them."""
-    probe, position = Emitter(group, group.lanes), Var("position", size)
-    stores = (tensor.node for tensor in group.stores if tensor.node.size == size)
-    addresses = dict(load for node in stores for load in probe.loads(node, position.index))
-    large = (node for node in addresses if 2 * nominal(node.size) > nominal(size))
-    return [axes_of(addresses[node], position) for node in large]
-
-
-def _tiles(
-    layouts: Sequence[Sequence[Axis]], lanes: int, settings: PointwiseSettings
-) -> Tiles | None:
-    each = (Tiles.of(axes, lanes, settings.tile_width, settings.tile_height) for axes in layouts)
-    return next(filter(None, each), None)
-
-
-def _planes(layouts: Sequence[Sequence[Axis]], group: Group) -> Axis | None:
-    """If an input's few channels go to planes of whole words. One thread then takes them all."""
-    if len({tensor.node.size for tensor in group.stores}) > 1:
-        return None
-    channels = (axis for axes in layouts for axis in axes if axis.distance == 1)
-    few = (axis for axis in channels if axis.extent in range(2, MAX_PLANES + 1))
-    return next((axis for axis in few if axis.step % group.lanes == 0), None)
-
-
-def _write_planes(emitter: Emitter, group: Group, planes: Axis, words: Extent) -> None:
-    word, pitch = Var("word", words).index, planes.step // emitter.lanes.count
-    first = word // pitch * (planes.extent * pitch) + word % pitch
-    each = ((first + plane * pitch, None) for plane in range(nominal(planes.extent)))
-    _write_words(emitter, group.stores, each)
+    return not gathers(
+        group, group.stores, [(Var("word", ceil_div(size, group.lanes)).index, None)]
+    )

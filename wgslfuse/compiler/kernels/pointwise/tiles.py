@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 from math import inf, prod
 
+from wgslfuse.compiler.ir.groups import Group
+from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.expr import as_expr, bracketed
 from wgslfuse.symbolic.dynamic import Extent, nominal, upper_bound
 from wgslfuse.symbolic.index import ZERO, Index, Quotient, Remainder, Var, restride
 from wgslfuse.symbolic.shapes import ceil_div, round_up
 
+MAX_PLANES = 4
 LONG_RUN = 16
 """So many words in a row are read at full speed, wherever the next ones lie."""
 
@@ -24,7 +27,25 @@ class Axis:
     """Between its neighbours, in an input."""
 
 
-def axes_of(address: Index, position: Var) -> list[Axis]:
+def input_layouts(group: Group, size: Extent) -> list[list[Axis]]:
+    """How each input of about the outputs' size lies against them."""
+    probe, position = Emitter(group, group.lanes), Var("position", size)
+    stores = (tensor.node for tensor in group.stores if tensor.node.size == size)
+    addresses = dict(load for node in stores for load in probe.loads(node, position.index))
+    large = (node for node in addresses if 2 * nominal(node.size) > nominal(size))
+    return [_axes_of(addresses[node], position) for node in large]
+
+
+def planes_of(layouts: Sequence[Sequence[Axis]], group: Group) -> Axis | None:
+    """If an input's few channels go to planes of whole words. One thread then takes them all."""
+    if len({tensor.node.size for tensor in group.stores}) > 1:
+        return None
+    channels = (axis for axes in layouts for axis in axes if axis.distance == 1)
+    few = (axis for axis in channels if axis.extent in range(2, MAX_PLANES + 1))
+    return next((axis for axis in few if axis.step % group.lanes == 0), None)
+
+
+def _axes_of(address: Index, position: Var) -> list[Axis]:
     """The slowest first, as the divisions in an input's address show them."""
     steps: dict[Extent, None] = {1: None, position.extent: None}
     for atom in address.atoms:
@@ -48,7 +69,7 @@ def _divisors(atom: Remainder) -> list[Extent]:
     return [1, *(inner.by for inner, _ in atom.of.terms if isinstance(inner, Quotient))]
 
 
-def as_in_memory(axes: Sequence[Axis]) -> list[Axis]:
+def _as_in_memory(axes: Sequence[Axis]) -> list[Axis]:
     return sorted(axes, key=lambda axis: -(axis.distance or inf))
 
 
@@ -70,7 +91,7 @@ class Tiles:
     def of(cls, axes: Sequence[Axis], lanes: int, width: int, height: int) -> "Tiles | None":
         """If the outputs' own order would leave an input's sectors partly used."""
         read = [axis for axis in axes if axis.distance]
-        if not read or read == as_in_memory(read):
+        if not read or read == _as_in_memory(read):
             return None
         if read[-1].distance == 1 and nominal(read[-1].extent) >= LONG_RUN * lanes:
             return None
@@ -79,7 +100,7 @@ class Tiles:
             return None
         lines = nominal(prod(axis.extent for axis in outer))
         tall = min(height, lines)
-        return cls(as_in_memory(outer), outer[-1].step, lanes, width, tall)
+        return cls(_as_in_memory(outer), outer[-1].step, lanes, width, tall)
 
     @property
     def lines(self) -> Extent:

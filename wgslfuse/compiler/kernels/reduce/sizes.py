@@ -191,48 +191,44 @@ def _divide_blocks(walk: Walk) -> _Sizes:
 
 def _divide_across(walk: Walk, passes: int, target: Target) -> _Sizes:
     """Teams lie side by side, whichever way their lanes go."""
-    rows, lanes, widest = walk.rows, walk.lanes, min(_thread_limits(target)[1], WIDEST_ACROSS)
+    rows, lanes = walk.rows, walk.lanes
     loads, unroll = _loads(walk), MAX_VALUES // lanes
     wanted = ceil_div(nominal(rows.count), 1 if rows.along else lanes)
-    short_run = teams_in_a_short_run(walk)
-    side = min(short_run or (WORDS_ACROSS if walk.is_consecutive else WARP), wanted)
-    if walk.is_short or (
-        loads <= SHORT_ACROSS
-        and nominal(rows.count) >= MANY_ROWS
-        and passes == 1
-        and not (rows.chunk or short_run)
-        and lanes == QUAD
-    ):
+    is_plain = passes == 1 and lanes == QUAD and not (rows.chunk or teams_in_a_short_run(walk))
+    if walk.is_short or (is_plain and loads <= SHORT_ACROSS and nominal(rows.count) >= MANY_ROWS):
         return 1, min(SMALL_THREADS // 2 if walk.staged_run else THREADS, wanted), loads
-    while (
-        not rows.chunk
-        and side > NARROWEST_ACROSS
-        and wanted < side * FEW_WORKGROUPS
-        and loads > unroll
-    ):
-        side = ceil_div(side, 2)  # More and narrower workgroups end sooner.
-    # Members follow a short run in memory, and so join it in one access.
-    fewest = (
-        min(power_of_two(ceil_div(2 * WORDS_ACROSS, short_run)), power_of_two(ceil_div(loads, 2)))
-        if short_run
-        else 1
-    )
-    most = _floor_power(widest // side)
-    filling = min(
-        power_of_two(ceil_div(FILL, wanted * nominal(rows.parts))),
-        power_of_two(ceil_div(loads, unroll)),
-    )
-    team = max(filling, fewest, 1 + (loads > 2 * unroll))
+
+    side = _side_by_side(walk, wanted)
+    most = _floor_power(min(_thread_limits(target)[1], WIDEST_ACROSS) // side)
+    team = min(_fewest_members(walk, wanted), most)
     if passes > 1:
         usual, limit = (values // lanes for values in VALUES_ACROSS)
-        team = max(
-            team, power_of_two(ceil_div(loads, usual * 2 // 3 if walk.staged_run else usual))
-        )
-        unroll = limit if loads <= min(team, most) * limit else unroll
-        team = team if unroll == limit else most
-    team = min(team, most)
+        usual = usual * 2 // 3 if walk.staged_run else usual
+        team = min(max(team, power_of_two(ceil_div(loads, usual))), most)
+        unroll = limit if loads <= team * limit else unroll
     teams = min(side * max(1, SMALL_THREADS // (team * side)), wanted)
     return team, teams, min(unroll, ceil_div(loads, team))
+
+
+def _side_by_side(walk: Walk, wanted: int) -> int:
+    """Of the `wanted` teams. Where a few workgroups would loop, narrower ones end sooner."""
+    side = teams_in_a_short_run(walk) or (WORDS_ACROSS if walk.is_consecutive else WARP)
+    may_narrow = not walk.rows.chunk and _loads(walk) * walk.lanes > MAX_VALUES
+    side = min(side, wanted)
+    while may_narrow and side > NARROWEST_ACROSS and wanted < side * FEW_WORKGROUPS:
+        side = ceil_div(side, 2)
+    return side
+
+
+def _fewest_members(walk: Walk, teams: int) -> int:
+    """Of a team across rows."""
+    steps = ceil_div(_loads(walk) * walk.lanes, MAX_VALUES)
+    to_fill = min(ceil_div(FILL, teams * nominal(walk.rows.parts)), steps)
+    to_end = ceil_div(steps, MAX_STEPS) + (steps > 2)
+    # Members follow a short run in memory, and so join it in one access.
+    short_run = teams_in_a_short_run(walk) or 2 * WORDS_ACROSS
+    to_coalesce = min(ceil_div(2 * WORDS_ACROSS, short_run), ceil_div(_loads(walk), 2))
+    return power_of_two(max(to_fill, to_end, to_coalesce))
 
 
 def _divide_stacks_across(walk: Walk, target: Target) -> _Sizes:

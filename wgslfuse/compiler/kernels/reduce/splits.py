@@ -108,11 +108,12 @@ def split_chunk(rows: Rows, word: int, target: Target) -> int | None:
     is_large = stacks * length >= MIN_SPLIT_ELEMENTS
     if is_large and not rows.along and rows.stack == 1:
         words = ceil_div(stacks, word)
-        chunk, pays = max(length * words * PART_TEAM // FILL, SHORTEST_PART), words < ENOUGH_WORDS
+        chunk = min(max(length * words * PART_TEAM // FILL, SHORTEST_PART), PART_ELEMENTS)
+        pays = words < ENOUGH_WORDS
     else:
         side_by_side = choose_schedule(walk, 1, target).teams if rows.along else WARP * walk.lanes
         width, workgroups = min(stacks, side_by_side), ceil_div(stacks, side_by_side)
-        # A stack joins and writes a partial for each of its rows, so its parts are longer by as much.
+        # A stack joins and writes a partial for each of its rows, so its parts are longer.
         share = min(stacks * length // (2 * ENOUGH_WORKGROUPS), MAX_PART_ELEMENTS) * min(
             rows.stack, QUAD
         )
