@@ -96,8 +96,7 @@ fn add_products(sums: mat4x4f, a: vec4f, b: vec4f) -> mat4x4f {
 }
 
 fn finish(row_quad: u32, col_quad: u32, sums: mat4x4f) {
-    let i0 = col_tile * 64u + col_quad + vec4u(0u, 16u, 32u, 48u);
-    let live0 = i0 < vec4u(197u);
+    let live0 = vec4(col_tile * 64u + col_quad < 197u, col_tile * 64u + col_quad + 16u < 197u, col_tile * 64u + col_quad + 32u < 197u, col_tile * 64u + col_quad + 48u < 197u);
     let row0 = row_tile * 16u + row_quad * 4u;
     let v0 = sums[0] * 0.125; // scores
     let row1 = row_tile * 16u + row_quad * 4u + 1u;
@@ -107,20 +106,24 @@ fn finish(row_quad: u32, col_quad: u32, sums: mat4x4f) {
     let row3 = row_tile * 16u + row_quad * 4u + 3u;
     let v3 = sums[3] * 0.125; // scores
     if (row0 < 197u) {
+        let i0 = col_tile * 64u + col_quad + vec4u(0u, 16u, 32u, 48u);
         let i1 = batch * 38809u + row0 * 197u + i0;
         out0_scatter(i1, v0, live0);
     }
     if (row1 < 197u) {
-        let i2 = batch * 38809u + row1 * 197u + i0;
-        out0_scatter(i2, v1, live0);
+        let i2 = col_tile * 64u + col_quad + vec4u(0u, 16u, 32u, 48u);
+        let i3 = batch * 38809u + row1 * 197u + i2;
+        out0_scatter(i3, v1, live0);
     }
     if (row2 < 197u) {
-        let i3 = batch * 38809u + row2 * 197u + i0;
-        out0_scatter(i3, v2, live0);
+        let i4 = col_tile * 64u + col_quad + vec4u(0u, 16u, 32u, 48u);
+        let i5 = batch * 38809u + row2 * 197u + i4;
+        out0_scatter(i5, v2, live0);
     }
     if (row3 < 197u) {
-        let i4 = batch * 38809u + row3 * 197u + i0;
-        out0_scatter(i4, v3, live0);
+        let i6 = col_tile * 64u + col_quad + vec4u(0u, 16u, 32u, 48u);
+        let i7 = batch * 38809u + row3 * 197u + i6;
+        out0_scatter(i7, v3, live0);
     }
 }
 

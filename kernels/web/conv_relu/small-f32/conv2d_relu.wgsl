@@ -95,8 +95,7 @@ fn add_products(sums: mat4x4f, a: vec4f, b: vec4f) -> mat4x4f {
 }
 
 fn finish(row_quad: u32, col_quad: u32, sums: mat4x4f) {
-    let i0 = col_tile * 64u + col_quad + vec4u(0u, 16u, 32u, 48u);
-    let live0 = i0 < vec4u(784u);
+    let live0 = vec4(true, col_tile * 64u + col_quad + 16u < 784u, col_tile * 64u + col_quad + 32u < 784u, col_tile * 64u + col_quad + 48u < 784u);
     let row0 = row_tile * 16u + row_quad * 4u;
     let v0 = in2_at(row0); // bias
     let v1 = sums[0] + v0;
@@ -113,6 +112,7 @@ fn finish(row_quad: u32, col_quad: u32, sums: mat4x4f) {
     let v9 = in2_at(row3); // bias
     let v10 = sums[3] + v9;
     let v11 = max(v10, vec4f(0.0));
+    let i0 = col_tile * 64u + col_quad + vec4u(0u, 16u, 32u, 48u);
     let i1 = row0 * 784u + i0;
     out0_scatter(i1, v2, live0);
     let i2 = row1 * 784u + i0;
@@ -163,8 +163,8 @@ var<private> b_next6: vec4f;
 var<private> b_next7: vec4f;
 
 fn b_load(col_quad: u32, k: u32) -> vec4f {
+    let live0 = vec4(true, col_tile * 64u + col_quad + 16u < 784u, col_tile * 64u + col_quad + 32u < 784u, col_tile * 64u + col_quad + 48u < 784u);
     let i0 = col_tile * 64u + col_quad + vec4u(0u, 16u, 32u, 48u);
-    let live0 = i0 < vec4u(784u);
     let i1 = (k / 9u) * 784u + ((k / 3u) % 3u) * 28u + i0 + k % 3u - 29u;
     let v0 = in0_gather(i1); // x
     let i2 = (k / 3u) % 3u + i0 / 28u - 1u;

@@ -7,12 +7,12 @@
 @group(0) @binding(3) var<storage, read_write> out0: array<vec4u>; // out: f16[1, 32, 56, 56]
 
 // 100,352 rows of 9, held in registers; 1 thread to 4 rows that share their loads, and 4096 to a
-// workgroup; whole words, coalesced across rows.
+// workgroup; whole words, coalesced across rows, 9 taps at a time.
 @compute @workgroup_size(128)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = id.x;
-    let team = thread % 128u;
-    let member = thread / 128u;
+    let team = thread;
+    let member = 0u;
     let word = group * 128u + team;
 
     let v0 = in1_at((word / 98u) * 9u); // weight

@@ -15,12 +15,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let member = thread % 8u;
     let row = team;
 
-    let i0 = member + 32u + vec4u(0u, 8u, 16u, 24u);
-    let live0 = i0 < vec4u(50u);
-    let i1 = member + vec4u(0u, 8u, 16u, 24u);
-    let i2 = row * 50u + i1;
-    let v0 = in0_gather(i2);
-    let i3 = row * 50u + i0;
+    let live0 = vec4(true, true, member + 48u < 50u, false);
+    let i0 = member + vec4u(0u, 8u, 16u, 24u);
+    let i1 = row * 50u + i0;
+    let v0 = in0_gather(i1);
+    let i2 = member + 32u + vec4u(0u, 8u, 16u, 24u);
+    let i3 = row * 50u + i2;
     let v1 = in0_gather(i3);
     let v2 = select(vec4i(0i), v1, live0);
     let v3 = lanes_sum_i32(v0 + v2);

@@ -6,42 +6,70 @@
 @group(0) @binding(2) var<storage, read_write> out0: array<vec4f>; // temp.2: f32[4]
 @group(0) @binding(3) var<storage, read_write> out1: array<vec4f>; // temp.3: f32[4, 1]
 
-// 4 rows of 4, held in registers; 1 thread to a row and 4 to a workgroup; whole words, coalesced
+var<workgroup> partials: array<vec4f, 2>;
+
+// 4 rows of 4, held in registers; 2 threads to a row and 4 to a workgroup; whole words, coalesced
 // across rows.
-@compute @workgroup_size(1)
+@compute @workgroup_size(2)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = id.x;
     let team = 0u;
     let member = thread;
-    let v0 = in0[0u];
-    let v1 = in0[1u];
-    let v2 = in0[2u];
-    let v3 = in0[3u];
-    let v4 = max(max(max(v0, v1), v2), v3);
-    let v5 = max(v4, vec4f(-0x1.fffffep+127f));
+    let col0 = member;
+    let col1 = member + 2u;
+    let v0 = in0[col0];
+    let v1 = in0[col1];
+    let v2 = max(v0, v1);
+    let max0 = team_max(v2, team, member);
+    let v3 = max(max0, vec4f(-0x1.fffffep+127f));
 
-    let v6 = in1[0u];
-    let v7 = v0 - v5;
-    let v8 = exp(v7);
-    let v9 = v6 * v8;
-    let v10 = in1[1u];
-    let v11 = v1 - v5;
-    let v12 = exp(v11);
-    let v13 = v10 * v12;
-    let v14 = in1[2u];
-    let v15 = v2 - v5;
-    let v16 = exp(v15);
-    let v17 = v14 * v16;
-    let v18 = in1[3u];
-    let v19 = v3 - v5;
-    let v20 = exp(v19);
-    let v21 = v18 * v20;
-    let v22 = v9 + v13 + v17 + v21;
-    let v23 = max(v22, vec4f(1e-30));
-    let v24 = precise_log(v23);
+    let v4 = in1[col0];
+    let v5 = v0 - v3;
+    let v6 = exp(v5);
+    let v7 = v4 * v6;
+    let v8 = in1[col1];
+    let v9 = v1 - v3;
+    let v10 = exp(v9);
+    let v11 = v8 * v10;
+    let v12 = v7 + v11;
+    let sum0 = team_sum(v12, team, member);
+    let v13 = max(sum0, vec4f(1e-30));
+    let v14 = precise_log(v13);
 
-    out0[0u] = v4;
-    out1[0u] = v24;
+    if (member == 0u) {
+        out0[0u] = max0;
+        out1[0u] = v14;
+    }
+}
+
+fn add(a: vec4f, b: vec4f) -> vec4f {
+    return a + b;
+}
+
+// Every member gets the same result, joined in the same order on every run. The steps are written
+// out, to spare them the guard that wgpu puts in every loop.
+fn team_sum(value: vec4f, team: u32, member: u32) -> vec4f {
+    let first = team;
+    let mine = first + member * 1u;
+    partials[mine] = value;
+    workgroupBarrier();
+    var total = partials[first];
+    total = add(total, partials[first + 1u]);
+    workgroupBarrier();
+    return total;
+}
+
+// Every member gets the same result, joined in the same order on every run. The steps are written
+// out, to spare them the guard that wgpu puts in every loop.
+fn team_max(value: vec4f, team: u32, member: u32) -> vec4f {
+    let first = team;
+    let mine = first + member * 1u;
+    partials[mine] = value;
+    workgroupBarrier();
+    var total = partials[first];
+    total = max(total, partials[first + 1u]);
+    workgroupBarrier();
+    return total;
 }
 
 // log(1 + x) for |x| <= 0.25, as 2 atanh(x / (2 + x)).

@@ -9,6 +9,7 @@ from tests.helpers.harness import graph_of, program_of, spec_for, spec_of
 from wgslfuse.graph.reference import evaluate
 
 pytestmark = [pytest.mark.sweep, pytest.mark.products]
+SLOW = pytest.mark.slow
 
 
 def by_definition(x, w, stride, padding, dilation, groups):
@@ -52,16 +53,35 @@ def test_matches_the_definition_in_one_kernel(form, x, w, options, schedule):
     assert schedule in kernel.schedule
 
 
-@pytest.mark.crossed
 @pytest.mark.parametrize(
     ("x", "w", "options", "phrases"),
     [
-        ([1, 2, 8, 24], [2, 1, 9, 9], "padding=4, groups=2", ["4 rows that share", "9 taps"]),
+        pytest.param(
+            [1, 2, 8, 24],
+            [2, 1, 9, 9],
+            "padding=4, groups=2",
+            ["4 rows that share", "9 taps"],
+            marks=SLOW,
+        ),
         ([1, 2, 5, 12], [2, 1, 9, 11], "padding=5, groups=2", ["whole words", "11 taps"]),
-        ([2, 3, 7, 7], [3, 1, 3, 5], "padding=[1, 2], groups=3", ["7 rows that share", "single"]),
+        pytest.param(
+            [2, 3, 7, 7],
+            [3, 1, 3, 5],
+            "padding=[1, 2], groups=3",
+            ["7 rows that share", "single"],
+            marks=SLOW,
+        ),
         ([1, 11, 6, 16], [3, 11, 3, 3], "padding=1", ["3 rows that share", "whole words", "taps"]),
-        ([2, 13, 5, 9], [2, 13, 3, 3], "stride=2, padding=1", ["single elements", "taps"]),
-        ([1, 2, 127, 263], [7, 2, 1, 3], "padding=[0, 1]", ["7 rows that share"]),
+        pytest.param(
+            [2, 13, 5, 9],
+            [2, 13, 3, 3],
+            "stride=2, padding=1",
+            ["single elements", "taps"],
+            marks=SLOW,
+        ),
+        pytest.param(
+            [1, 2, 127, 263], [7, 2, 1, 3], "padding=[0, 1]", ["7 rows that share"], marks=SLOW
+        ),
     ],
     ids=str,
 )

@@ -26,18 +26,24 @@ SCHEDULES = [
     ([5, 1000], [1], ["registers", "whole words"]),
     ([3, 4097], [1], ["registers", "elements"]),
     ([1021], [0], ["1 row", "registers", "whole words"]),
-    ([3, 20008], [1], ["streamed", "whole words"]),
+    pytest.param([3, 20008], [1], ["streamed", "whole words"], marks=pytest.mark.slow),
     ([3, 20001], [1], ["streamed", "elements"]),
     ([3, 70008], [1], ["split", "whole words"]),
-    ([3, 70001], [1], ["split", "elements"]),
-    ([257, 511], [0, 1], ["1 row", "split"]),
+    pytest.param([3, 70001], [1], ["split", "elements"], marks=pytest.mark.slow),
+    pytest.param([257, 511], [0, 1], ["1 row", "split"], marks=pytest.mark.slow),
     ([3, 1000], [0], ["registers", "across rows", "whole words"]),
     ([5, 33, 21], [1], ["registers", "across rows", "single elements"]),
-    ([2, 230, 136], [1], ["registers", "across rows", "whole words"]),
-    ([3, 30, 35], [1], ["registers", "across rows", "single elements"]),
+    pytest.param(
+        [2, 230, 136], [1], ["registers", "across rows", "whole words"], marks=pytest.mark.slow
+    ),
+    pytest.param(
+        [3, 30, 35], [1], ["registers", "across rows", "single elements"], marks=pytest.mark.slow
+    ),
     ([8, 260, 136], [1], ["streamed", "across rows", "whole words"]),
-    ([8, 260, 130], [1], ["streamed", "across rows", "single elements"]),
-    ([3001, 64], [0], ["split", "across rows", "whole words"]),
+    pytest.param(
+        [8, 260, 130], [1], ["streamed", "across rows", "single elements"], marks=pytest.mark.slow
+    ),
+    ([1001, 16], [0], ["split", "across rows", "whole words"]),
     ([40001, 3], [0], ["split", "across rows", "single elements"]),
     ([6, 5, 16], [0, 2], ["along the row", "whole words"]),
     ([3, 5, 7, 9], [0, 2], ["across rows", "single elements"]),

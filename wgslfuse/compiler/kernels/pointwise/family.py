@@ -121,6 +121,5 @@ def _can_pair(group: Group) -> bool:
     layouts = input_layouts(group, size)
     if planes_of(layouts, group) or any(Tiles.of(axes, group.lanes, 1, 1) for axes in layouts):
         return False
-    return not gathers(
-        group, group.stores, [(Var("word", ceil_div(size, group.lanes)).index, None)]
-    )
+    word = Var("word", ceil_div(size, group.lanes)).index
+    return not gathers(group, group.stores, [(word, None)])
