@@ -19,7 +19,7 @@ pytestmark = [
 ]
 
 THRESHOLDS = [
-    (splits, "MIN_TWO_LEVEL_ELEMENTS"),
+    (splits, "LARGE"),
     (unrolled, "MANY_ELEMENTS"),
     (thin, "LARGE_MATRIX"),
     (thin, "DEEP"),

@@ -265,7 +265,8 @@ class Drawing:
             kinds += [self.reduction, self.statistic, self.row_op] * 2
             kinds += [self.permuted_row_op, self.nested_reduction]
             kinds += [self.matmul, self.linear] + [self.conv2d] * (not is_dynamic(*shape[-3:]))
-            kinds += [self.attention] * (upper_bound(math.prod(shape)) <= MAX_ELEMENTS // 70)
+            is_small = upper_bound(math.prod(shape)) <= MAX_ELEMENTS // 70
+            kinds += [self.attention] * (is_small and len(shape) > 1)
             kinds += [self.matvec, self.permute, self.reshape, self.slice, self.concat]
             kinds += [self.look_up, self.search, self.cumsum, self.pad, self.rearranged]
             kinds += [self.on_images] * 2 * (not is_dynamic(*shape[-3:]))

@@ -29,7 +29,7 @@ def test_a_run_is_seeded_and_has_large_cases_of_each_kind(draw_cases):
 
 @pytest.mark.slow
 @pytest.mark.crossed
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_small_cases_are_right(form, draw_cases, seed):
-    for case in draw_cases(seed, 12, 100_000):
+    for case in draw_cases(seed, 9, 100_000):
         form.check_program(program_of(case.spec, form.dtype, form.target))

@@ -123,9 +123,8 @@ class Memory:
         if not (self._lanes.are_paired(index) and (pattern := self._lanes.pattern(index))):
             return None
         first, gaps = pattern
-        if not first.is_multiple_of(2) or any(
-            gaps[lane] != gaps[lane & ~1] // 2 * 2 + lane % 2 for lane in range(len(gaps))
-        ):
+        pairs = zip(gaps[::2], gaps[1::2], strict=True)
+        if not first.is_multiple_of(2) or any(low % 2 or high != low + 1 for low, high in pairs):
             return None
         self.accesses.in_pairs.add(tensor)
         units = [self._named(first // 2) + gap // 2 for gap in gaps[::2]]

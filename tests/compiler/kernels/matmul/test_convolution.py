@@ -41,6 +41,7 @@ def by_definition(x, w, stride, padding, dilation, groups):
     ],
     ids=str,
 )
+@pytest.mark.crossed
 def test_matches_the_definition_in_one_kernel(form, x, w, options, schedule):
     random = np.random.default_rng(0)
     arrays = {"x": random.integers(-3, 4, x), "w": random.integers(-3, 4, w)}
@@ -85,6 +86,7 @@ def test_matches_the_definition_in_one_kernel(form, x, w, options, schedule):
     ],
     ids=str,
 )
+@pytest.mark.crossed
 def test_windows_are_written_out_a_block_of_taps_at_a_time(form, x, w, options, phrases):
     spec = spec_of({"x": x, "w": w}, f"conv2d(x + 1, w, {options})")
     [kernel] = program_of(spec, "f16").kernels

@@ -50,8 +50,6 @@ def test_follows_numpy_s_rules(form, a, b):
         ([9, 4100], [4100, 12], "relu(a @ b)", 2, ["tiles", "split over"]),
         ([1, 64], [300, 64], "linear(a, b)", 1, ["reduce: ", "along the row"]),
         ([4, 2000], [600, 2000], "linear(a, b)", 1, ["16 rows that share", "along the row"]),
-        ([7, 264], [4002, 264], "gelu(linear(a, b))", 1, ["14 rows that share"]),
-        ([4100, 264], [8, 264], "linear(a, b)", 1, ["32 rows that share"]),
         ([4, 200], [60, 200], "linear(a, b)", 1, [" 4 rows that share", "along the row"]),
         ([3, 100], [100, 64], "a @ b", 1, ["3 rows that share", "whole words", "across rows"]),
         ([3, 100], [100, 6], "a @ b", 1, ["3 rows that share", "single elements"]),
@@ -61,10 +59,27 @@ def test_follows_numpy_s_rules(form, a, b):
     ],
     ids=str,
 )
+@pytest.mark.crossed
 def test_each_shape_takes_its_schedule(form, a, b, step, dispatches, phrases):
     program = form.check(spec_of({"a": a, "b": b}, step), [True])
     assert len(program.kernels) == dispatches
     assert [phrase for phrase in phrases if phrase not in program.kernels[0].schedule] == []
+
+
+@pytest.mark.crossed
+@pytest.mark.parametrize(
+    ("a", "b", "step", "sums"),
+    [
+        ([7, 264], [4002, 264], "gelu(linear(a, b))", 14),
+        ([4100, 264], [8, 264], "linear(a, b)", 32),
+        ([6, 256], [256, 2056], "a @ b", 6),
+    ],
+    ids=str,
+)
+def test_without_matrices_a_few_more_rows_are_thin(form, a, b, step, sums):
+    spec = spec_of({"a": a, "b": b}, step)
+    assert f" {sums} rows that share" in program_of(spec).kernels[0].schedule
+    form.check(spec, [True])
 
 
 @pytest.mark.parametrize(

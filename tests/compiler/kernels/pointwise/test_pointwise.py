@@ -14,6 +14,7 @@ pytestmark = pytest.mark.sweep
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 5, 7, 8, 9, 1023, 1025, 2047, 2049])
+@pytest.mark.crossed
 def test_tails(form, size):
     x = np.arange(size)
     np.testing.assert_array_equal(form.run({"x": x}, "1 - x"), 1 - x)
@@ -39,6 +40,7 @@ def test_tails(form, size):
     ],
     ids=str,
 )
+@pytest.mark.crossed
 def test_broadcasting(form, left, right):
     a, b = (np.arange(np.prod(shape)).reshape(shape) for shape in (left, right))
     np.testing.assert_array_equal(form.run({"a": a, "b": b}, "a - 3 * b"), a - 3 * b)
@@ -127,6 +129,7 @@ def test_ragged_lines_are_loaded_as_words(form, step, dtype):
     ],
     ids=str,
 )
+@pytest.mark.crossed
 def test_a_transpose_goes_in_tiles(form, shape, axes):
     x = np.arange(np.prod(shape)).reshape(shape)
     step = f"flatten(permute(x, {axes}))"

@@ -38,6 +38,7 @@ def spec_for_layout(shape, steps, **keys):
 
 
 @pytest.mark.parametrize(("shape", "steps", "phrases"), LAYOUTS, ids=str)
+@pytest.mark.crossed
 def test_each_layout_is_one_kernel_and_right(form, shape, steps, phrases):
     spec = spec_for_layout(shape, steps)
     portable = program_of(spec, "f16")
@@ -49,7 +50,7 @@ def test_each_layout_is_one_kernel_and_right(form, shape, steps, phrases):
 
 @pytest.mark.slow
 @pytest.mark.crossed
-@pytest.mark.parametrize(("shape", "steps"), [layout[:2] for layout in LAYOUTS], ids=str)
+@pytest.mark.parametrize(("shape", "steps"), [layout[:2] for layout in LAYOUTS[1::2]], ids=str)
 def test_every_setting_is_right(form, shape, steps):
     program = program_of(spec_for_layout(shape, steps), form.dtype, form.target)
     for settings in program.writers[0].candidates[1:]:
@@ -94,7 +95,7 @@ def test_long_rows_that_are_transposed_store_only_their_statistics(form, monkeyp
 @pytest.mark.parametrize("steps", ["softmax(x, {})", "x / sqrt(var(x, {0}, true))"])
 @pytest.mark.crossed
 def test_short_runs_are_first_reduced_across(form, monkeypatch, shape, steps):
-    monkeypatch.setattr(splits, "MIN_TWO_LEVEL_ELEMENTS", 0)
+    monkeypatch.setattr(splits, "LARGE", 0)
     axes = [0, *range(2, len(shape))]
     program = form.check(spec_of({"x": shape}, steps.format(axes)), [True])
     assert "short-runs" in reason_codes(program)

@@ -20,6 +20,7 @@ GROUP_NORM = [
 
 @pytest.mark.parametrize("steps", [SOFTMAX, LAYER_NORM], ids=["softmax", "layer_norm"])
 @pytest.mark.parametrize("shape", [[3, 5, 64], [7, 255], [2, 20000]], ids=str)
+@pytest.mark.crossed
 def test_spelled_out_ops_are_one_dispatch(form, steps, shape):
     program = form.check(spec_of({"x": shape, "w": shape[-1:]}, *steps))
     assert len(program.plan.dispatches) == 1

@@ -43,7 +43,7 @@ SCHEDULES = [
     pytest.param(
         [8, 260, 130], [1], ["streamed", "across rows", "single elements"], marks=pytest.mark.slow
     ),
-    ([1001, 16], [0], ["split", "across rows", "whole words"]),
+    ([2049, 16], [0], ["split", "across rows", "whole words"]),
     ([40001, 3], [0], ["split", "across rows", "single elements"]),
     ([6, 5, 16], [0, 2], ["along the row", "whole words"]),
     ([3, 5, 7, 9], [0, 2], ["across rows", "single elements"]),
@@ -61,6 +61,7 @@ def every_kind(shape, axes):
 
 
 @pytest.mark.parametrize(("shape", "axes", "phrases"), SCHEDULES, ids=str)
+@pytest.mark.crossed
 def test_each_schedule_is_reached_and_right(form, monkeypatch, shape, axes, phrases):
     if {"streamed", "across rows"} <= set(phrases):  # Or it would take millions of elements.
         monkeypatch.setattr(sizes, "VALUES_ACROSS", (8, 8))
@@ -75,6 +76,7 @@ def test_each_schedule_is_reached_and_right(form, monkeypatch, shape, axes, phra
 @pytest.mark.parametrize("count", [1, 67])
 @pytest.mark.parametrize("warp", [4, 32])
 @pytest.mark.slow
+@pytest.mark.crossed
 def test_teams_of_any_size_with_and_without_subgroups(f32, monkeypatch, warp, count, length):
     """Shuffles narrower and wider than the adapter's subgroups, in full and ragged workgroups."""
     for module in (schedule, sizes):
@@ -143,6 +145,7 @@ def test_one_pass_finds_the_variance_whatever_comes_first(f32, axis):
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("length", [5, pytest.param(40001, marks=pytest.mark.slow), 70001])
 @pytest.mark.filterwarnings("ignore:.*f16 changes 1 of its whole numbers")
+@pytest.mark.crossed
 def test_masks_and_huge_logits(form, length, axis):
     x = np.full((3, length), -np.inf)
     x[1, [0, -1]] = 60000

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.sweep
 
 @pytest.mark.parametrize("across", [False, True])
 @pytest.mark.parametrize(("depth", "outer"), [(3, "min"), (2, "argmin"), (9, "logsumexp")])
+@pytest.mark.crossed
 def test_distances_are_never_stored(form, monkeypatch, depth, outer, across):
     monkeypatch.setattr(walk, "MANY_ROWS", 0 if across else 1000)
     step = f"{outer}(sum(square(p[:, None] - c), -1), -1)"

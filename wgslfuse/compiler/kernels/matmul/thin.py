@@ -17,17 +17,19 @@ FEW = 4
 TINY = 4096
 """Multiplications in one product of a batch."""
 FEW_QUANTIZED = 8
+"""Up to this many, a tile of quantised weights pays only on subgroup matrices."""
 FEW_VECTORS = 12
+"""The same, for a large matrix that lies along the depth, as in a `linear`."""
 FEW_ACROSS = 8
-"""Up to these many rows, by quantised weights, by a large matrix, or of a convolution's weights,
-a tile pays only on subgroup matrices."""
-MANY_PIXELS = 1 << 15
-MANY_COLUMNS = 1 << 11
+"""The same, for one that lies across it, and for the patches of a large image."""
 LARGE_MATRIX = 1 << 20
+MANY_COLUMNS = 1 << 11
+MANY_PIXELS = 1 << 15
 DEEP = 256
 BLOCK_ROWS = (4, 2, 1)
 """The rows of a matrix that a thread may take, to load its vectors once for them all."""
 BLOCK_SUMS = 48
+"""The most that a thread keeps in registers."""
 
 
 def is_thin(product: Product, a: Node, b: Node, on_matrices: bool) -> bool:

@@ -12,7 +12,6 @@ from wgslfuse.symbolic.dynamic import Extent, maximum, nominal, upper_bound
 from wgslfuse.symbolic.index import Index, Var
 from wgslfuse.symbolic.shapes import ceil_div
 
-EARLY = True
 _Word = tuple[Index, Value | None]
 """Of the outputs, and whether it is within them."""
 
@@ -38,7 +37,7 @@ def _write_by_lines(emitter: Emitter, stores: Sequence[Tensor], words: Sequence[
     if not (test := _line_test(emitter.group, stores, words)):
         write_words(emitter, stores, words)
         return
-    for word, _ in words if EARLY else ():  # Those that need no test are in flight during it.
+    for word, _ in words:  # Those that need no test are in flight during it.
         ramp = emitter.lanes.ramp(stores[0].node.size, word * emitter.lanes.count)
         for node, index in (load for t in stores for load in emitter.loads(t.node, ramp.index)):
             if index == ramp.index:

@@ -13,6 +13,8 @@ from wgslfuse.symbolic.shapes import ceil_div, power_of_two, round_up
 WARP = 32
 """The subgroup width that teams are sized for. On a narrower one, a team may not shuffle."""
 SHORT_RUN_WORDS = 16
+STAGED_COLUMNS = 16
+"""Of a row in one tile, so that its stores fill a sector."""
 DEALT_MEMBERS = 8
 """Of a block's team, so many are neighbours. Then come other teams, which read the same vectors."""
 
@@ -83,15 +85,14 @@ class Schedule(ReduceSettings):
         if not (run := self.walk.staged_run):
             return None
         rows, columns = self.stacks_per_workgroup, upper_bound(self.rows.length)
-        if not self.is_resident or rows * columns > MAX_STAGED * (
-            2 if run == 1 and columns < WARP else 1
-        ):
-            wanted = max(MAX_STAGED // rows, 1 if self.rows.along else SHORT_RUN_WORDS)
+        # Short rows are worth a larger tile, since only whole ones are stored as words.
+        most = 2 * MAX_STAGED if run == 1 and columns < WARP else MAX_STAGED
+        if not self.is_resident or rows * columns > most:
+            wanted = max(MAX_STAGED // rows, 1 if self.rows.along else STAGED_COLUMNS)
             loads = power_of_two(max(wanted // self.load_columns, 1) + 1) // 2
             columns = self.load_columns * (loads if self.is_resident else gcd(loads, self.unroll))
-        return Tile(
-            rows, columns, run if isinstance(run, int) and rows % run == 0 else rows, self.threads
-        )
+        is_within = isinstance(run, int) and rows % run == 0
+        return Tile(rows, columns, nominal(run) if is_within else rows, self.threads)
 
     @property
     def load_columns(self) -> int:

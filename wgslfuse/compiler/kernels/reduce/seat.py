@@ -15,8 +15,6 @@ from wgslfuse.symbolic.dynamic import Extent, is_dynamic, upper_bound
 from wgslfuse.symbolic.index import MAX_ELEMENTS, ZERO, Index, Var, restride
 from wgslfuse.symbolic.shapes import ceil_div
 
-KEEP_LAST = True
-
 
 @dataclass(frozen=True)
 class Slot:
@@ -40,7 +38,6 @@ class Seat:
         self._team = Var("team", schedule.teams).index
         self._target = target
         self._passes = 0
-        self._keeps_last = KEEP_LAST and schedule.walk.access is Access.PAIRS
 
         rows, walk = schedule.rows, schedule.walk
         self.part, block = self._part_and_block(workgroup)
@@ -72,7 +69,7 @@ class Seat:
             visit(first, [slot for offset in offsets for slot in self._slots(first + offset)])
 
         self._passes += 1
-        if self._keeps_last and isinstance(steps, int) and steps > 1:
+        if schedule.walk.access is Access.PAIRS and isinstance(steps, int) and steps > 1:
             # Outside the loop, the last step's values stay in registers for the next pass.
             steps, rest = steps - 1, rest + schedule.step_columns
         if rest and self._passes % 2 == 0:

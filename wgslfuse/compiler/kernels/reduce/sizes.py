@@ -50,6 +50,7 @@ WIDEST_ACROSS = 512
 SHORT_ACROSS = 16
 SHORT_WINDOW = 64
 """Of many rows as short as these, a thread takes whole ones."""
+CACHED_ELEMENTS = 1 << 22
 WINDOWS_FILL = 1 << 16
 TRANSPOSED_ROWS = 16
 """The fewest in a workgroup that stores across them."""
@@ -194,8 +195,7 @@ def _divide_across(walk: Walk, passes: int, target: Target) -> _Sizes:
     rows, lanes = walk.rows, walk.lanes
     loads, unroll = _loads(walk), MAX_VALUES // lanes
     wanted = ceil_div(nominal(rows.count), 1 if rows.along else lanes)
-    is_plain = passes == 1 and lanes == QUAD and not (rows.chunk or teams_in_a_short_run(walk))
-    if walk.is_short or (is_plain and loads <= SHORT_ACROSS and nominal(rows.count) >= MANY_ROWS):
+    if walk.is_short or (passes == 1 and _are_many_and_short(walk)):
         return 1, min(SMALL_THREADS // 2 if walk.staged_run else THREADS, wanted), loads
 
     side = _side_by_side(walk, wanted)
@@ -208,6 +208,15 @@ def _divide_across(walk: Walk, passes: int, target: Target) -> _Sizes:
         unroll = limit if loads <= team * limit else unroll
     teams = min(side * max(1, SMALL_THREADS // (team * side)), wanted)
     return team, teams, min(unroll, ceil_div(loads, team))
+
+
+def _are_many_and_short(walk: Walk) -> bool:
+    """Whether a thread should take whole rows, as it does the partial sums of a split matmul."""
+    count, length = nominal(walk.rows.count), _planned_span(walk.rows)
+    if walk.rows.chunk or teams_in_a_short_run(walk) or count < MANY_ROWS:
+        return False
+    is_in_cache = count * length <= CACHED_ELEMENTS
+    return length <= (SHORT_WINDOW if is_in_cache else SHORT_ACROSS * QUAD // walk.lanes)
 
 
 def _side_by_side(walk: Walk, wanted: int) -> int:

@@ -25,17 +25,16 @@ SHORTEST_SPLIT = 512
 PART_ELEMENTS = 1 << 14
 MAX_PART_ELEMENTS = 1 << 16
 """Across rows, each part writes many partials, so a large tensor takes larger parts."""
+LARGE = 1 << 22
+"""With fewer elements, a tensor gains less from filling a GPU than further dispatches cost."""
 ENOUGH_WORDS = 1024
 """Across so many words of rows, the widest teams fill a GPU with no split."""
 PART_TEAM = 16
 SHORTEST_PART = 64
-MIN_SPLIT_ELEMENTS = 1 << 22
-FORCED = None
-SHORT_INNER_RUN = 256
+SHORT_RUNS = 32, 256
+"""Runs of a row are short below the first if they are whole words, and else below the second."""
 MIN_OUTER_LENGTH = 32
 """With fewer values in each, partial results would take too large a share of the bytes."""
-MIN_TWO_LEVEL_ELEMENTS = 1 << 22
-"""A smaller tensor gains less than further dispatches cost."""
 
 
 @dataclass(frozen=True)
@@ -101,29 +100,35 @@ class Split:
 
 def split_chunk(rows: Rows, word: int, target: Target) -> int | None:
     """The columns in each part, if a workgroup for each row would be too few or take too long."""
-    if FORCED is not None:
-        return FORCED or None
-    walk = Walk.of(rows, 2 * QUAD)
-    stacks, length, longest = nominal(rows.stacks), nominal(rows.length), upper_bound(rows.length)
-    is_large = stacks * length >= MIN_SPLIT_ELEMENTS
+    is_large = nominal(rows.stacks * rows.length) >= LARGE
     if is_large and not rows.along and rows.stack == 1:
-        words = ceil_div(stacks, word)
-        chunk = min(max(length * words * PART_TEAM // FILL, SHORTEST_PART), PART_ELEMENTS)
-        pays = words < ENOUGH_WORDS
+        chunk, pays = _parts_by_threads(rows, word)
     else:
-        side_by_side = choose_schedule(walk, 1, target).teams if rows.along else WARP * walk.lanes
-        width, workgroups = min(stacks, side_by_side), ceil_div(stacks, side_by_side)
-        # A stack joins and writes a partial for each of its rows, so its parts are longer.
-        share = min(stacks * length // (2 * ENOUGH_WORKGROUPS), MAX_PART_ELEMENTS) * min(
-            rows.stack, QUAD
-        )
-        chunk = power_of_two((PART_ELEMENTS if rows.along else max(share, PART_ELEMENTS)) // width)
-        pays_from = max(SHORTEST_SPLIT, chunk * max(2, workgroups // 8))
-        threads = workgroups * min(STREAMING[word][0], target.max_threads)
-        idles = is_large and threads < FILL // 2 and length >= 2 * chunk
-        pays = idles or (workgroups < ENOUGH_WORKGROUPS and length > pays_from)
-    chunk = power_of_two(max(chunk, ceil_div(longest, MAX_PARTS)))
-    return chunk if pays or is_too_long(walk, target) else None
+        chunk, pays = _parts_by_workgroups(rows, word, is_large, target)
+    chunk = power_of_two(max(chunk, ceil_div(upper_bound(rows.length), MAX_PARTS)))
+    return chunk if pays or is_too_long(Walk.of(rows, 2 * QUAD), target) else None
+
+
+def _parts_by_threads(rows: Rows, word: int) -> tuple[int, bool]:
+    """The chunk that just fills a GPU, and whether splitting pays."""
+    words = ceil_div(nominal(rows.count), word)
+    chunk = nominal(rows.length) * words * PART_TEAM // FILL
+    return min(max(chunk, SHORTEST_PART), PART_ELEMENTS), words < ENOUGH_WORDS
+
+
+def _parts_by_workgroups(rows: Rows, word: int, is_large: bool, target: Target) -> tuple[int, bool]:
+    """The chunk that is worth a workgroup, and whether splitting pays."""
+    walk, stacks, length = Walk.of(rows, 2 * QUAD), nominal(rows.stacks), nominal(rows.length)
+    together = choose_schedule(walk, 1, target).teams if rows.along else WARP * walk.lanes
+    workgroups = ceil_div(stacks, together)
+    # A stack joins and writes a partial for each of its rows, so its parts are longer.
+    share = min(stacks * length // (2 * ENOUGH_WORKGROUPS), MAX_PART_ELEMENTS)
+    elements = PART_ELEMENTS if rows.along else max(share * min(rows.stack, QUAD), PART_ELEMENTS)
+    chunk = power_of_two(elements // min(stacks, together))
+    threads = workgroups * min(STREAMING[word][0], target.max_threads)
+    idles = is_large and threads < FILL // 2 and length >= 2 * chunk
+    pays_from = max(SHORTEST_SPLIT, chunk * max(2, workgroups // 8))
+    return chunk, idles or (workgroups < ENOUGH_WORKGROUPS and length > pays_from)
 
 
 def _outer_runs(rows: Rows, word: int) -> Rows:
@@ -131,9 +136,9 @@ def _outer_runs(rows: Rows, word: int) -> Rows:
     if len(rows.runs) < 3 or not (rows.along and rows.runs[-1][1]) or rows.stack > 1:
         return rows
     *outer, (between, _), (run, _) = rows.runs
-    if is_dynamic(run) or nominal(run) >= SHORT_INNER_RUN * (1 if run % word else 1 / 8):
+    if is_dynamic(run) or nominal(run) >= SHORT_RUNS[run % word != 0]:
         return rows
-    is_worth_it = nominal(rows.count * rows.length) >= MIN_TWO_LEVEL_ELEMENTS
-    if is_worth_it and nominal(rows.length // run) >= MIN_OUTER_LENGTH:
+    is_large = nominal(rows.count * rows.length) >= LARGE
+    if is_large and nominal(rows.length // run) >= MIN_OUTER_LENGTH:
         return PartialRows((*outer, (between * run, False)), along=False)
     return rows

@@ -28,6 +28,7 @@ SHORT_RUN = 32
 SHORT_ROW = 8
 """A thread can keep a row this long in each of its lanes."""
 SLID_ROW = 12
+"""From this length, ragged rows of 16-bit elements that are only read are cut from words."""
 STAGED_ROW = {4: 128, 8: 64}
 """A ragged row up to this long is stored with its neighbours, by the elements in a word."""
 WHOLE_WINDOW = 25
