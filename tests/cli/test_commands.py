@@ -115,6 +115,7 @@ def test_a_software_adapter_takes_the_first_size_and_says_so(cli, small, device)
     assert cases_of(cli("check", small, "-k", "b/f16", "--json")) == ["small/b/f16"]
 
 
+@pytest.mark.slow
 def test_with_no_path_it_takes_specs_or_else_the_examples(cli):
     def specs():
         return {case.split("/")[0] for case in cases_of(cli("explain", "--json"))}
@@ -212,6 +213,7 @@ def test_run_refuses_a_bad_file_and_keeps_the_old_output(cli, small, file, cause
     assert Path("y.npz").read_text() == "old"
 
 
+@pytest.mark.slow
 def test_names_that_the_locale_cannot_spell(tmp_path):
     (tmp_path / "s.yaml").write_text("name: größe\ninputs: {x: [4]}\nops: [relu]\n", "utf-8")
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": 0, "PYTHONUTF8": 0}

@@ -10,16 +10,17 @@ F32_ON_OPENGL = pytest.param("f32", marks=ON_OPENGL, id="f32-opengl")
 
 
 def runs(file, forms):
-    """The quick tier leaves the unfused plan in f16 to the slow one."""
+    """The quick tier runs the fused plan, and leaves `shader-f16` to the slow one."""
     for case in cases_in(file):
         for form in forms:
             [storage] = form.values
             dtype = "f32" if storage == "f32" else "f16"
             if case.get("dtype", dtype) == dtype:
                 name = f"{case['name']}-{form.id or storage}"
-                yield pytest.param(case, storage, True, id=f"{name}-fused", marks=form.marks)
+                marks = [*form.marks, *[pytest.mark.slow] * (storage == "f16")]
+                yield pytest.param(case, storage, True, id=f"{name}-fused", marks=marks)
                 if case.get("unfused_in", dtype) == dtype:
-                    marks = [*form.marks, *[pytest.mark.slow] * (dtype == "f16")]
+                    marks = [*form.marks, pytest.mark.slow]
                     yield pytest.param(case, storage, False, id=f"{name}-unfused", marks=marks)
 
 

@@ -40,13 +40,16 @@ DISPATCHES = {
     "topk_sampling": (6, 10),
     "vocab_log_softmax": (3, 4),
 }
+SLOW_TO_CHECK = ("attention_scores", "swiglu_mlp")
 
 
 def test_every_spec_is_listed():
     assert {path.stem for path in SPECS.glob("*.yaml")} == set(DISPATCHES)
 
 
-@pytest.mark.parametrize("name", DISPATCHES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW_TO_CHECK)) for n in DISPATCHES]
+)
 @pytest.mark.parametrize("fused", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_is_right_and_fuses(form, fused, name):
     program = form.check(wgslfuse.load(SPECS / f"{name}.yaml"), [fused])

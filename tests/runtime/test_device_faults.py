@@ -188,6 +188,7 @@ def test_calls_on_a_lost_device_raise_and_then_a_new_one_is_opened(doomed):
 
 
 @pytest.mark.parametrize("way", ["run", "traced", "executor"])
+@pytest.mark.slow
 def test_many_runs_hold_no_more_than_a_few(device, way):
     x, triple, plan = np.ones(4, np.float32), wgslfuse.fuse(lambda x: x * 3), plan_of(TRIPLE)
     call = {

@@ -122,6 +122,7 @@ def test_a_residual_block_and_a_deep_convolution(form):
 
 @pytest.mark.parametrize("groups", [1, 8])
 @pytest.mark.parametrize("images", ["gelu(x0)", "softmax(x0)", "x0 + x1 + x2 + x3 + x4 + x5 + x6"])
+@pytest.mark.crossed
 def test_a_cut_stores_the_images_and_never_their_patches(f32, images, groups):
     inputs = {f"x{i}": [1, 8, 8, 8] for i in range(7)} | {"w": [8, 8 // groups, 3, 3]}
     program = program_of(spec_of(inputs, f"conv2d({images}, w, padding=1, groups={groups})"))
