@@ -19,6 +19,8 @@ LAVAPIPE = next(ROOT.glob(".venv/lavapipe/share/vulkan/icd.d/*.json"), None)
 """From `.ci/install-lavapipe`."""
 ONE_IN = 6
 """Of a crossed sweep's further cases, under `--sample`."""
+ONE_FORM_IN = 4
+"""Of a sweep's further forms, likewise. OpenGL and subgroup matrices run every case."""
 
 
 def add_lavapipe(patch):
@@ -44,9 +46,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--no-skips", action="store_true", help="fail a test that this machine cannot run"
     )
-    parser.addoption(
-        "--sample", action="store_true", help="run only a seeded share of each crossed sweep"
-    )
+    parser.addoption("--sample", action="store_true", help="run only a seeded share of each sweep")
 
 
 def pytest_generate_tests(metafunc):
@@ -60,8 +60,8 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(tryfirst=True)  # Before -m chooses.
 def pytest_collection_modifyitems(config, items):
-    _take_forms_in_turn(items)
-    left_out = set(_thin_crossed_sweeps(items))
+    left_out = set(_take_forms_in_turn(items))
+    left_out |= set(_thin_crossed_sweeps(items))
     if config.getoption("--sample"):
         items[:] = [item for item in items if item not in left_out]
 
@@ -87,7 +87,10 @@ def _thin_crossed_sweeps(items):
 
 
 def _take_forms_in_turn(items):
-    """Each case of a sweep is quick in one form, taken in turn, and slow in the others."""
+    """Each case of a sweep is quick in one form, taken in turn, and slow in the others.
+
+    Gives those of the others that a sample omits.
+    """
     forms = defaultdict(lambda: defaultdict(list))
     for item in items:
         is_swept = item.get_closest_marker("sweep") and "form" in item.fixturenames
@@ -97,8 +100,10 @@ def _take_forms_in_turn(items):
     for (_, test), cases in forms.items():
         for turn, runs in enumerate(cases.values(), start=zlib.crc32(test.encode())):
             del runs[turn % len(runs)]
-            for item in runs:
+            for place, item in enumerate(runs):
                 item.add_marker("slow")
+                if not item.get_closest_marker("crossed") and (turn + place) % ONE_FORM_IN:
+                    yield item
 
 
 @pytest.fixture(autouse=True)
