@@ -20,7 +20,7 @@ LAVAPIPE = next(ROOT.glob(".venv/lavapipe/share/vulkan/icd.d/*.json"), None)
 ONE_IN = 6
 """Of a crossed sweep's further cases, under `--sample`."""
 ONE_FORM_IN = 4
-"""Of a sweep's further forms, likewise. OpenGL and subgroup matrices run every case."""
+"""Of a sweep's further forms, likewise. Subgroup matrices run every case."""
 
 
 def add_lavapipe(patch):
@@ -61,7 +61,7 @@ def pytest_generate_tests(metafunc):
 @pytest.hookimpl(tryfirst=True)  # Before -m chooses.
 def pytest_collection_modifyitems(config, items):
     left_out = set(_take_forms_in_turn(items))
-    left_out |= set(_thin_crossed_sweeps(items))
+    left_out |= {*_thin_crossed_sweeps(items), *_thin_sweeps_on_opengl(items)}
     if config.getoption("--sample"):
         items[:] = [item for item in items if item not in left_out]
 
@@ -84,6 +84,15 @@ def _thin_crossed_sweeps(items):
                 if turn % ONE_IN:
                     yield item
             seen |= values
+
+
+def _thin_sweeps_on_opengl(items):
+    """Gives those that a sample omits. Their shaders are the packed form's, on another back end."""
+    for item in items:
+        is_marked = item.get_closest_marker
+        is_swept = is_marked("sweep") and is_marked("opengl") and not is_marked("crossed")
+        if is_swept and zlib.crc32(item.nodeid.encode()) % ONE_FORM_IN:
+            yield item
 
 
 def _take_forms_in_turn(items):
