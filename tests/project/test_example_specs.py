@@ -51,6 +51,7 @@ def test_every_spec_is_listed():
     "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW_TO_CHECK)) for n in DISPATCHES]
 )
 @pytest.mark.parametrize("fused", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.crossed
 def test_is_right_and_fuses(form, fused, name):
     program = form.check(wgslfuse.load(SPECS / f"{name}.yaml"), [fused])
     assert len(program.plan.dispatches) == DISPATCHES[name][0 if fused else 1]
