@@ -1,6 +1,6 @@
 """The kinds of op in the table, by the way that they are compiled."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
@@ -217,6 +217,13 @@ class View(Op):
 @memoized
 def _layout(view: View, source: Shape, attrs: tuple[tuple[str, object], ...]) -> Layout:
     return view.layout(source, dict(attrs))
+
+
+def viewed(node: Node, leaves: Container[Node] = ()) -> Node:
+    """What lies under any views, or the first of the `leaves` on the way there."""
+    while node not in leaves and isinstance(node.op, View):
+        [node] = node.operands
+    return node
 
 
 def overlaps(node: Node) -> bool:

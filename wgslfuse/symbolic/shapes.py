@@ -28,6 +28,10 @@ def power_of_two(at_least: int) -> int:
     return 1 << (max(at_least, 1) - 1).bit_length()
 
 
+def floor_power_of_two(at_most: int) -> int:
+    return 1 << (max(at_most, 1).bit_length() - 1)
+
+
 def row_major_strides(shape: Sequence[Extent]) -> Shape:
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 

@@ -55,6 +55,11 @@ class Domain(ABC):
         """
         return self.position_of(reader) if self.can_store(reader) else None
 
+    def position_held(self, node: Node, held: Mapping[Node, Index]) -> Index | None:
+        """Of an anchor, or of any reader of the `held` values."""
+        is_anchor = isinstance(node, Anchor)
+        return self.position_of(node) if is_anchor else self.position_from(node, held)
+
     @property
     def forced_cut(self) -> Reason | None:
         """Why its anchors must be stored whoever reads them, if they must."""

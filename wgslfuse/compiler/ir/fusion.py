@@ -1,7 +1,7 @@
 """How a Graph divides into kernels, as the passes work that out."""
 
 from collections import defaultdict
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
@@ -9,7 +9,7 @@ from wgslfuse.compiler.ir.pins import precise_uses, storage_pins
 from wgslfuse.compiler.ir.reasons import Reason
 from wgslfuse.graph.graph import Graph, Output
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op_kinds import View
+from wgslfuse.graph.op_kinds import viewed
 from wgslfuse.graph.reference import Rounding, Use
 from wgslfuse.graph.state import outliving_their_state
 from wgslfuse.plan.dtypes import DType
@@ -127,13 +127,7 @@ class Fusion:
                 assert anchor.op
                 exact = {node for node, tensor in group.loads.items() if tensor.dtype is dtype}
                 factors = anchor.operands[: anchor.op.factors]
-                rounded = {_viewed(o) for o in factors if _viewed(o, group.loads) not in exact}
+                rounded = {viewed(o) for o in factors if viewed(o, group.loads) not in exact}
                 for use in self.factors_of(self.part_of[anchor]):
-                    if _viewed(self.primitive_of[use.value]) in rounded:
+                    if viewed(self.primitive_of[use.value]) in rounded:
                         yield use, dtype
-
-
-def _viewed(node: Node, leaves: Container[Node] = ()) -> Node:
-    while node not in leaves and isinstance(node.op, View):
-        [node] = node.operands
-    return node

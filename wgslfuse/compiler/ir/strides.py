@@ -1,6 +1,8 @@
 """Which way a value lies in memory, so that neighbouring threads can read neighbouring bytes."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
+from math import inf
+from typing import TypeVar
 
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Elementwise, Lookup, View, overlaps
@@ -8,6 +10,8 @@ from wgslfuse.symbolic.dynamic import nominal
 from wgslfuse.symbolic.index import ZERO, Index
 
 _DEEPEST_PROBE = 64
+
+_Axis = TypeVar("_Axis")
 
 
 def distances(node: Node, positions: Sequence[Index], stored: Container[Node]) -> list[int]:
@@ -26,6 +30,11 @@ def distances(node: Node, positions: Sequence[Index], stored: Container[Node]) -
         probes = [node.op.operand_indices(node, probe)[largest] for probe in probes]
         node = node.operands[largest]
     return [abs(nominal(probe.offset - probes[0].offset)) for probe in probes[1:]]
+
+
+def slowest_first(apart: Mapping[_Axis, int]) -> list[_Axis]:
+    """Axes by their distances. One that is broadcast is the slowest of all."""
+    return sorted(apart, key=lambda axis: -(apart[axis] or inf))
 
 
 def _looked_up(node: Node, probes: Sequence[Index], stored: Container[Node]) -> list[int]:

@@ -260,10 +260,8 @@ class _Cutter:
 
 
 def _position(node: Node, domain: Domain, below: Mapping[Node, _Stage]) -> Index | None:
-    if isinstance(node, Anchor):
-        return domain.position_of(node)
     held = {o: s.position for o, s in below.items() if s.domain == domain and s.position}
-    return domain.position_from(node, held)
+    return domain.position_held(node, held)
 
 
 def _reads_in_place(node: Node, position: Index | None, operand: Node, stage: _Stage) -> bool:

@@ -15,7 +15,7 @@ from wgslfuse.compiler.ir.domain import Anchor
 from wgslfuse.compiler.ir.fusion import Fusion
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op_kinds import Elementwise, View
+from wgslfuse.graph.op_kinds import Elementwise, viewed
 from wgslfuse.graph.ops.reductions import ADD_TERMS, DEVIATION
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.elements import ElementType
@@ -36,13 +36,7 @@ def place_fences(fusion: Fusion) -> None:
 def _subtracted_means(group: Group) -> set[Node]:
     """Every reader of one must see the same rounding, which the deviations then make up for."""
     means = (node.operands[1] for node in group.nodes if node.op is DEVIATION)
-    return {mean for mean in map(_under_views, means) if mean in group.nodes and _rounds(mean)}
-
-
-def _under_views(node: Node) -> Node:
-    while isinstance(node.op, View):
-        [node] = node.operands
-    return node
+    return {mean for mean in map(viewed, means) if mean in group.nodes and _rounds(mean)}
 
 
 def _compared_integers(group: Group) -> set[Node]:
@@ -69,7 +63,7 @@ def _fenced_in(group: Group, written: Container[Node]) -> frozenset[Node]:
             terms = node.operands if node.domain.streams_operands else ()
             computed_with.update(term for term in terms if term.op_name in _ADDITIONS)
         elif node.op is ADD_TERMS:
-            computed_with.update(t for t in node.operands if _under_views(t).op_name in _ADDITIONS)
+            computed_with.update(t for t in node.operands if viewed(t).op_name in _ADDITIONS)
         elif _rounds(node):
             computed_with.update(_open_to_rearranging(node, group, from_memory))
         else:
@@ -114,10 +108,5 @@ def _is_sum_of(node: Node, terms: set[Node]) -> bool:
 
 def _is_exact_product(node: Node, group: Group) -> bool:
     """Two f16 values multiply exactly in f32, so a fused multiply-add gives the same sum."""
-
-    def is_f16(factor: Node) -> bool:
-        while factor not in group.loads and isinstance(factor.op, View):
-            [factor] = factor.operands
-        return factor in group.loads and group.loads[factor].dtype is DType.F16
-
-    return node.op_name == "mul" and all(map(is_f16, node.operands))
+    loads = (group.loads.get(viewed(factor, group.loads)) for factor in node.operands)
+    return node.op_name == "mul" and all(load and load.dtype is DType.F16 for load in loads)

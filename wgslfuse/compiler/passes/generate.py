@@ -110,12 +110,14 @@ class KernelWriter:
 
     def _slow(self, entry: EntryPoint) -> dict[int, Reason]:
         """Only of tensors that are a large share of its bytes."""
+        if not entry.accesses.slow:
+            return {}
         traffic, slow = self.group.traffic, {}
         for slot, tensor in enumerate(self.group.tensors):
             reason = entry.accesses.slow.get(tensor)
             if reason is ELEMENT_STORES and LOADERS[tensor.dtype].puts_atomically(self.target):
                 reason = ATOMIC_STORES
-            if reason and traffic[tensor] * _NOTABLE_SHARE >= self.group.bytes_moved:
+            if reason and traffic[tensor] * _NOTABLE_SHARE >= sum(traffic.values()):
                 slow[slot] = reason
         return slow
 

@@ -55,10 +55,8 @@ def _group_for(tensor: Tensor, fusion: Fusion) -> Group:
 def _held_positions(domain: Domain, nodes: Sequence[Node]) -> dict[Node, Index]:
     held: dict[Node, Index] = {}
     for node in nodes:
-        position = domain.position_of(node) if isinstance(node, Anchor) else None
-        if below := {operand: held[operand] for operand in node.operands if operand in held}:
-            position = position or domain.position_from(node, below)
-        if position:
+        below = {operand: held[operand] for operand in node.operands if operand in held}
+        if (below or isinstance(node, Anchor)) and (position := domain.position_held(node, below)):
             held[node] = position
     return held
 

@@ -18,7 +18,7 @@ from wgslfuse.compiler.wgsl.code import Code
 from wgslfuse.compiler.wgsl.expr import Expr, as_expr, bracketed, call, wgsl
 from wgslfuse.compiler.wgsl.lanes import Lanes, renamed
 from wgslfuse.compiler.wgsl.storage import loaders_for
-from wgslfuse.compiler.wgsl.values import QUAD, Value
+from wgslfuse.compiler.wgsl.values import Value
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.symbolic.dynamic import (
@@ -192,8 +192,7 @@ class Memory:
         quads = words.parts
         for span in range(1, max(picks) // count + 1):
             quads += self._load_words(tensor, start + span * count, None).parts
-        lanes = [wgsl("{}.{}", quads[pick // QUAD], "xyzw"[pick % QUAD]) for pick in picks]
-        return self._vector(tensor, lanes)
+        return self._vector(tensor, list(map(Value.vector(words.type, quads).lane, picks)))
 
     def _vector(self, tensor: Tensor, lanes: Sequence[Expr]) -> Value:
         element = self._loaders[tensor].element

@@ -35,12 +35,12 @@ BLOCK_SUMS = 48
 def is_thin(product: Product, a: Node, b: Node, on_matrices: bool) -> bool:
     work = upper_bound(product.rows * product.cols * product.depth)
     narrower = min(nominal(product.rows), nominal(product.cols))
-    few = FEW if on_matrices else _most_rows(product, a, b)
+    few = FEW if on_matrices else _most_rows(product, a, b, _block_reuse(product, a, b))
     return narrower <= few or product.depth == 1 or work <= TINY
 
 
-def _most_rows(product: Product, a: Node, b: Node) -> int:
-    if (block := _block_reuse(product, a, b)) and block.run:
+def _most_rows(product: Product, a: Node, b: Node, block: Reuse | None) -> int:
+    if block and block.run:
         return FEW_QUANTIZED if is_quantized(a) or is_quantized(b) else FEW_VECTORS
     if isinstance(b.op, Patches):
         is_large = nominal(product.cols * product.batch) >= MANY_PIXELS
@@ -68,7 +68,7 @@ def _reuse(product: Product, a: Node, b: Node) -> Reuse | None:
     if block := _block_reuse(product, a, b):
         return block
     has_fewer_rows = nominal(product.rows) <= nominal(product.cols)
-    most = max(FEW, _most_rows(product, a, b))
+    most = _most_rows(product, a, b, None)
     axes = product.axes_of(Role.ROW if has_fewer_rows else Role.COL)
     if axes and isinstance(extent := axes[-1].extent, int) and extent <= most:
         return Reuse(extent, axes[-1].strides[2])

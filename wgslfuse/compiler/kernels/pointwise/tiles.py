@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from math import inf, prod
+from math import prod
 
 from wgslfuse.compiler.ir.groups import Group
+from wgslfuse.compiler.ir.strides import slowest_first
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.expr import as_expr, bracketed
 from wgslfuse.symbolic.dynamic import Extent, nominal, upper_bound
@@ -70,7 +71,7 @@ def _divisors(atom: Remainder) -> list[Extent]:
 
 
 def _as_in_memory(axes: Sequence[Axis]) -> list[Axis]:
-    return sorted(axes, key=lambda axis: -(axis.distance or inf))
+    return slowest_first({axis: axis.distance for axis in axes})
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from math import inf, prod
+from math import prod
 
-from wgslfuse.compiler.ir.strides import distances
+from wgslfuse.compiler.ir.strides import distances, slowest_first
 from wgslfuse.compiler.kernels.reduce.rows import Rows
 from wgslfuse.graph.nodes import Node
 from wgslfuse.symbolic.dynamic import Extent, nominal
@@ -46,8 +46,7 @@ class Layout:
 
     @property
     def axes(self) -> list[Axis]:
-        """The slowest first. One that is broadcast is the slowest of all."""
-        return sorted(self.distances, key=lambda axis: -(self.distances[axis] or inf))
+        return slowest_first(self.distances)
 
     @property
     def is_as_written(self) -> bool:

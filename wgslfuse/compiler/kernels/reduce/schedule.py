@@ -8,7 +8,7 @@ from wgslfuse.compiler.kernels.reduce.walk import Access, Walk
 from wgslfuse.compiler.wgsl.staging import MAX_STAGED, Tile
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.symbolic.dynamic import Extent, always_le, nominal, upper_bound
-from wgslfuse.symbolic.shapes import ceil_div, power_of_two, round_up
+from wgslfuse.symbolic.shapes import ceil_div, floor_power_of_two, round_up
 
 WARP = 32
 """The subgroup width that teams are sized for. On a narrower one, a team may not shuffle."""
@@ -89,7 +89,7 @@ class Schedule(ReduceSettings):
         most = 2 * MAX_STAGED if run == 1 and columns < WARP else MAX_STAGED
         if not self.is_resident or rows * columns > most:
             wanted = max(MAX_STAGED // rows, 1 if self.rows.along else STAGED_COLUMNS)
-            loads = power_of_two(max(wanted // self.load_columns, 1) + 1) // 2
+            loads = floor_power_of_two(wanted // self.load_columns)
             columns = self.load_columns * (loads if self.is_resident else gcd(loads, self.unroll))
         is_within = isinstance(run, int) and rows % run == 0
         return Tile(rows, columns, nominal(run) if is_within else rows, self.threads)

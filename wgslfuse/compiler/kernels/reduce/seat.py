@@ -102,10 +102,10 @@ class Seat:
         last = blocks * rows.parts - 1
         turn, _ = self.emitter.bounded("turn", ZERO + last - workgroup, last + 1)
         if self.schedule.stacks_per_workgroup == 1:
-            return self.emitter.bounded("part", turn % rows.parts, rows.parts)[
-                0
-            ], turn // rows.parts
-        return self.emitter.bounded("part", turn // blocks, rows.parts)[0], turn % blocks
+            part, block = turn % rows.parts, turn // rows.parts
+        else:
+            part, block = turn // blocks, turn % blocks
+        return self.emitter.bounded("part", part, rows.parts)[0], block
 
     @contextmanager
     def _loop(self, steps: Extent, backwards: bool) -> Iterator[None]:

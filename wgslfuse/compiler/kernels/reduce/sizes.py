@@ -13,7 +13,7 @@ from wgslfuse.compiler.kernels.reduce.walk import MANY_ROWS, SHORT_RUN, Access, 
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.plan.target import SUBGROUPS, Limit, Target
 from wgslfuse.symbolic.dynamic import nominal, upper_bound
-from wgslfuse.symbolic.shapes import ceil_div, power_of_two, round_up
+from wgslfuse.symbolic.shapes import ceil_div, floor_power_of_two, power_of_two, round_up
 
 THREADS = 256
 SMALL_THREADS = 128
@@ -73,8 +73,10 @@ def choose_schedule(walk: Walk, passes: int, target: Target) -> Schedule:
     shuffles = is_along and SUBGROUPS in target.features
     if is_along and isinstance(rows, BlockRows) and not rows.is_quantized:
         sizes, shuffles = _divide_blocks(walk), False
+    elif is_along and walk.staged_run:
+        sizes = _divide_staged(walk, target)
     elif is_along:
-        sizes = (_divide_staged if walk.staged_run else _divide_along)(walk, passes, target)
+        sizes = _divide_along(walk, passes, target)
     elif rows.stack > 1 or walk.taps > 1:
         sizes = _divide_stacks_across(walk, target)
     else:
@@ -158,21 +160,16 @@ def _divide_along(walk: Walk, passes: int, target: Target) -> _Sizes:
     return team, min(max(1, usual // team), stacks), ceil_div(loads, team)
 
 
-def _divide_staged(walk: Walk, _: int, target: Target) -> _Sizes:
+def _divide_staged(walk: Walk, target: Target) -> _Sizes:
     """Along rows whose results pass through workgroup memory."""
-    loads, run, (usual, widest) = (
-        _loads(walk),
-        nominal(walk.staged_run or 1),
-        _thread_limits(target),
-    )
-    unroll = MAX_VALUES // walk.lanes
+    loads, run, unroll = _loads(walk), nominal(walk.staged_run or 1), MAX_VALUES // walk.lanes
     if run == 1:  # The tile holds whole rows.
         team = power_of_two(ceil_div(loads, unroll * 3 // 4))
         return team, max(1, SMALL_THREADS // 2 // team), ceil_div(loads, team)
     fewest = run if run < SHORT_RUN else TRANSPOSED_ROWS
-    team = min(
-        power_of_two(ceil_div(loads, unroll)), _floor_power(min(widest, WIDEST_ACROSS) // fewest)
-    )
+    usual, widest = _thread_limits(target)
+    most = floor_power_of_two(min(widest, WIDEST_ACROSS) // fewest)
+    team = min(power_of_two(ceil_div(loads, unroll)), most)
     each = ceil_div(loads, team)
     return team, fewest * max(1, usual // (team * fewest)), each if each <= 2 * unroll else unroll
 
@@ -180,14 +177,11 @@ def _divide_staged(walk: Walk, _: int, target: Target) -> _Sizes:
 def _divide_blocks(walk: Walk) -> _Sizes:
     """Along the rows of a matrix, each by several vectors."""
     loads, stack, stacks = _loads(walk), walk.rows.stack, nominal(walk.rows.stacks)
-    wanted = _floor_power(DEALT_SUMS // stack) * (2 * QUAD // walk.word)
+    wanted = floor_power_of_two(DEALT_SUMS // stack) * (2 * QUAD // walk.word)
     team = max(min(wanted, WARP), min(power_of_two(FILL // 4 // stacks), SMALL_THREADS))
-    team = min(team, _floor_power(loads))
-    return (
-        team,
-        min(max(1, 2 * WARP // team), stacks),
-        min(BLOCK_STEPS, _floor_power(loads // team)),
-    )
+    team = min(team, floor_power_of_two(loads))
+    teams = min(max(1, 2 * WARP // team), stacks)
+    return team, teams, min(BLOCK_STEPS, floor_power_of_two(loads // team))
 
 
 def _divide_across(walk: Walk, passes: int, target: Target) -> _Sizes:
@@ -199,7 +193,7 @@ def _divide_across(walk: Walk, passes: int, target: Target) -> _Sizes:
         return 1, min(SMALL_THREADS // 2 if walk.staged_run else THREADS, wanted), loads
 
     side = _side_by_side(walk, wanted)
-    most = _floor_power(min(_thread_limits(target)[1], WIDEST_ACROSS) // side)
+    most = floor_power_of_two(min(_thread_limits(target)[1], WIDEST_ACROSS) // side)
     team = min(_fewest_members(walk, wanted), most)
     if passes > 1:
         usual, limit = (values // lanes for values in VALUES_ACROSS)
@@ -248,7 +242,7 @@ def _divide_stacks_across(walk: Walk, target: Target) -> _Sizes:
     if _planned_span(rows) <= SHORT_WINDOW and are_many and not rows.chunk:
         return 1, min(SMALL_THREADS if rows.stack > 1 else usual, usual, wanted), loads
     if walk.taps > 1:
-        team = min(power_of_two(max(1, WINDOWS_FILL // wanted)), WARP, _floor_power(loads))
+        team = min(power_of_two(max(1, WINDOWS_FILL // wanted)), WARP, floor_power_of_two(loads))
         return team, min(max(WORDS_ACROSS, SMALL_THREADS // team), wanted), 1
     side, unroll = min(power_of_two(wanted), WARP), MAX_VALUES // walk.lanes
     if rows.stack > QUAD:
@@ -268,11 +262,7 @@ def _planned_span(rows: Rows) -> int:
     return max(nominal(rows.span), ceil_div(upper_bound(rows.span), MAX_GROWTH))
 
 
-def _floor_power(number: int) -> int:
-    return 1 << max(0, number.bit_length() - 1)
-
-
 def _thread_limits(target: Target) -> tuple[int, int]:
     scratch = target.limits[Limit.WORKGROUP_BYTES] // _SCRATCH_BYTES_PER_THREAD
-    widest = _floor_power(min(MAX_THREADS, target.max_threads, scratch))
+    widest = floor_power_of_two(min(MAX_THREADS, target.max_threads, scratch))
     return min(THREADS, widest), widest

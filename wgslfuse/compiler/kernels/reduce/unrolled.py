@@ -5,7 +5,7 @@ from itertools import product
 
 from wgslfuse.compiler.ir.patterns import Readers
 from wgslfuse.compiler.kernels.reduce.layout import Layout
-from wgslfuse.compiler.kernels.reduce.rows import Rows
+from wgslfuse.compiler.kernels.reduce.rows import MANY_ELEMENTS, Rows
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Build, Elementwise, Reduction, View, overlaps
 from wgslfuse.graph.ops import OPS
@@ -19,7 +19,6 @@ FEW = 4
 FEW_OF_A_BROADCAST = 16
 FEW_TRANSPOSED = 16
 """A pointwise kernel can transpose results. Longer rows have too few for that to matter."""
-MANY_ELEMENTS = 1 << 20
 _REPEATS = 16
 """A broadcast is at least so many times larger than what it is made of."""
 _JOINS = {"sum": ADD_TERMS, "max": OPS["maximum"], "min": OPS["minimum"]}

@@ -144,11 +144,11 @@ def _over_windows(rows: Rows, word: int, windows: Windows) -> Walk:
 def _over_blocks(group: Group, rows: Rows) -> Walk | None:
     """Where a row of quantised values is only summed, a load is a whole word of its codes."""
     widest = max(group.word_lengths)
-    is_one_pass = len(group.anchors) == len({a for a in group.anchors if a.op_name == "sum"})
+    only_sums = all(anchor.op_name == "sum" for anchor in group.anchors)
     # The rows of a block have vectors of their own, and those must be read in coalesced words.
     takes_all = rows.along and not rows.chunk and not isinstance(rows, BlockRows)
     fits = rows.length % widest == 0 and rows.run_of_lanes % widest == 0
-    if is_one_pass and takes_all and fits and not wide_stores(group, rows):
+    if only_sums and takes_all and fits and not wide_stores(group, rows):
         return Walk.of(rows, widest)
     return None
 

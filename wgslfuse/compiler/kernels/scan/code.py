@@ -17,7 +17,7 @@ from wgslfuse.compiler.wgsl.templates import helpers_in, merged, render
 from wgslfuse.compiler.wgsl.values import Value, literal
 from wgslfuse.graph.formulas import infix
 from wgslfuse.plan.target import Target
-from wgslfuse.symbolic.dynamic import upper_bound
+from wgslfuse.symbolic.dynamic import Extent, upper_bound
 from wgslfuse.symbolic.index import ZERO, Index, Var
 from wgslfuse.symbolic.shapes import ceil_div
 
@@ -89,9 +89,12 @@ class _Writer:
         carry = self._code.var(self._sum_before(line), "carry")
         width = team * lanes.count
         slots = range(min(SLOTS, ceil_div(upper_bound(lines.span), width)))
+
+        def own_words(extent: Extent, start: Index | int) -> Var:
+            return lanes.shared_out(extent, Var("member", team).index, team, start, True)
+
         with self._steps(len(slots) * width) as start:
-            first = start + Var("member", team).index * lanes.count
-            ramps = [lanes.ramp(lines.length, first + slot * width) for slot in slots]
+            ramps = [own_words(lines.length, start + slot * width) for slot in slots]
             places = [(lines.element(line, r.index, lines.length), lanes.live(r)) for r in ramps]
             own = [self._within_lanes(self._term(*place)) for place in places]
             totals = [wgsl("{}.w", sums.parts[-1]) for sums in own] + ["0"] * (SLOTS - len(slots))
@@ -104,10 +107,7 @@ class _Writer:
                 so_far = self._add(so_far, self._field(scanned, "total", slot))
             if tile := lines.tile(self._settings, lanes.count):
                 results, loads = self._results(places, sums), ceil_div(tile.columns, width)
-                own_first = Var("member", team).index * lanes.count
-                cols = [
-                    lanes.ramp(loads * width, own_first + n * width).index for n in range(loads)
-                ]
+                cols = [own_words(loads * width, n * width).index for n in range(loads)]
                 for n in slots[::loads]:
                     seats = [
                         (self._team, col, live)

@@ -11,7 +11,7 @@ from wgslfuse.plan.dtypes import WORD_BYTES
 from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.dynamic import Extent, nominal, upper_bound
 from wgslfuse.symbolic.index import Index, Var
-from wgslfuse.symbolic.shapes import ceil_div, power_of_two
+from wgslfuse.symbolic.shapes import ceil_div, floor_power_of_two, power_of_two
 
 THREADS = 256
 SLOTS = QUAD
@@ -125,7 +125,7 @@ class ScanSettings:
 
 def settings_for(lines: Lines, lanes: int, target: Target) -> list[ScanSettings]:
     """The default first."""
-    most = min(THREADS, 1 << (target.max_threads.bit_length() - 1))
+    most = min(THREADS, floor_power_of_two(target.max_threads))
     if lines.is_interleaved:
         run = nominal(lines.inner)
         return [ScanSettings(1, max(1, threads // run) * run) for threads in (most // 4, most // 8)]

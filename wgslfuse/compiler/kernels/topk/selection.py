@@ -8,7 +8,7 @@ from wgslfuse.graph.nodes import Node
 from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.dynamic import Extent, nominal, upper_bound
 from wgslfuse.symbolic.index import Index, Var
-from wgslfuse.symbolic.shapes import ceil_div, power_of_two
+from wgslfuse.symbolic.shapes import ceil_div, floor_power_of_two, power_of_two
 
 NARROWEST_TEAM = 64
 """Of a long row. Ranking costs the square of a team, so it is no wider than `k` needs."""
@@ -48,7 +48,7 @@ class Selection(Domain):
     def of(
         cls, count: Extent, length: Extent, k: int, is_sorted: bool, target: Target
     ) -> "Selection":
-        widest = min(WIDEST_TEAM, 1 << (target.max_threads.bit_length() - 1))
+        widest = min(WIDEST_TEAM, floor_power_of_two(target.max_threads))
         team = min(max(power_of_two(2 * k), NARROWEST_TEAM), widest)
         holders = power_of_two(ceil_div(upper_bound(length), VALUES[-1]))
         rankers = power_of_two(k) // 2 if nominal(count) <= FEW_ROWS else 1
