@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tests.helpers.harness import program_of, reason_codes, spec_of
 from tests.helpers.random_specs import EXAMPLES, MAX_ELEMENTS, Drawing, shapes
 from wgslfuse.compiler.kernels.matmul import thin
+from wgslfuse.compiler.kernels.pointwise import tiles
 from wgslfuse.compiler.kernels.reduce import splits, unrolled
 
 pytestmark = [
@@ -23,6 +24,7 @@ THRESHOLDS = [
     (unrolled, "MANY_ELEMENTS"),
     (thin, "LARGE_MATRIX"),
     (thin, "DEEP"),
+    (tiles, "LONG_LINE"),
 ]
 """The sizes below which a schedule does not pay, and which no drawn shape would reach."""
 

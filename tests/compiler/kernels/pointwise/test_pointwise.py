@@ -135,3 +135,26 @@ def test_a_transpose_goes_in_tiles(form, shape, axes):
     step = f"flatten(permute(x, {axes}))"
     np.testing.assert_array_equal(form.run({"x": x}, step), x.transpose(axes).ravel())
     assert "in tiles" in program_of(spec_of({"x": shape}, step), form.dtype).kernels[0].schedule
+
+
+@pytest.mark.parametrize("shape", [[19, 1043], [2, 11, 1024], [13, 1026]], ids=str)
+@pytest.mark.parametrize(
+    "step",
+    [
+        "x[..., 2:, :] - 3 * x[..., :-2, :]",
+        "x[..., 1:, 1:-1] - x[..., :-1, 2:] * x[..., :-1, :-2]",
+        "x - pad(x, [0, 1, 1, 0])[..., :-1, 1:]",
+    ],
+)
+@pytest.mark.crossed
+def test_a_stencil_goes_in_tiles(form, shape, step):
+    program = form.check(spec_of({"x": shape}, step), [True])
+    is_long = shape[-1] - 2 * ("1:-1" in step) >= 1024 or form.dtype == "f32"
+    assert ("for a stencil" in program.kernels[0].schedule) == is_long
+
+
+@pytest.mark.slow
+def test_every_tile_of_a_stencil_is_right(form):
+    program = form.check(spec_of({"x": [21, 1101]}, "x[1:, 1:] - x[:-1, :-1]"), [True])
+    for settings in program.writers[0].candidates[1:]:
+        form.check_program(program.with_kernel(0, program.writers[0].write(settings)))

@@ -10,7 +10,13 @@ from pathlib import Path
 from wgslfuse.compiler.family import KernelFamily
 from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.groups import Group
-from wgslfuse.compiler.kernels.pointwise.tiles import Tiles, input_layouts, planes_of
+from wgslfuse.compiler.kernels.pointwise.tiles import (
+    Axis,
+    Tiles,
+    input_layouts,
+    planes_of,
+    shifted_lines,
+)
 from wgslfuse.compiler.kernels.pointwise.words import (
     gathers,
     output_sizes,
@@ -24,12 +30,13 @@ from wgslfuse.compiler.wgsl.expr import as_expr, bracketed
 from wgslfuse.compiler.wgsl.grid import Grid
 from wgslfuse.compiler.wgsl.templates import render
 from wgslfuse.plan.target import Target
-from wgslfuse.symbolic.dynamic import maximum, nominal
+from wgslfuse.symbolic.dynamic import Extent, maximum, nominal
 from wgslfuse.symbolic.index import Var
 from wgslfuse.symbolic.shapes import ceil_div
 
 THREADS = (256, 128, 512, 1024, 64)
 TILES = ((4, 64), (8, 32), (4, 16), (2, 128), (8, 128))
+STENCIL_TILES = ((32, 8), (64, 4), (32, 4), (32, 16), (16, 16), (256, 1))
 """Width and height. In each list the default comes first."""
 PAIRED_THREADS = 128
 MIN_PAIRED_WORDS = 1 << 20
@@ -43,7 +50,7 @@ _TEMPLATE = Path(__file__).with_name("pointwise.wgsl")
 
 @dataclass(frozen=True)
 class PointwiseSettings:
-    """The tile's matter only where an input is transposed."""
+    """The tile's matter only where an input is transposed, or is read in shifted lines."""
 
     threads: int
     tile_width: int
@@ -57,6 +64,9 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
         return domain is None
 
     def candidates(self, group: Group, target: Target) -> list[PointwiseSettings]:
+        if _shifted_lines(group):
+            shapes = ((min(w * h, target.max_threads), w, h) for w, h in STENCIL_TILES)
+            return [PointwiseSettings(*shape) for shape in shapes]
         sizes = [PointwiseSettings(min(count, target.max_threads), *TILES[0]) for count in THREADS]
         tiles = [PointwiseSettings(sizes[0].threads, *tile) for tile in TILES]
         if not _can_pair(group):
@@ -76,6 +86,8 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
         words, layouts = ceil_div(largest, lanes), input_layouts(group, largest)
         shape = settings.tile_width, settings.tile_height
         tiles = next(filter(None, (Tiles.of(axes, lanes, *shape) for axes in layouts)), None)
+        if lines := _shifted_lines(group):
+            tiles = Tiles([lines], lines.step, lanes, *shape)
         emitter = Emitter(group, lanes, may_slide=True)
         if tiles and tiles.length % lanes == 0 and len(output_sizes(group)) == 1:
             write_words(emitter, group.stores, [(tiles.word, None)])
@@ -99,6 +111,7 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
             folded=grid.down > 1,
             threads_across=bracketed(grid.across * threads),
             tiled=bool(tiles),
+            shifted=bool(lines),
             paired=settings.words > 1,
             word_count="two" if settings.words == 2 else settings.words,
             skipped=threads * (settings.words - 1),
@@ -107,19 +120,28 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
         )
         schedule = f"pointwise, {lanes * settings.words} elements per thread"
         if tiles:
-            schedule += ", in tiles for a transpose"
+            schedule += f", in tiles for a {'stencil' if lines else 'transpose'}"
         elif planes:
             schedule += f", in each of {planes.extent} planes"
         return EntryPoint(code, grid, threads, lanes, schedule, emitter.memory.accesses)
 
 
+def _shifted_lines(group: Group) -> Axis | None:
+    """Unless an input is permuted too: its order then matters more."""
+    size, *others = output_sizes(group)
+    lines = None if others else shifted_lines(group)
+    return lines if lines and not _is_permuted(group, size) else None
+
+
+def _is_permuted(group: Group, size: Extent) -> bool:
+    layouts = input_layouts(group, size)
+    return bool(planes_of(layouts, group)) or any(Tiles.of(a, group.lanes, 1, 1) for a in layouts)
+
+
 def _can_pair(group: Group) -> bool:
     """Whether it is large, has outputs of one size, and reads words in their order."""
     size, *others = {tensor.node.size for tensor in group.stores}
-    if others or nominal(size) < MIN_PAIRED_WORDS * group.lanes:
-        return False
-    layouts = input_layouts(group, size)
-    if planes_of(layouts, group) or any(Tiles.of(axes, group.lanes, 1, 1) for axes in layouts):
+    if others or nominal(size) < MIN_PAIRED_WORDS * group.lanes or _is_permuted(group, size):
         return False
     word = Var("word", ceil_div(size, group.lanes)).index
     return not gathers(group, group.stores, [(word, None)])

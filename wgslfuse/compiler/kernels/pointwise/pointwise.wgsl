@@ -7,8 +7,13 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
 #define thread id.x
 #endif
 #if tiled
+#if shifted
+    // Neighbouring lines read the same input. So threads take words in tiles, {{width}} wide and {{height}} high,
+    // which find most of their loads in the nearest cache.
+#else
     // An input is transposed. So threads take words in tiles, {{width}} wide and {{height}} high, whose lines
     // are neighbours in that input, and use whole sectors of both.
+#endif
     let thread = {{thread}};
     let tile = thread / ({{width}}u * {{height}}u);
     let within = thread % ({{width}}u * {{height}}u);

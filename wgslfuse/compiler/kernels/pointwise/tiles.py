@@ -1,5 +1,6 @@
-"""The order of threads where an input is permuted, so that both sides use whole sectors."""
+"""The order of threads where an input is permuted or shifted, so that neighbours share loads."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,11 +12,15 @@ from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.expr import as_expr, bracketed
 from wgslfuse.symbolic.dynamic import Extent, nominal, upper_bound
 from wgslfuse.symbolic.index import ZERO, Index, Quotient, Remainder, Var, restride
-from wgslfuse.symbolic.shapes import ceil_div, round_up
+from wgslfuse.symbolic.shapes import ceil_div, round_up, row_major_strides
 
 MAX_PLANES = 4
 LONG_RUN = 16
 """So many words in a row are read at full speed, wherever the next ones lie."""
+LONG_LINE = 128
+"""In words. Of shorter ones, a workgroup has several even in the outputs' own order."""
+MAX_SHIFT = 4
+"""In lines. Views that lie further apart would seldom meet in one tile."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +35,39 @@ class Axis:
 
 def input_layouts(group: Group, size: Extent) -> list[list[Axis]]:
     """How each input of about the outputs' size lies against them."""
-    probe, position = Emitter(group, group.lanes), Var("position", size)
-    stores = (tensor.node for tensor in group.stores if tensor.node.size == size)
-    addresses = dict(load for node in stores for load in probe.loads(node, position.index))
-    large = (node for node in addresses if 2 * nominal(node.size) > nominal(size))
-    return [_axes_of(addresses[node], position) for node in large]
+    position = Var("position", size)
+    return [_axes_of(views[-1], position) for views in _addresses(group, position)]
+
+
+def shifted_lines(group: Group) -> Axis | None:
+    """If views of one input lie a few long lines apart, as a stencil's do: those lines."""
+    output = group.stores[0].node
+    position = Var("position", output.size)
+    for first, *others in _addresses(group, position):
+        shifts = [_at(other - first, position, 0) for other in others]
+        for step in reversed(row_major_strides(output.shape)[:-1] if shifts else ()):
+            apart = _distance(first, position, step)
+            if any(apart < 2 * abs(shift) <= 2 * MAX_SHIFT * apart for shift in shifts):
+                is_long = nominal(step) >= LONG_LINE * group.lanes
+                return Axis(output.size // step, step, apart) if is_long else None
+    return None
+
+
+def _addresses(group: Group, position: Var) -> list[list[Index]]:
+    """For each input of about the outputs' size: those at which it is read."""
+    probe, size, found = Emitter(group, group.lanes), position.extent, defaultdict(list)
+    for tensor in (tensor for tensor in group.stores if tensor.node.size == size):
+        for node, address in probe.loads(tensor.node, position.index):
+            found[node].append(address)
+    return [views for node, views in found.items() if 2 * nominal(node.size) > nominal(size)]
+
+
+def _at(address: Index, position: Var, value: Extent) -> int:
+    return nominal(address.substitute({position: ZERO + value}).offset)
+
+
+def _distance(address: Index, position: Var, step: Extent) -> int:
+    return abs(_at(address, position, step) - _at(address, position, 0))
 
 
 def planes_of(layouts: Sequence[Sequence[Axis]], group: Group) -> Axis | None:
@@ -58,12 +91,7 @@ def _axes_of(address: Index, position: Var) -> list[Axis]:
     pairs = list(pairwise(sorted(steps, key=upper_bound, reverse=True)))
     if any(outer % step for outer, step in pairs):
         return []
-    start = address.substitute({position: ZERO})
-    ends = (address.substitute({position: ZERO + step}) - start for _, step in pairs)
-    return [
-        Axis(outer // step, step, abs(nominal(end.offset)))
-        for (outer, step), end in zip(pairs, ends, strict=True)
-    ]
+    return [Axis(outer // step, step, _distance(address, position, step)) for outer, step in pairs]
 
 
 def _divisors(atom: Remainder) -> list[Extent]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import cast
 
 from wgslfuse.compiler.kernels.reduce.long_rows import EXP_SUM, MOMENTS
 from wgslfuse.compiler.kernels.reduce.teams import Masks, Team, folded
@@ -10,11 +11,13 @@ from wgslfuse.compiler.wgsl.values import Value, literal
 from wgslfuse.graph.formulas import builtin, infix
 from wgslfuse.graph.nodes import Node, Op
 from wgslfuse.graph.op_kinds import Reduction
+from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.ops.searching import ArgReduction
 from wgslfuse.plan.dtypes import F32_MAX
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.symbolic.index import ZERO, Index
 
+_MAX = cast(Reduction, OPS["max"])
 _ZERO, _LOWEST = (literal(number, ElementType.F32) for number in (0, -F32_MAX))
 _TRUE, _FALSE = (Value.scalar(ElementType.BOOL, word) for word in ("true", "false"))
 
@@ -81,18 +84,20 @@ class Accumulator:
 
 
 class ExpSumAccumulator:
-    """Keeps the sum of `exp(x - peak)`, where `peak` is the greatest `x` so far."""
+    """Keeps the maximum, and the sum of `exp(x - peak)`, where `peak` is that or else finite."""
 
     _RESCALED = "{total} * exp({peak} - {new_peak})"
 
     def __init__(self, first: Callable[[], Value], team: Team) -> None:
         self._first = first
         self._team = team
+        self._maximum = Accumulator(_MAX, ElementType.F32, first, team)
         self._peak = team.variable("peak", _LOWEST)
         self._total = team.variable("running", _ZERO)
 
-    def add(self, values: Sequence[Value], masks: Masks, _: Sequence[Index]) -> None:
+    def add(self, values: Sequence[Value], masks: Masks, cols: Sequence[Index]) -> None:
         team = self._team
+        self._maximum.add(values, masks, cols)
         if any(masks):
             values = team.masked(values, masks, self._first())
         new_peak = self._apply("max({a}, {b})", a=self._peak, b=team.fold_in_thread("max", values))
@@ -104,9 +109,10 @@ class ExpSumAccumulator:
         team.emitter.code.assign(self._peak, new_peak)
 
     def totals(self) -> list[Value]:
-        peak = self._team.fold_in_team("max", self._peak)
+        [maximum] = self._maximum.totals()
+        peak = self._apply("max({a}, {b})", a=maximum, b=_LOWEST)
         mine = self._apply(self._RESCALED, total=self._total, peak=self._peak, new_peak=peak)
-        return [self._team.fold_in_team("sum", mine)]
+        return [maximum, self._team.fold_in_team("sum", mine)]
 
     def _apply(self, formula: str, **operands: Value) -> Value:
         return self._team.emitter.apply(builtin(formula), operands)
@@ -221,14 +227,16 @@ class ArgAccumulator:
 AnyAccumulator = Accumulator | ExpSumAccumulator | MomentsAccumulator | ArgAccumulator
 
 
-def accumulator_for(node: Node, row: Index, start: Index, team: Team) -> AnyAccumulator:
+def accumulator_for(
+    ops: Sequence[Op], node: Node, row: Index, start: Index, team: Team
+) -> AnyAccumulator:
     """`start` is the team's first column. Counting that element twice changes no maximum."""
     op, walk = node.op, team.schedule.walk
     assert isinstance(op, Reduction)
     first = partial(team.emitter.value, node.operands[0], walk.rows.element(row, walk.col(start)))
-    if op is EXP_SUM:
+    if EXP_SUM in ops:
         return ExpSumAccumulator(first, team)
-    if op in MOMENTS:
+    if ops == MOMENTS:
         length = wgsl("f32(min({}, {}))", walk.rows.span, ZERO + walk.rows.length - start)
         return MomentsAccumulator(Value.scalar(ElementType.F32, length), team)
     if isinstance(op, ArgReduction):
@@ -237,7 +245,10 @@ def accumulator_for(node: Node, row: Index, start: Index, team: Team) -> AnyAccu
     return Accumulator(op, node.element, neutral, team)
 
 
-def found_together(node: Node) -> tuple[Op, ...]:
+def found_together(node: Node, stage: Sequence[Node]) -> tuple[Op, ...]:
     """The ops whose results `totals` gives, for the accumulator of `node`."""
     assert node.op
+    has_exp_sum = any(other.op is EXP_SUM and other.operands == node.operands for other in stage)
+    if has_exp_sum and node.op in (_MAX, EXP_SUM):
+        return _MAX, EXP_SUM
     return MOMENTS if node.op in MOMENTS else (node.op,)

@@ -138,9 +138,10 @@ class _Writer:
         """`derived` have one element for each row, and are computed once, outside any loop."""
         emitter, seat = self._emitter, self._seat
         emitter.code.paragraph()
-        leads = {(found_together(node), node.operands[0]): node for node in reductions}
+        found_with = {node: found_together(node, reductions) for node in reductions}
+        leads = {(ops, node.operands[0]): node for node, ops in found_with.items()}
         accumulators = {
-            (row, node): accumulator_for(node, row, seat.start, self._team)
+            (row, node): accumulator_for(found_with[node], node, row, seat.start, self._team)
             for row, node in product(seat.rows, leads.values())
         }
         self._load_what_no_step_changes(reductions)
@@ -153,7 +154,7 @@ class _Writer:
         for row in seat.rows:
             totals = {key: accumulators[row, lead].totals() for key, lead in leads.items()}
             for node in reductions:
-                ops = found_together(node)
+                ops = found_with[node]
                 emitter.provide(node, totals[ops, node.operands[0]][ops.index(node.op)])
             for node in (*reductions, *derived):
                 emitter.value(node, row)

@@ -37,10 +37,20 @@ fn team_{{op}}{{suffix}}(value: {{scalar}}, team: u32, member: u32, can_shuffle:
         partials{{suffix}}[first + member / {{shuffle_width}}u] = total;
     }
     workgroupBarrier();
+#if second_masks
+    total = partials{{suffix}}[first + member % {{second_width}}u];
+#for offset in second_offsets
+    total = {{join}}(total, partials{{suffix}}[first + member % {{second_width}}u + {{offset}}u]);
+#endfor
+#for mask in second_masks
+    total = {{join}}(total, subgroupShuffleXor(total, {{mask}}u));
+#endfor
+#else
     total = partials{{suffix}}[first];
 #for offset in shuffled_offsets
     total = {{join}}(total, partials{{suffix}}[first + {{offset}}u]);
 #endfor
+#endif
     workgroupBarrier();
 #endif
     return total;

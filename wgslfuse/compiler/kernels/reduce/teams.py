@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from math import isqrt
+from math import gcd, isqrt
 from pathlib import Path
 
 from wgslfuse.compiler.kernels.reduce.schedule import Schedule
@@ -19,6 +19,7 @@ _SUFFIXES = {ElementType.F32: "", ElementType.I32: "_i32"}
 _MAX_READ_BY_ALL = 16
 """Up to this size, each member of a team reads every other's partial result."""
 _READS_TO_GATHER = 8
+SECOND = 1
 
 Masks = Sequence[Value | None]
 
@@ -114,6 +115,7 @@ def team_helpers(schedule: Schedule, type: ElementType) -> Helpers:
         readers = _divisor_up_to(min(team // _READS_TO_GATHER, isqrt(team)), team)
     elif team > _MAX_READ_BY_ALL:
         readers = _divisor_up_to(isqrt(team), team)
+    second = gcd(team // width, SECOND) if team // width > 8 else 1
     return helpers_in(
         _TEMPLATE,
         ops=_OPS,
@@ -126,6 +128,9 @@ def team_helpers(schedule: Schedule, type: ElementType) -> Helpers:
         final_offsets=range(apart, readers * apart, apart),
         shuffle_masks=tuple(1 << bit for bit in range(width.bit_length() - 1)),
         shuffled_offsets=range(1, team // width),
+        second_width=second,
+        second_offsets=range(second, team // width, second),
+        second_masks=tuple(1 << bit for bit in range(second.bit_length() - 1)),
         **team_values(schedule),
     )
 
