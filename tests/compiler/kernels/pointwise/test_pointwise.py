@@ -111,10 +111,10 @@ RAGGED_LINES = {
 
 @pytest.mark.crossed
 @pytest.mark.parametrize("step", RAGGED_LINES)
-@pytest.mark.parametrize("dtype", [{}, {"dtype": "bf16"}, {"dtype": "i32"}], ids=str)
+@pytest.mark.parametrize("dtype", ["f32", "f16", "bf16", "i32"])
 def test_ragged_lines_are_loaded_as_words(form, step, dtype):
     shape = RAGGED_LINES[step]
-    inputs = {"x": {"shape": shape, **dtype}} | ({"b": shape[-1:]} if "b" in step else {})
+    inputs = {"x": {"shape": shape, "dtype": dtype}} | ({"b": shape[-1:]} if "b" in step else {})
     [kernel] = form.check(spec_of(inputs, step), [True]).kernels
     assert "lie in one line" in kernel.dispatch.source or not kernel.slow
 

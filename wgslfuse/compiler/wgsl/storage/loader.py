@@ -52,12 +52,14 @@ class Loader(ABC):
 
     @property
     def can_slide(self) -> bool:
-        return self.per_word == self.tensor.dtype.per_word and self.tensor.dtype.storage.bits >= 16
+        return self.tensor.dtype.storage.bits >= 16
 
     def slide(self, low: Expr, high: Expr, skip: Index) -> Expr:
         """The word that starts `skip` elements into `low`. Words of f16 must be bound as bits."""
         if self.tensor.dtype.storage.bits == 32:
             return call("slide32", low, high, skip)
+        if self.per_word == QUAD:
+            return call("slide16_quad", low, high, skip)
         if skip.is_multiple_of(2):
             return call("slide32", low, high, skip // 2)
         return call("slide16", low, high, skip)

@@ -16,3 +16,10 @@ fn slide16(a: vec4u, b: vec4u, skip: u32) -> vec4u {
     let next = vec4u(head.yzw, slide32(b, b, skip / 2u).x);
     return select(head, (head >> vec4u(16u)) | (next << vec4u(16u)), (skip & 1u) != 0u);
 }
+
+#helper slide16_quad
+// The same, for words of only four such elements.
+fn slide16_quad(a: vec2u, b: vec2u, skip: u32) -> vec2u {
+    let units = select(vec3u(a, b.x), vec3u(a.y, b), (skip & 2u) != 0u);
+    return select(units.xy, (units.xy >> vec2u(16u)) | (units.yz << vec2u(16u)), (skip & 1u) != 0u);
+}
