@@ -99,9 +99,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         peak0 = v27;
     }
     let max0 = team_max(running0, team, member);
-    let max1 = team_max(peak0, team, member);
-    let v46 = running1 * exp(peak0 - max1);
-    let sum0 = team_sum(v46, team, member);
+    let v46 = max(max0, -0x1.fffffep+127f);
+    let v47 = running1 * exp(peak0 - v46);
+    let sum0 = team_sum(v47, team, member);
 
     if (member == 0u) {
         out0_put(part * 4u + row, max0);
