@@ -45,6 +45,8 @@ class Memory:
         """Whether a thread loads its lanes one by one anywhere."""
         self.shared_spans = 0
         """So many are loaded as words in any case, if a thread will use the other lanes too."""
+        self.takes_blocks = False
+        """Whether a thread whose lanes lie in different words will use all of each."""
         self._may_slide = may_slide
         self._slides: dict[Tensor, list[Index]] = defaultdict(list)
         self._code = code
@@ -177,6 +179,8 @@ class Memory:
         spans = _MAX_SPANS if tensor.dtype.storage.bits <= 8 else min(_MAX_SPANS, count - 1)
         if place and (place[1] + max(gaps)) // count < max(spans, self.shared_spans):
             return self._pick(tensor, place, gaps, label)
+        if place and self.takes_blocks and all(gap % count == 0 for gap in gaps):
+            return self._pick(tensor, place, gaps, label)
         if len(set(gaps)) < len(gaps):
             elements = [self._element(tensor, first + gap, label).first_lane for gap in gaps]
             return self._vector(tensor, elements)
@@ -189,10 +193,11 @@ class Memory:
         words = self._load_words(tensor, start, label)
         if picks == list(range(count)):
             return words
-        quads = words.parts
-        for span in range(1, max(picks) // count + 1):
-            quads += self._load_words(tensor, start + span * count, None).parts
-        return self._vector(tensor, list(map(Value.vector(words.type, quads).lane, picks)))
+        spans = {
+            span: self._load_words(tensor, start + span * count, None) if span else words
+            for span in sorted({pick // count for pick in picks})
+        }
+        return self._vector(tensor, [spans[pick // count].lane(pick % count) for pick in picks])
 
     def _vector(self, tensor: Tensor, lanes: Sequence[Expr]) -> Value:
         element = self._loaders[tensor].element

@@ -137,6 +137,27 @@ def test_a_transpose_goes_in_tiles(form, shape, axes):
     assert "in tiles" in program_of(spec_of({"x": shape}, step), form.dtype).kernels[0].schedule
 
 
+@pytest.mark.parametrize(
+    ("inputs", "step"),
+    [
+        ({"x": [72, 136], "b": [136]}, "transpose(relu(x + b))"),
+        ({"x": [3, 40, 5, 8], "b": [3, 8, 5, 40]}, "permute(x, [0, 3, 2, 1]) - b"),
+        ({"x": [136, 32]}, "flip(transpose(x[:, 3:27]), 0)"),
+        ({"x": {"shape": [48, 24], "dtype": "f32"}}, "flip(transpose(x), 1)"),
+        ({"x": {"shape": [48, 24], "dtype": "u8"}}, "transpose(x) / 2"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+@pytest.mark.crossed
+def test_a_transpose_of_whole_words_goes_in_blocks(form, inputs, step):
+    program = program_of(spec_of(inputs, step), form.dtype, form.target)
+    [writer] = program.writers
+    first, *_, last = (writer.write(s) for s in writer.candidates if s.words > 1)
+    for kernel in (first, last):
+        assert not kernel.slow
+        form.check_program(program.with_kernel(0, kernel))
+
+
 @pytest.mark.parametrize("shape", [[19, 1043], [2, 11, 1024], [13, 1026]], ids=str)
 @pytest.mark.parametrize(
     "step",

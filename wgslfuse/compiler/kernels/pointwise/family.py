@@ -3,8 +3,10 @@
 It has no anchors, and takes every Group that has none.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import islice
 from pathlib import Path
 
 from wgslfuse.compiler.family import KernelFamily
@@ -22,7 +24,7 @@ from wgslfuse.compiler.kernels.pointwise.words import (
     output_sizes,
     write_planes,
     write_stores,
-    write_words,
+    write_tile,
 )
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
@@ -36,6 +38,7 @@ from wgslfuse.symbolic.shapes import ceil_div
 
 THREADS = (256, 128, 512, 1024, 64)
 TILES = ((4, 64), (8, 32), (4, 16), (2, 128), (8, 128))
+BLOCK_TILES = ((8, 16), (4, 32), (4, 16), (8, 8), (16, 8), (16, 16), (8, 32))
 STENCIL_TILES = ((32, 8), (64, 4), (32, 4), (32, 16), (16, 16), (256, 1))
 """Width and height. In each list the default comes first."""
 PAIRED_THREADS = 128
@@ -56,7 +59,7 @@ class PointwiseSettings:
     tile_width: int
     tile_height: int
     words: int = 1
-    """To a thread. There is one in tiles, and where the outputs differ in size."""
+    """To a thread. In tiles there is one, or one in each line of a square block."""
 
 
 class PointwiseFamily(KernelFamily[PointwiseSettings]):
@@ -65,12 +68,11 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
 
     def candidates(self, group: Group, target: Target) -> list[PointwiseSettings]:
         if _shifted_lines(group):
-            shapes = ((min(w * h, target.max_threads), w, h) for w, h in STENCIL_TILES)
-            return [PointwiseSettings(*shape) for shape in shapes]
+            return _tile_to_a_workgroup(STENCIL_TILES, 1, target)
         sizes = [PointwiseSettings(min(count, target.max_threads), *TILES[0]) for count in THREADS]
         tiles = [PointwiseSettings(sizes[0].threads, *tile) for tile in TILES]
         if not _can_pair(group):
-            return list(dict.fromkeys(sizes + tiles))
+            return list(dict.fromkeys(sizes + _in_blocks(group, target) + tiles))
         paired = [replace(settings, words=2) for settings in sizes]
         size = nominal(group.stores[0].node.size)
         streams = sum(2 * nominal(tensor.node.size) > size for tensor in group.loads.values())
@@ -84,13 +86,12 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
         lanes, threads = group.lanes, settings.threads
         largest = reduce(maximum, output_sizes(group))
         words, layouts = ceil_div(largest, lanes), input_layouts(group, largest)
-        shape = settings.tile_width, settings.tile_height
-        tiles = next(filter(None, (Tiles.of(axes, lanes, *shape) for axes in layouts)), None)
+        tiles = _transposed(layouts, lanes, settings)
         if lines := _shifted_lines(group):
-            tiles = Tiles([lines], lines.step, lanes, *shape)
+            tiles = Tiles([lines], lines.step, lanes, settings.tile_width, settings.tile_height)
         emitter = Emitter(group, lanes, may_slide=True)
         if tiles and tiles.length % lanes == 0 and len(output_sizes(group)) == 1:
-            write_words(emitter, group.stores, [(tiles.word, None)])
+            write_tile(emitter, group, tiles)
         else:
             write_stores(emitter, group, range(0, settings.words * threads, threads))
         if planes := planes_of(layouts, group):
@@ -100,9 +101,8 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
                 planes = None
             else:
                 emitter, tiles, words = by_pixel, None, words // planes.extent
-        grid = Grid.of(
-            ceil_div(tiles.threads if tiles else words, threads * settings.words), target
-        )
+        turns = tiles.threads if tiles else ceil_div(words, settings.words)
+        grid = Grid.of(ceil_div(turns, threads), target)
         code = render(
             _TEMPLATE,
             threads=threads,
@@ -124,6 +124,33 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
         elif planes:
             schedule += f", in each of {planes.extent} planes"
         return EntryPoint(code, grid, threads, lanes, schedule, emitter.memory.accesses)
+
+
+def _tile_to_a_workgroup(
+    shapes: Iterable[tuple[int, int]], words: int, target: Target
+) -> list[PointwiseSettings]:
+    return [PointwiseSettings(min(w * h, target.max_threads), w, h, words) for w, h in shapes]
+
+
+def _in_blocks(group: Group, target: Target) -> list[PointwiseSettings]:
+    size, *others = output_sizes(group)
+    layouts = input_layouts(group, size)
+    if others or planes_of(layouts, group):
+        return []
+    shapes = _tile_to_a_workgroup(BLOCK_TILES, group.lanes, target)
+    blocks = {s: tiles for s in shapes if (tiles := _transposed(layouts, group.lanes, s))}
+    probe = Emitter(group, group.lanes, may_slide=True)
+    for tiles in islice(blocks.values(), 1):
+        write_tile(probe, group, tiles)
+    return [] if probe.memory.has_gathered else list(blocks)
+
+
+def _transposed(
+    layouts: Sequence[Sequence[Axis]], lanes: int, settings: PointwiseSettings
+) -> Tiles | None:
+    each = (Tiles.of(axes, lanes, settings.tile_width, settings.tile_height) for axes in layouts)
+    tiles = next(filter(None, each), None)
+    return tiles.in_blocks() if tiles and settings.words > 1 else tiles
 
 
 def _shifted_lines(group: Group) -> Axis | None:

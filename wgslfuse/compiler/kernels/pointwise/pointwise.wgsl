@@ -13,6 +13,9 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
 #else
     // An input is transposed. So threads take words in tiles, {{width}} wide and {{height}} high, whose lines
     // are neighbours in that input, and use whole sectors of both.
+#if paired
+    // Each line here stands for {{lanes}}, so that a thread turns a square block in its registers.
+#endif
 #endif
     let thread = {{thread}};
     let tile = thread / ({{width}}u * {{height}}u);

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import prod
 
@@ -115,6 +115,8 @@ class Tiles:
     lanes: int
     width: int
     height: int
+    block: Sequence[Extent] = (0,)
+    """From a thread's first word to each of its words."""
 
     @classmethod
     def of(cls, axes: Sequence[Axis], lanes: int, width: int, height: int) -> "Tiles | None":
@@ -130,6 +132,18 @@ class Tiles:
         lines = nominal(prod(axis.extent for axis in outer))
         tall = min(height, lines)
         return cls(_as_in_memory(outer), outer[-1].step, lanes, width, tall)
+
+    def in_blocks(self) -> "Tiles | None":
+        """A thread takes as many lines as it has lanes, and so uses whole words of the input."""
+        lanes, (*outer, inner) = self.lanes, self.axes
+        if inner.distance != 1 or inner.extent % lanes != 0 or self.length % lanes != 0:
+            return None
+        return replace(
+            self,
+            axes=[*outer, Axis(inner.extent // lanes, inner.step * lanes, lanes)],
+            height=min(self.height, nominal(self.lines // lanes)),
+            block=[line * inner.step // lanes for line in range(lanes)],
+        )
 
     @property
     def lines(self) -> Extent:

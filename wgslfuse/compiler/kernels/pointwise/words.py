@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
-from wgslfuse.compiler.kernels.pointwise.tiles import Axis
+from wgslfuse.compiler.kernels.pointwise.tiles import Axis, Tiles
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.expr import Expr, wgsl
 from wgslfuse.compiler.wgsl.values import Value
@@ -35,7 +35,7 @@ def write_stores(emitter: Emitter, group: Group, offsets: Sequence[int]) -> None
 
 def _write_by_lines(emitter: Emitter, stores: Sequence[Tensor], words: Sequence[_Word]) -> None:
     if not (test := _line_test(emitter.group, stores, words)):
-        write_words(emitter, stores, words)
+        _write_words(emitter, stores, words)
         return
     for word, _ in words:  # Those that need no test are in flight during it.
         ramp = emitter.lanes.ramp(stores[0].node.size, word * emitter.lanes.count)
@@ -44,9 +44,9 @@ def _write_by_lines(emitter: Emitter, stores: Sequence[Tensor], words: Sequence[
                 emitter.value(node, index)
     emitter.code.line("// Most threads' elements lie in one line, and can be loaded as words.")
     with emitter.only_if(test), emitter.lanes.within_lines(_variables(words)):
-        write_words(emitter, stores, words)
+        _write_words(emitter, stores, words)
     with emitter.block("else"), emitter.memory.seldom():
-        write_words(emitter, stores, words)
+        _write_words(emitter, stores, words)
 
 
 def _line_test(group: Group, stores: Sequence[Tensor], words: Sequence[_Word]) -> Expr | None:
@@ -58,13 +58,13 @@ def _line_test(group: Group, stores: Sequence[Tensor], words: Sequence[_Word]) -
         return None
     probe = Emitter(group, group.lanes, may_slide=True)
     with probe.lanes.within_lines(_variables(words)) as lines:
-        write_words(probe, stores, words)
+        _write_words(probe, stores, words)
     return None if probe.memory.has_gathered else lines.test
 
 
 def gathers(group: Group, stores: Sequence[Tensor], words: Sequence[_Word]) -> bool:
     probe = Emitter(group, group.lanes, may_slide=True)
-    write_words(probe, stores, words)
+    _write_words(probe, stores, words)
     return probe.memory.has_gathered
 
 
@@ -79,7 +79,7 @@ def _words_at(emitter: Emitter, offsets: Sequence[int], words: Extent) -> Iterat
         yield emitter.bounded(name, word + offset, words) if offset else (word, None)
 
 
-def write_words(emitter: Emitter, stores: Sequence[Tensor], words: Iterable[_Word]) -> None:
+def _write_words(emitter: Emitter, stores: Sequence[Tensor], words: Iterable[_Word]) -> None:
     lanes, results = emitter.lanes, []
     for word, live in words:
         ramp = lanes.ramp(stores[0].node.size, word * lanes.count)
@@ -98,8 +98,14 @@ def write_words(emitter: Emitter, stores: Sequence[Tensor], words: Iterable[_Wor
                 emitter.store(tensor, ramp.index, value, in_range, owns_words=True)
 
 
+def write_tile(emitter: Emitter, group: Group, tiles: Tiles) -> None:
+    """Where lines are whole words."""
+    emitter.memory.takes_blocks = len(tiles.block) > 1
+    _write_words(emitter, group.stores, ((tiles.word + gap, None) for gap in tiles.block))
+
+
 def write_planes(emitter: Emitter, group: Group, planes: Axis, words: Extent) -> None:
     word, pitch = Var("word", words).index, planes.step // emitter.lanes.count
     first = word // pitch * (planes.extent * pitch) + word % pitch
     each = ((first + plane * pitch, None) for plane in range(nominal(planes.extent)))
-    write_words(emitter, group.stores, each)
+    _write_words(emitter, group.stores, each)
