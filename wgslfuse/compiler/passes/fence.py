@@ -25,6 +25,8 @@ _MULTIPLICATIONS = ("mul", "scale")
 _EXTREMES = ("minimum", "maximum", "clamp", "min", "max", "argmin", "argmax")
 _EXACT_FACTORS = {2.0**-shift for shift in range(9)}
 """Small powers of two. A product with one rounds nothing, and cannot overflow."""
+_WHOLE_POWERS = {2.0**shift for shift in range(1, 16)}
+"""Powers of two that f16 holds."""
 
 
 def place_fences(fusion: Fusion) -> None:
@@ -108,5 +110,6 @@ def _is_sum_of(node: Node, terms: set[Node]) -> bool:
 
 def _is_exact_product(node: Node, group: Group) -> bool:
     """Two f16 values multiply exactly in f32, so a fused multiply-add gives the same sum."""
-    loads = (group.loads.get(viewed(factor, group.loads)) for factor in node.operands)
+    factors = [factor for factor in node.operands if factor.constant not in _WHOLE_POWERS]
+    loads = (group.loads.get(viewed(factor, group.loads)) for factor in factors)
     return node.op_name == "mul" and all(load and load.dtype is DType.F16 for load in loads)

@@ -139,7 +139,8 @@ def test_one_pass_finds_the_variance_whatever_comes_first(f32, axis):
     x = np.random.default_rng(0).normal(1e4, 1, (9, 30001)).astype(np.float32).astype(float)
     x[0, :300], x[1, 0], x[2], x[3] = 0, -1e6, 7, np.sort(x[3])
     out = f32.run({"x": x if axis else x.T}, f"var(x, {axis})")
-    np.testing.assert_allclose(out, x.var(1, ddof=1), rtol=1e-5)
+    # A GPU's division is inexact, so the mean of equal values may be off by its last bit.
+    np.testing.assert_allclose(out, x.var(1, ddof=1), rtol=1e-5, atol=np.spacing(np.float32(7)) ** 2)
 
 
 @pytest.mark.parametrize("axis", [0, 1])

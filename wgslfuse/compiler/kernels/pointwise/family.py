@@ -16,6 +16,7 @@ from wgslfuse.compiler.kernels.pointwise.tiles import (
     Axis,
     Tiles,
     input_layouts,
+    large_layouts,
     planes_of,
     shifted_lines,
 )
@@ -31,6 +32,7 @@ from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import as_expr, bracketed
 from wgslfuse.compiler.wgsl.grid import Grid
 from wgslfuse.compiler.wgsl.templates import render
+from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.dynamic import Extent, maximum, nominal
 from wgslfuse.symbolic.index import Var
@@ -39,8 +41,10 @@ from wgslfuse.symbolic.shapes import ceil_div
 THREADS = (256, 128, 512, 1024, 64)
 TILES = ((4, 64), (8, 32), (4, 16), (2, 128), (8, 128))
 BLOCK_TILES = ((8, 16), (4, 32), (4, 16), (8, 8), (16, 8), (16, 16), (8, 32))
-STENCIL_TILES = ((32, 8), (64, 4), (32, 4), (32, 16), (16, 16), (256, 1))
+STENCIL_TILES = ((32, 4), (64, 4), (32, 8), (32, 16), (16, 16), (256, 1))
 """Width and height. In each list the default comes first."""
+MAX_BLOCKED_SIDE = 2048
+"""Where both sides of a transpose are longer, blocks were slower than single words."""
 PAIRED_THREADS = 128
 MIN_PAIRED_WORDS = 1 << 20
 MAX_PAIRED_STREAMS = 2
@@ -72,7 +76,9 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
         sizes = [PointwiseSettings(min(count, target.max_threads), *TILES[0]) for count in THREADS]
         tiles = [PointwiseSettings(sizes[0].threads, *tile) for tile in TILES]
         if not _can_pair(group):
-            return list(dict.fromkeys(sizes + _in_blocks(group, target) + tiles))
+            blocks = _in_blocks(group, target)
+            first = blocks[:1] if blocks and _blocks_pay(group, blocks[0]) else []
+            return list(dict.fromkeys(first + sizes + blocks + tiles))
         paired = [replace(settings, words=2) for settings in sizes]
         size = nominal(group.stores[0].node.size)
         streams = sum(2 * nominal(tensor.node.size) > size for tensor in group.loads.values())
@@ -134,7 +140,7 @@ def _tile_to_a_workgroup(
 
 def _in_blocks(group: Group, target: Target) -> list[PointwiseSettings]:
     size, *others = output_sizes(group)
-    layouts = input_layouts(group, size)
+    layouts = large_layouts(group, size)
     if others or planes_of(layouts, group):
         return []
     shapes = _tile_to_a_workgroup(BLOCK_TILES, group.lanes, target)
@@ -143,6 +149,15 @@ def _in_blocks(group: Group, target: Target) -> list[PointwiseSettings]:
     for tiles in islice(blocks.values(), 1):
         write_tile(probe, group, tiles)
     return [] if probe.memory.has_gathered else list(blocks)
+
+
+def _blocks_pay(group: Group, settings: PointwiseSettings) -> bool:
+    """They save the most loads on narrow elements, and leave a small tensor too few threads."""
+    [size], lanes = output_sizes(group), group.lanes
+    tiles = _transposed(large_layouts(group, size), lanes, settings)
+    assert tiles
+    side = min(nominal(tiles.length), nominal(tiles.axes[-1].extent) * lanes)
+    return lanes > QUAD and nominal(size) >= MIN_PAIRED_WORDS * lanes and side <= MAX_BLOCKED_SIDE
 
 
 def _transposed(

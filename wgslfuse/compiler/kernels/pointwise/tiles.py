@@ -17,10 +17,14 @@ from wgslfuse.symbolic.shapes import ceil_div, round_up, row_major_strides
 MAX_PLANES = 4
 LONG_RUN = 16
 """So many words in a row are read at full speed, wherever the next ones lie."""
+UNCUT_LINE = 64
+"""In words. A transpose within lines this long shares its loads best in the outputs' own order."""
 LONG_LINE = 128
 """In words. Of shorter ones, a workgroup has several even in the outputs' own order."""
 MAX_SHIFT = 4
 """In lines. Views that lie further apart would seldom meet in one tile."""
+
+_Views = list[Index]
 
 
 @dataclass(frozen=True)
@@ -34,16 +38,25 @@ class Axis:
 
 
 def input_layouts(group: Group, size: Extent) -> list[list[Axis]]:
-    """How each input of about the outputs' size lies against them."""
+    """How each input lies against the outputs: the large ones, then any that lanes stride over."""
     position = Var("position", size)
-    return [_axes_of(views[-1], position) for views in _addresses(group, position)]
+    large, small = _addresses(group, position)
+    others = (_axes_of(views[-1], position) for views in small)
+    strided = [axes for axes in others if axes and axes[-1].distance > 1]
+    return [_axes_of(views[-1], position) for views in large] + strided
+
+
+def large_layouts(group: Group, size: Extent) -> list[list[Axis]]:
+    """Those of the inputs of about the outputs' size."""
+    position = Var("position", size)
+    return [_axes_of(views[-1], position) for views in _addresses(group, position)[0]]
 
 
 def shifted_lines(group: Group) -> Axis | None:
     """If views of one input lie a few long lines apart, as a stencil's do: those lines."""
     output = group.stores[0].node
     position = Var("position", output.size)
-    for first, *others in _addresses(group, position):
+    for first, *others in _addresses(group, position)[0]:
         shifts = [_at(other - first, position, 0) for other in others]
         for step in reversed(row_major_strides(output.shape)[:-1] if shifts else ()):
             apart = _distance(first, position, step)
@@ -53,13 +66,14 @@ def shifted_lines(group: Group) -> Axis | None:
     return None
 
 
-def _addresses(group: Group, position: Var) -> list[list[Index]]:
-    """For each input of about the outputs' size: those at which it is read."""
+def _addresses(group: Group, position: Var) -> tuple[list[_Views], list[_Views]]:
+    """Those at which each input is read: of inputs of about the outputs' size, and of the rest."""
     probe, size, found = Emitter(group, group.lanes), position.extent, defaultdict(list)
     for tensor in (tensor for tensor in group.stores if tensor.node.size == size):
         for node, address in probe.loads(tensor.node, position.index):
             found[node].append(address)
-    return [views for node, views in found.items() if 2 * nominal(node.size) > nominal(size)]
+    large = [node for node in found if 2 * nominal(node.size) > nominal(size)]
+    return [found.pop(node) for node in large], list(found.values())
 
 
 def _at(address: Index, position: Var, value: Extent) -> int:
@@ -128,6 +142,9 @@ class Tiles:
             return None
         outer = [axis for axis in axes if nominal(axis.step) >= width * lanes]
         if not outer:
+            return None
+        is_within_lines = _as_in_memory(read[:-1])[-1] not in outer
+        if is_within_lines and nominal(outer[-1].step) >= UNCUT_LINE * lanes:
             return None
         lines = nominal(prod(axis.extent for axis in outer))
         tall = min(height, lines)

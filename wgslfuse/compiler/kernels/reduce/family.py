@@ -7,7 +7,7 @@ from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.ir.patterns import Match, Readers
 from wgslfuse.compiler.kernels.reduce.code import folded_types, passes_over_a_row, write_entry_point
-from wgslfuse.compiler.kernels.reduce.long_rows import reduce_rows
+from wgslfuse.compiler.kernels.reduce.long_rows import MOMENTS, reduce_rows
 from wgslfuse.compiler.kernels.reduce.rows import BlockRows, Rows
 from wgslfuse.compiler.kernels.reduce.schedule import ReduceSettings, Schedule
 from wgslfuse.compiler.kernels.reduce.sizes import (
@@ -15,6 +15,7 @@ from wgslfuse.compiler.kernels.reduce.sizes import (
     choose_schedule,
     fits_in_registers,
     is_too_long,
+    with_longer_steps,
 )
 from wgslfuse.compiler.kernels.reduce.unrolled import should_unroll, unrolled
 from wgslfuse.compiler.kernels.reduce.walk import Access, Walk, is_along, walk_for
@@ -67,6 +68,8 @@ class ReduceFamily(KernelFamily[ReduceSettings]):
     def candidates(self, group: Group, target: Target) -> list[ReduceSettings]:
         walk, target = _walk(group, target), _for_one_type(group, target)
         default = choose_schedule(walk, passes_over_a_row(group, walk.rows), target)
+        if any(anchor.op in MOMENTS for anchor in group.anchors):
+            default = with_longer_steps(default, target)
         return candidates_around(default, target)
 
     def write(self, group: Group, settings: ReduceSettings, target: Target) -> EntryPoint:

@@ -10,6 +10,7 @@ from wgslfuse.compiler.kernels.reduce.schedule import (
     teams_in_a_short_run,
 )
 from wgslfuse.compiler.kernels.reduce.walk import MANY_ROWS, SHORT_RUN, Access, Walk
+from wgslfuse.compiler.wgsl.staging import MAX_STAGED
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.plan.target import SUBGROUPS, Limit, Target
 from wgslfuse.symbolic.dynamic import nominal, upper_bound
@@ -40,11 +41,15 @@ wider only to take no more steps than the first, or to give a GPU as many thread
 DEALT_SUMS = 512
 """A block's team times its sums. More members would spend longer on folding those."""
 
-VALUES_ACROSS = 96, 128
+VALUES_ACROSS = 104, 128
 """Across rows a fold is slow, so a thread keeps this many values, or the second if it must."""
+CROWDED_VALUES = 64
+"""In a wide workgroup, a thread has no registers for more values of 32 bits."""
 WORDS_ACROSS = 8
 """Threads side by side across rows: enough that each access covers a whole cache line."""
 NARROWEST_ACROSS = 4
+COALESCED = 4
+LONG_STEPS = 1
 FEW_WORKGROUPS = 32
 WIDEST_ACROSS = 512
 SHORT_ACROSS = 16
@@ -52,6 +57,8 @@ SHORT_WINDOW = 64
 """Of many rows as short as these, a thread takes whole ones."""
 CACHED_ELEMENTS = 1 << 22
 WINDOWS_FILL = 1 << 16
+STAGED_LOADS = 3
+"""By each thread of a short row whose results pass through workgroup memory."""
 TRANSPOSED_ROWS = 16
 """The fewest in a workgroup that stores across them."""
 
@@ -88,6 +95,15 @@ def choose_schedule(walk: Walk, passes: int, target: Target) -> Schedule:
             schedule, team=team // 2 if teams == 1 else team, teams=ceil_div(teams, 2)
         )
     return schedule
+
+
+def with_longer_steps(schedule: Schedule, target: Target) -> Schedule:
+    """For an accumulator that ends each step with much work for each of its lanes."""
+    walk = schedule.walk
+    if walk.rows.along or walk.lanes <= QUAD or schedule.is_resident or schedule.team == 1 or not LONG_STEPS:
+        return schedule
+    longer = replace(schedule, team=schedule.team // 2, unroll=2 * schedule.unroll)
+    return longer if _can_run(longer, target) else schedule
 
 
 def candidates_around(default: Schedule, target: Target) -> list[ReduceSettings]:
@@ -149,27 +165,32 @@ def _divide_along(walk: Walk, passes: int, target: Target) -> _Sizes:
         return team, usual // team, STACK_UNROLL
     if passes == 1 and loads > usual * unroll:
         if rows.chunk:
-            return usual, 1, 2 * unroll
+            are_few = stacks * nominal(rows.parts) <= ENOUGH_WORKGROUPS
+            return min(2 * usual if are_few else usual, widest), 1, unroll
         return min(max(power_of_two(FILL // (2 * stacks)), usual), widest), 1, unroll
     if walk.access is Access.PAIRS and loads <= WARP * 2 * unroll:
         unroll, usual = 2 * unroll, min(usual, SMALL_THREADS)
     # A team's loads lie side by side, and must span a 32-byte sector to coalesce.
     narrowest = min(loads, 2 if walk.is_consecutive else NARROWEST)
     wanted = max(ceil_div(loads, unroll), narrowest)
+    if passes == 1 and WARP < wanted <= 2 * WARP and stacks * WARP >= FILL:
+        wanted = WARP  # One subgroup needs no barrier.
     team = min(power_of_two(wanted), round_up(wanted, WARP), widest)
-    return team, min(max(1, usual // team), stacks), ceil_div(loads, team)
+    teams = 1 if walk.run == 1 else min(max(1, usual // team), stacks)
+    return team, teams, ceil_div(loads, team)
 
 
 def _divide_staged(walk: Walk, target: Target) -> _Sizes:
     """Along rows whose results pass through workgroup memory."""
     loads, run, unroll = _loads(walk), nominal(walk.staged_run or 1), MAX_VALUES // walk.lanes
     if run == 1:  # The tile holds whole rows.
-        team = power_of_two(ceil_div(loads, unroll * 3 // 4))
+        team = power_of_two(ceil_div(loads, STAGED_LOADS))
         return team, max(1, SMALL_THREADS // 2 // team), ceil_div(loads, team)
-    fewest = run if run < SHORT_RUN else TRANSPOSED_ROWS
     usual, widest = _thread_limits(target)
-    most = floor_power_of_two(min(widest, WIDEST_ACROSS) // fewest)
-    team = min(power_of_two(ceil_div(loads, unroll)), most)
+    fewest, team = run if run < SHORT_RUN else TRANSPOSED_ROWS, power_of_two(ceil_div(loads, unroll))
+    if run >= SHORT_RUN and team == WARP and WARP * team <= widest:
+        return team, WARP, ceil_div(loads, team)  # Twice the rows give stores twice as long.
+    team = min(team, floor_power_of_two(min(widest, WIDEST_ACROSS) // fewest))
     each = ceil_div(loads, team)
     return team, fewest * max(1, usual // (team * fewest)), each if each <= 2 * unroll else unroll
 
@@ -190,7 +211,9 @@ def _divide_across(walk: Walk, passes: int, target: Target) -> _Sizes:
     loads, unroll = _loads(walk), MAX_VALUES // lanes
     wanted = ceil_div(nominal(rows.count), 1 if rows.along else lanes)
     if walk.is_short or (passes == 1 and _are_many_and_short(walk)):
-        return 1, min(SMALL_THREADS // 2 if walk.staged_run else THREADS, wanted), loads
+        in_a_tile = max(floor_power_of_two(MAX_STAGED // (lanes * loads)), WARP)
+        threads = min(in_a_tile, THREADS) if walk.staged_run else THREADS
+        return 1, min(threads, wanted), loads
 
     side = _side_by_side(walk, wanted)
     most = floor_power_of_two(min(_thread_limits(target)[1], WIDEST_ACROSS) // side)
@@ -200,8 +223,14 @@ def _divide_across(walk: Walk, passes: int, target: Target) -> _Sizes:
         usual = usual * 2 // 3 if walk.staged_run else usual
         team = min(max(team, power_of_two(ceil_div(loads, usual))), most)
         unroll = limit if loads <= team * limit else unroll
-    teams = min(side * max(1, SMALL_THREADS // (team * side)), wanted)
-    return team, teams, min(unroll, ceil_div(loads, team))
+    elif 2 * loads <= 3 * team * unroll and not rows.chunk:  # A loop's second step would be half empty.
+        unroll *= 2
+    unroll = min(unroll, ceil_div(loads, team))
+    may_spill = (walk.word == QUAD or walk.staged_run) and unroll * lanes > CROWDED_VALUES
+    if may_spill and team * side > THREADS and side >= WORDS_ACROSS:
+        side //= 2
+    fewest = min(team, 2) * WARP if walk.staged_run else SMALL_THREADS
+    return team, min(side * max(1, fewest // (team * side)), wanted), unroll
 
 
 def _are_many_and_short(walk: Walk) -> bool:
@@ -229,8 +258,8 @@ def _fewest_members(walk: Walk, teams: int) -> int:
     to_fill = min(ceil_div(FILL, teams * nominal(walk.rows.parts)), steps)
     to_end = ceil_div(steps, MAX_STEPS) + (steps > 2)
     # Members follow a short run in memory, and so join it in one access.
-    short_run = teams_in_a_short_run(walk) or 2 * WORDS_ACROSS
-    to_coalesce = min(ceil_div(2 * WORDS_ACROSS, short_run), ceil_div(_loads(walk), 2))
+    short_run = teams_in_a_short_run(walk) or WORDS_ACROSS
+    to_coalesce = min(ceil_div(COALESCED, short_run), ceil_div(_loads(walk), 2))
     return power_of_two(max(to_fill, to_end, to_coalesce))
 
 

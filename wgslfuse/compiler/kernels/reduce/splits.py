@@ -10,6 +10,7 @@ from wgslfuse.compiler.kernels.reduce.sizes import (
     FILL,
     STREAMING,
     choose_schedule,
+    fits_in_registers,
     is_too_long,
 )
 from wgslfuse.compiler.kernels.reduce.walk import Walk
@@ -29,6 +30,8 @@ LARGE = 1 << 22
 """With fewer elements, a tensor gains less from filling a GPU than further dispatches cost."""
 ENOUGH_WORDS = 1024
 """Across so many words of rows, the widest teams fill a GPU with no split."""
+ENOUGH_RAGGED_ROWS = 1 << 14
+"""The same, for rows that are read in single elements: more lie side by side in a workgroup."""
 PART_TEAM = 16
 SHORTEST_PART = 64
 SHORT_RUNS = 32, 256
@@ -50,7 +53,7 @@ class Split:
     def of(cls, rows: Rows, scheduler: Scheduler, keeps_columns: bool) -> "Split":
         """If it `keeps_columns`, the first round numbers them as `rows` does."""
         word = scheduler.dtype.per_word
-        first = rows if keeps_columns else _outer_runs(rows, word)
+        first = rows if keeps_columns else _outer_runs(rows, word, scheduler.target)
         return cls(
             scheduler, rows, replace(first, chunk=split_chunk(first, word, scheduler.target))
         )
@@ -113,7 +116,9 @@ def _parts_by_threads(rows: Rows, word: int) -> tuple[int, bool]:
     """The chunk that just fills a GPU, and whether splitting pays."""
     words = ceil_div(nominal(rows.count), word)
     chunk = nominal(rows.length) * words * PART_TEAM // FILL
-    return min(max(chunk, SHORTEST_PART), PART_ELEMENTS), words < ENOUGH_WORDS
+    is_ragged = rows.run_of_lanes % QUAD != 0
+    enough = ENOUGH_RAGGED_ROWS // word if is_ragged else ENOUGH_WORDS
+    return min(max(chunk, SHORTEST_PART), PART_ELEMENTS), words < enough
 
 
 def _parts_by_workgroups(rows: Rows, word: int, is_large: bool, target: Target) -> tuple[int, bool]:
@@ -126,18 +131,22 @@ def _parts_by_workgroups(rows: Rows, word: int, is_large: bool, target: Target) 
     elements = PART_ELEMENTS if rows.along else max(share * min(rows.stack, QUAD), PART_ELEMENTS)
     chunk = power_of_two(elements // min(stacks, together))
     threads = workgroups * min(STREAMING[word][0], target.max_threads)
-    idles = is_large and threads < FILL // 2 and length >= 2 * chunk
+    idles = is_large and threads <= FILL // 2 and length >= 2 * chunk
     pays_from = max(SHORTEST_SPLIT, chunk * max(2, workgroups // 8))
     return chunk, idles or (workgroups < ENOUGH_WORKGROUPS and length > pays_from)
 
 
-def _outer_runs(rows: Rows, word: int) -> Rows:
+def _outer_runs(rows: Rows, word: int, target: Target) -> Rows:
     """If a row is many short runs: the rows that each take one place of all of those."""
     if len(rows.runs) < 3 or not (rows.along and rows.runs[-1][1]) or rows.stack > 1:
         return rows
     *outer, (between, _), (run, _) = rows.runs
     if is_dynamic(run) or nominal(run) >= SHORT_RUNS[run % word != 0]:
         return rows
+    reads_well = word == QUAD and nominal(run) >= SHORT_RUNS[0]
+    if reads_well and nominal(rows.count) >= ENOUGH_WORKGROUPS:
+        if not fits_in_registers(rows, target):  # A loop finds its row in cache the second time.
+            return rows
     is_large = nominal(rows.count * rows.length) >= LARGE
     if is_large and nominal(rows.length // run) >= MIN_OUTER_LENGTH:
         return PartialRows((*outer, (between * run, False)), along=False)

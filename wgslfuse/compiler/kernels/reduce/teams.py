@@ -19,7 +19,8 @@ _SUFFIXES = {ElementType.F32: "", ElementType.I32: "_i32"}
 _MAX_READ_BY_ALL = 16
 """Up to this size, each member of a team reads every other's partial result."""
 _READS_TO_GATHER = 8
-SECOND = 1
+_MAX_SUBGROUPS_READ_BY_ALL = 8
+"""With more in a team, their results are joined by shuffles too."""
 
 Masks = Sequence[Value | None]
 
@@ -115,7 +116,8 @@ def team_helpers(schedule: Schedule, type: ElementType) -> Helpers:
         readers = _divisor_up_to(min(team // _READS_TO_GATHER, isqrt(team)), team)
     elif team > _MAX_READ_BY_ALL:
         readers = _divisor_up_to(isqrt(team), team)
-    second = gcd(team // width, SECOND) if team // width > 8 else 1
+    subgroups = team // width
+    second = gcd(subgroups, width) if subgroups > _MAX_SUBGROUPS_READ_BY_ALL else 1
     return helpers_in(
         _TEMPLATE,
         ops=_OPS,
@@ -127,9 +129,9 @@ def team_helpers(schedule: Schedule, type: ElementType) -> Helpers:
         gathered_offsets=range(readers * apart, team * apart, readers * apart),
         final_offsets=range(apart, readers * apart, apart),
         shuffle_masks=tuple(1 << bit for bit in range(width.bit_length() - 1)),
-        shuffled_offsets=range(1, team // width),
+        shuffled_offsets=range(1, subgroups),
         second_width=second,
-        second_offsets=range(second, team // width, second),
+        second_offsets=range(second, subgroups, second),
         second_masks=tuple(1 << bit for bit in range(second.bit_length() - 1)),
         **team_values(schedule),
     )

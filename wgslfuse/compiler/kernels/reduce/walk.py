@@ -25,6 +25,9 @@ MANY_ROWS = 1 << 14
 """Enough to fill a GPU with a thread for every few."""
 SHORT_RUN = 32
 """Fewer neighbours than this leave a subgroup's accesses scattered."""
+FEW_ELEMENTS = 1 << 17
+LONG_CACHED_ROW = 256
+SECTOR_WORDS = 2
 SHORT_ROW = 8
 """A thread can keep a row this long in each of its lanes."""
 SLID_ROW = 12
@@ -124,9 +127,17 @@ def walk_for(group: Group, rows: Rows) -> Walk:
         if not stores:
             return Walk.of(rows, group.lanes)
         loads = stores
+    if not (stores or loads.along) and _are_few_and_cached(rows):
+        return Walk.of(replace(rows, along=True), group.lanes, run=1)
     if not stores:
         return _reading(rows, group.lanes, loads, loads)
     return _storing(group, rows, loads, stores)
+
+
+def _are_few_and_cached(rows: Rows) -> bool:
+    """As the partial results of split rows are. Across them, too few workgroups would share all."""
+    count, length = nominal(rows.count), nominal(rows.length)
+    return not rows.chunk and length >= LONG_CACHED_ROW and count * length <= FEW_ELEMENTS
 
 
 def _over_windows(rows: Rows, word: int, windows: Windows) -> Walk:
@@ -182,10 +193,17 @@ def _reading(rows: Rows, word: int, loads: Layout, row_order: Layout) -> Walk:
     return walk
 
 
+def _scatters_rows(rows: Rows, word: int, loads: Layout, stores: Layout) -> bool:
+    """Whether rows that are neighbours when read would each be stored to a part of a sector."""
+    if not stores.along or nominal(rows.length) >= SECTOR_WORDS * word:
+        return False
+    return loads.only(reduced=False).axes[-1] != stores.only(reduced=False).axes[-1]
+
+
 def _storing(group: Group, rows: Rows, loads: Layout, stores: Layout) -> Walk:
     """For a kernel that stores a value for each element."""
     word, is_fixed = group.lanes, not is_dynamic(rows.length, loads.run, stores.run)
-    if loads.along != stores.along and is_fixed:
+    if loads.along != stores.along and is_fixed and not _scatters_rows(rows, word, loads, stores):
         walk = _reading(rows, word, loads, stores if loads.along else loads)
         return replace(walk, staged_run=1 if stores.along else stores.run)
     if loads.along != stores.along or loads.axes[-1] != stores.axes[-1]:

@@ -21,6 +21,9 @@ from wgslfuse.symbolic.dynamic import Extent, upper_bound
 from wgslfuse.symbolic.index import ZERO, Index, Var
 from wgslfuse.symbolic.shapes import ceil_div
 
+FEW_SEATS = 32
+"""Across lines, fewer threads to a part would leave some of each subgroup idle."""
+
 _HERE = Path(__file__).parent
 
 _Place = tuple[Index, Value | None]
@@ -33,10 +36,20 @@ def write_entry_point(
     lanes = lines.lanes(group.lanes)
     emitter = Emitter(group, lanes, may_slide=True)
     team, teams, tile = settings.team, settings.teams, lines.tile(settings, lanes)
-    per_part = ceil_div(lines.count, teams * (1 if lines.along else lanes))
-    grid = Grid.of(per_part * lines.parts, target)
-    part, _ = emitter.bounded("part", grid.group // per_part, lines.parts)
-    writer = _Writer(emitter, lines, settings, part, grid.group % per_part * teams)
+    seats = ceil_div(lines.count, 1 if lines.along else lanes)
+    if lines.chunk and not (lines.along or tile) and isinstance(seats, int) and seats < FEW_SEATS:
+        # A workgroup goes on into the next part, where some of its threads would idle.
+        grid = Grid.of(ceil_div(seats * lines.parts, teams), target)
+        seat = grid.group * teams + Var("team", teams).index
+        emitter.code.line("if ({} >= {}) {{ return; }}", seat, seats * lines.parts)
+        part, _ = emitter.bounded("part", seat // seats, lines.parts)
+        writer = _Writer(emitter, lines, ScanSettings(1, seats), part, ZERO, seat % seats)
+    else:
+        per_part = ceil_div(seats, teams)
+        grid = Grid.of(per_part * lines.parts, target)
+        part, _ = emitter.bounded("part", grid.group // per_part, lines.parts)
+        first = grid.group % per_part * teams
+        writer = _Writer(emitter, lines, settings, part, first, Var("team", teams).index)
     if lines.along:
         writer.along()
     else:
@@ -69,7 +82,7 @@ def write_entry_point(
 
 class _Writer:
     def __init__(
-        self, emitter: Emitter, lines: Lines, settings: ScanSettings, part: Index, first_seat: Index
+        self, emitter: Emitter, lines: Lines, settings: ScanSettings, part: Index, first_seat: Index, team: Index
     ) -> None:
         [self._scan] = emitter.group.anchors
         self.type = self._scan.element
@@ -79,7 +92,7 @@ class _Writer:
         self._settings = settings
         self._part = part
         self._first_seat = first_seat
-        self._team = Var("team", settings.teams).index
+        self._team = team
 
     def along(self) -> None:
         """A thread sums within each of its loads, and the team scans those loads' totals."""
