@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from tests.helpers.harness import program_of, reason_codes, spec_of
 from tests.helpers.random_specs import EXAMPLES, MAX_ELEMENTS, Drawing, shapes
+from wgslfuse.compiler.kernels import pointwise
 from wgslfuse.compiler.kernels.matmul import thin
-from wgslfuse.compiler.kernels.pointwise import tiles
 from wgslfuse.compiler.kernels.reduce import splits, unrolled
 
 pytestmark = [
@@ -24,7 +24,8 @@ THRESHOLDS = [
     (unrolled, "MANY_ELEMENTS"),
     (thin, "LARGE_MATRIX"),
     (thin, "DEEP"),
-    (tiles, "LONG_LINE"),
+    (pointwise.inputs, "LONG_LINE"),
+    (pointwise.settings, "LARGE_WORDS"),
 ]
 """The sizes below which a schedule does not pay, and which no drawn shape would reach."""
 
@@ -94,6 +95,8 @@ def test_random_contractions_match_the_reference_under_any_settings(form, drawn,
 
 
 RAGGED = [3, 5, 7, 12, 13, 33, 40, 77, 259, 1001, 9001]
+IN_WORDS = [8, 24, 40, 72, 136]
+IN_BLOCKS, STRIDED = "turns a square block", "strided along the row"
 MEMORY_BOUND = {
     "softmax(x)": "pairs of elements",
     "layer_norm(x, eps=0.1)": "whole words, coalesced along the row; stored by way of workgroup",
@@ -103,7 +106,12 @@ MEMORY_BOUND = {
     "var(permute(x, [2, 1, 0]), 1, false, 0)": "pointwise, .* in tiles",
     "min(sum(square(x[..., None] - x[0, 0, :3]), -1), -1)": "^reduce: [^|]*$",
     "x[..., 1:] - 0.5 * x[..., :-1]": "lie in one line",
+    "x[:, 1:, 1:] - 4 * x[:, :-1, :-1]": "for a stencil",
+    "transpose(x) + 1": IN_BLOCKS,
+    "logsumexp(x, 1)": STRIDED,
+    "softmax(permute(x, [2, 0, 1]))": "along the row; stored by way of workgroup",
     "cumsum(abs(x), -1)": "unstage",
+    "cumsum(abs(x), 1)": "{ return; }",
     "avg_pool2d(abs(x), [3, 9], 1, [1, 4])": "taps at a time",
     "linear(abs(x[0, :3]), abs(flatten(x, 0, 1)))": r"share their loads, .*partials\[start",
 }
@@ -111,28 +119,31 @@ MEMORY_BOUND = {
 
 
 @st.composite
-def ragged_shapes(draw):
+def ragged_shapes(draw, extents):
     shape = []
     for _ in range(3):
-        most = MAX_ELEMENTS // math.prod(shape) // 3 ** (2 - len(shape))
-        shape.insert(0, draw(st.sampled_from([extent for extent in RAGGED if extent <= most])))
+        most = MAX_ELEMENTS // math.prod(shape) // extents[0] ** (2 - len(shape))
+        shape.insert(0, draw(st.sampled_from([extent for extent in extents if extent <= most])))
     return shape
 
 
 @pytest.mark.crossed
 @pytest.mark.parametrize("step", MEMORY_BOUND)
 def test_random_ragged_shapes_reach_each_schedule_and_match_the_reference(form, monkeypatch, step):
-    for module, threshold in THRESHOLDS:
+    mark = MEMORY_BOUND[step]
+    for module, threshold in THRESHOLDS if mark != STRIDED else ():  # That is for small tensors.
         monkeypatch.setattr(module, threshold, 0)
 
     def reaches(shape):
         program = program_of(spec_of({"x": shape}, step), "f16")
         texts = ["|".join(kernel.schedule for kernel in program.kernels), *reason_codes(program)]
         texts.append(texts[0] + program.kernels[-1].dispatch.source)
-        return any(re.search(MEMORY_BOUND[step], text, re.DOTALL) for text in texts)
+        return any(re.search(mark, text, re.DOTALL) for text in texts)
+
+    extents = IN_WORDS if mark == IN_BLOCKS else RAGGED
 
     @settings(max_examples=EXAMPLES // 8)
-    @given(ragged_shapes().filter(reaches), st.integers(0, 100))
+    @given(ragged_shapes(extents).filter(reaches), st.integers(0, 100))
     def check(shape, choice):
         program = form.check(spec_of({"x": shape}, step), [True])
         writer = program.writers[0]

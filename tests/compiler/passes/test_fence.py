@@ -33,6 +33,9 @@ def test_only_a_rounded_result_that_another_op_could_rearrange_is_fenced(steps, 
 def test_a_product_of_two_f16_values_is_exact_and_needs_none():
     assert fenced("a = x * y; a + x") == ["a"]
     assert fenced("a = x * y; a + x", "f16") == []
+    assert fenced("a = 4 * x; a + y") == ["a"]  # In f32 it may overflow.
+    assert fenced("a = 4 * x; a + y", "f16") == []
+    assert fenced("a = 0.1 * x; a + y", "f16") == ["a"]
 
 
 def test_the_unfused_plan_pays_for_none():

@@ -18,33 +18,21 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let part = turn;
 
     var running0 = 0.0;
-    for (var step = 0u; step < 2u; step++) {
-        let v0 = unpack(in0[part * 2048u + step * 1024u + member]); // prediction
-        let v1 = unpack(in1[part * 2048u + step * 1024u + member]); // target
+    for (var step = 0u; step < 4u; step++) {
+        let v0 = unpack(in0[part * 2048u + step * 512u + member]); // prediction
+        let v1 = unpack(in1[part * 2048u + step * 512u + member]); // target
         let v2_lo = v0.lo - v1.lo;
         let v2_hi = v0.hi - v1.hi;
         let v3_lo = v2_lo * v2_lo;
         let v3_hi = v2_hi * v2_hi;
-        let v4 = unpack(in0[part * 2048u + step * 1024u + member + 256u]); // prediction
-        let v5 = unpack(in1[part * 2048u + step * 1024u + member + 256u]); // target
+        let v4 = unpack(in0[part * 2048u + step * 512u + member + 256u]); // prediction
+        let v5 = unpack(in1[part * 2048u + step * 512u + member + 256u]); // target
         let v6_lo = v4.lo - v5.lo;
         let v6_hi = v4.hi - v5.hi;
         let v7_lo = v6_lo * v6_lo;
         let v7_hi = v6_hi * v6_hi;
-        let v8 = unpack(in0[part * 2048u + step * 1024u + member + 512u]); // prediction
-        let v9 = unpack(in1[part * 2048u + step * 1024u + member + 512u]); // target
-        let v10_lo = v8.lo - v9.lo;
-        let v10_hi = v8.hi - v9.hi;
-        let v11_lo = v10_lo * v10_lo;
-        let v11_hi = v10_hi * v10_hi;
-        let v12 = unpack(in0[part * 2048u + step * 1024u + member + 768u]); // prediction
-        let v13 = unpack(in1[part * 2048u + step * 1024u + member + 768u]); // target
-        let v14_lo = v12.lo - v13.lo;
-        let v14_hi = v12.hi - v13.hi;
-        let v15_lo = v14_lo * v14_lo;
-        let v15_hi = v14_hi * v14_hi;
-        let v16 = lanes_sum(v3_lo + v7_lo + v11_lo + v15_lo + v3_hi + v7_hi + v11_hi + v15_hi);
-        running0 = running0 + v16;
+        let v8 = lanes_sum(v3_lo + v7_lo + v3_hi + v7_hi);
+        running0 = running0 + v8;
     }
     let sum0 = team_sum(running0, team, member);
 

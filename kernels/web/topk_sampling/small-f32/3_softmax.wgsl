@@ -6,94 +6,62 @@
 
 var<workgroup> partials: array<f32, 64>;
 
-// 2 rows of 50, held in registers; 4 threads to a row and 2 to a workgroup; single elements,
+// 2 rows of 50, held in registers; 8 threads to a row and 2 to a workgroup; single elements,
 // coalesced along the row; stored by way of workgroup memory.
 @compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = id.x;
-    let team = thread / 4u;
-    let member = thread % 4u;
+    let team = thread / 8u;
+    let member = thread % 8u;
     let row = team;
 
-    let live0 = vec4(member + 48u < 50u, false, false, false);
-    let i0 = member + vec4u(0u, 4u, 8u, 12u);
+    let live0 = vec4(true, true, member + 48u < 50u, false);
+    let i0 = member + vec4u(0u, 8u, 16u, 24u);
     let i1 = row * 50u + i0;
     let v0 = in0_gather(i1);
-    let i2 = member + 16u + vec4u(0u, 4u, 8u, 12u);
+    let i2 = member + 32u + vec4u(0u, 8u, 16u, 24u);
     let i3 = row * 50u + i2;
     let v1 = in0_gather(i3);
-    let i4 = member + 32u + vec4u(0u, 4u, 8u, 12u);
-    let i5 = row * 50u + i4;
-    let v2 = in0_gather(i5);
-    let i6 = member + 48u + vec4u(0u, 4u, 8u, 12u);
-    let i7 = row * 50u + i6;
-    let v3 = in0_gather(i7);
-    let v4 = in0_at(row * 50u);
-    let v5 = select(vec4f(v4), v3, live0);
-    let v6 = lanes_max(max(max(max(v0, v1), v2), v5));
-    let max0 = team_max(v6, team, member);
-    let v7 = max(max0, -0x1.fffffep+127f);
+    let v2 = in0_at(row * 50u);
+    let v3 = select(vec4f(v2), v1, live0);
+    let v4 = lanes_max(max(v0, v3));
+    let max0 = team_max(v4, team, member);
+    let v5 = max(max0, -0x1.fffffep+127f);
 
-    let v8 = v0 - v7;
+    let v6 = v0 - v5;
+    let v7 = exp(v6);
+    let v8 = v1 - v5;
     let v9 = exp(v8);
-    let v10 = v1 - v7;
-    let v11 = exp(v10);
-    let v12 = v2 - v7;
-    let v13 = exp(v12);
-    let v14 = v3 - v7;
-    let v15 = exp(v14);
-    let v16 = select(vec4f(0.0), v15, live0);
-    let v17 = lanes_sum(v9 + v11 + v13 + v16);
-    let sum0 = team_sum(v17, team, member);
-    let v18 = max(sum0, 1e-30);
-    let v19 = 1.0 / v18;
+    let v10 = select(vec4f(0.0), v9, live0);
+    let v11 = lanes_sum(v7 + v10);
+    let sum0 = team_sum(v11, team, member);
+    let v12 = max(sum0, 1e-30);
+    let v13 = 1.0 / v12;
 
-    let v20 = v9 * v19;
-    let v21 = v11 * v19;
-    let v22 = v13 * v19;
-    let v23 = v15 * v19;
-    let i8 = team * 50u + (team * 50u + i0) / 32u + i0;
-    stage(i8, bitcast<vec4u>(v20), vec4(true));
-    let i9 = team * 50u + (team * 50u + i2) / 32u + i2;
-    stage(i9, bitcast<vec4u>(v21), vec4(true));
-    let i10 = team * 50u + (team * 50u + i4) / 32u + i4;
-    stage(i10, bitcast<vec4u>(v22), vec4(true));
-    let i11 = team * 50u + (team * 50u + i6) / 32u + i6;
-    stage(i11, bitcast<vec4u>(v23), live0);
+    let v14 = v7 * v13;
+    let v15 = v9 * v13;
+    let i4 = team * 50u + (team * 50u + i0) / 32u + i0;
+    stage(i4, bitcast<vec4u>(v14), vec4(true));
+    let i5 = team * 50u + (team * 50u + i2) / 32u + i2;
+    stage(i5, bitcast<vec4u>(v15), live0);
     workgroupBarrier();
-    let i12 = thread * 4u + vec4u(0u, 1u, 2u, 3u);
-    let i13 = i12 / 50u;
-    let live1 = i13 < vec4u(2u);
-    let i14 = thread * 4u + thread / 8u + vec4u(0u, 1u, 2u, 3u);
-    var v24 = bitcast<vec4f>(unstage(i14));
+    let i6 = thread * 4u + vec4u(0u, 1u, 2u, 3u);
+    let i7 = i6 / 50u;
+    let live1 = i7 < vec4u(2u);
+    let i8 = thread * 4u + thread / 8u + vec4u(0u, 1u, 2u, 3u);
+    var v16 = bitcast<vec4f>(unstage(i8));
     if (live1.x) {
-        out0[thread] = v24;
+        out0[thread] = v16;
     }
-    let i15 = thread * 4u + 256u + vec4u(0u, 1u, 2u, 3u);
-    let i16 = i15 / 50u;
-    let live2 = i16 < vec4u(2u);
-    let i17 = thread * 4u + thread / 8u + 264u + vec4u(0u, 1u, 2u, 3u);
-    var v25 = bitcast<vec4f>(unstage(i17));
-    if (live2.x) {
-        out0[thread + 64u] = v25;
-    }
-    let i18 = thread * 4u + 512u + vec4u(0u, 1u, 2u, 3u);
-    let i19 = i18 / 50u;
-    let live3 = i19 < vec4u(2u);
-    let i20 = thread * 4u + thread / 8u + 528u + vec4u(0u, 1u, 2u, 3u);
-    var v26 = bitcast<vec4f>(unstage(i20));
-    if (live3.x) {
-        out0[thread + 128u] = v26;
-    }
-    if (thread * 4u + 768u < 800u) {
-        let i21 = thread * 4u + 768u + vec4u(0u, 1u, 2u, 3u);
-        let i22 = i21 / 50u;
-        let live4 = i22 < vec4u(2u);
-        let live5 = select(vec4<bool>(false), live4, thread * 4u + 768u < 800u);
-        let i23 = thread * 4u + thread / 8u + 792u + vec4u(0u, 1u, 2u, 3u);
-        var v27 = bitcast<vec4f>(unstage(i23));
-        if (live5.x) {
-            out0[thread + 192u] = v27;
+    if (thread * 4u + 256u < 400u) {
+        let i9 = thread * 4u + 256u + vec4u(0u, 1u, 2u, 3u);
+        let i10 = i9 / 50u;
+        let live2 = i10 < vec4u(2u);
+        let live3 = select(vec4<bool>(false), live2, thread * 4u + 256u < 400u);
+        let i11 = thread * 4u + thread / 8u + 264u + vec4u(0u, 1u, 2u, 3u);
+        var v17 = bitcast<vec4f>(unstage(i11));
+        if (live3.x) {
+            out0[thread + 64u] = v17;
         }
     }
     workgroupBarrier();
@@ -110,7 +78,7 @@ fn lanes_sum(v: vec4f) -> f32 {
 // Every member gets the same result, joined in the same order on every run. The steps are written
 // out, to spare them the guard that wgpu puts in every loop.
 fn team_sum(value: f32, team: u32, member: u32) -> f32 {
-    let first = team * 4u;
+    let first = team * 8u;
     let mine = first + member;
     partials[mine] = value;
     workgroupBarrier();
@@ -118,6 +86,10 @@ fn team_sum(value: f32, team: u32, member: u32) -> f32 {
     total = add(total, partials[first + 1u]);
     total = add(total, partials[first + 2u]);
     total = add(total, partials[first + 3u]);
+    total = add(total, partials[first + 4u]);
+    total = add(total, partials[first + 5u]);
+    total = add(total, partials[first + 6u]);
+    total = add(total, partials[first + 7u]);
     workgroupBarrier();
     return total;
 }
@@ -129,7 +101,7 @@ fn lanes_max(v: vec4f) -> f32 {
 // Every member gets the same result, joined in the same order on every run. The steps are written
 // out, to spare them the guard that wgpu puts in every loop.
 fn team_max(value: f32, team: u32, member: u32) -> f32 {
-    let first = team * 4u;
+    let first = team * 8u;
     let mine = first + member;
     partials[mine] = value;
     workgroupBarrier();
@@ -137,11 +109,15 @@ fn team_max(value: f32, team: u32, member: u32) -> f32 {
     total = max(total, partials[first + 1u]);
     total = max(total, partials[first + 2u]);
     total = max(total, partials[first + 3u]);
+    total = max(total, partials[first + 4u]);
+    total = max(total, partials[first + 5u]);
+    total = max(total, partials[first + 6u]);
+    total = max(total, partials[first + 7u]);
     workgroupBarrier();
     return total;
 }
 
-var<workgroup> staged: array<u32, 828>;
+var<workgroup> staged: array<u32, 412>;
 
 fn stage(at: vec4u, bits: vec4u, live: vec4<bool>) {
     if (live.x) { staged[at.x] = bits.x; }

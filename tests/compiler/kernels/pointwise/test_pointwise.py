@@ -7,7 +7,7 @@ import pytest
 
 import wgslfuse
 from tests.helpers.harness import SPECS, Harness, plan_of, program_of, spec_of
-from wgslfuse.compiler.kernels.pointwise import family
+from wgslfuse.compiler.kernels.pointwise import settings
 from wgslfuse.plan.target import DEFAULT_LIMITS, WEB, Limit
 
 pytestmark = pytest.mark.sweep
@@ -75,7 +75,7 @@ def test_grids_fold_past_65535_workgroups():
 
 @pytest.mark.parametrize("size", [1, 1020, 1029, 2049, 5000])
 def test_two_words_to_a_thread(form, monkeypatch, size):
-    monkeypatch.setattr(family, "MIN_PAIRED_WORDS", 0)
+    monkeypatch.setattr(settings, "LARGE_WORDS", 0)
     spec = spec_of({"x": [size]}, "a = 1 - x", "b = x * x", outputs={"a": None, "b": "f32"})
     assert form.check(spec, [True]).kernels[0].settings.words == 2
 
@@ -158,6 +158,35 @@ def test_a_transpose_of_whole_words_goes_in_blocks(form, inputs, step):
         form.check_program(program.with_kernel(0, kernel))
 
 
+@pytest.mark.no_device
+@pytest.mark.parametrize(
+    ("shape", "axes", "dtype", "schedule"),
+    [
+        ([4096, 3, 768], [2, 1, 0], "f16", "64 elements per thread, in tiles for a transpose"),
+        ([4096, 3, 768], [2, 1, 0], "f32", "4 elements per thread, in tiles for a transpose"),
+        ([64, 3, 768], [2, 1, 0], "f16", "8 elements per thread, in tiles for a transpose"),
+        ([3, 500, 8, 128], [1, 0, 3, 2], "f32", "4 elements per thread"),
+        ([768, 24, 70, 3], [2, 0, 1, 3], "f32", "4 elements per thread, in tiles for a transpose"),
+    ],
+    ids=str,
+)
+def test_the_default_order_of_a_transpose(shape, axes, dtype, schedule):
+    [kernel] = program_of(spec_of({"x": shape}, f"permute(x, {axes}) + 1"), dtype).kernels
+    assert kernel.schedule == f"pointwise, {schedule}"
+
+
+@pytest.mark.parametrize("shape", [[5, 13, 77], [3, 24, 64]], ids=str)
+@pytest.mark.crossed
+def test_a_small_transposed_input_goes_in_tiles_too(form, shape):
+    spec = spec_of({"x": shape, "mean": shape[:0:-1]}, "x - transpose(mean)")
+    assert "in tiles" in form.check(spec, [True]).kernels[0].schedule
+
+
+def test_blocks_are_not_tried_where_a_thread_takes_planes():
+    [writer] = program_of(spec_of({"x": [256, 4]}, "transpose(x) + 1")).writers
+    assert {other.words for other in writer.candidates} == {1}
+
+
 @pytest.mark.parametrize("shape", [[19, 1043], [2, 11, 1024], [13, 1026]], ids=str)
 @pytest.mark.parametrize(
     "step",
@@ -177,5 +206,5 @@ def test_a_stencil_goes_in_tiles(form, shape, step):
 @pytest.mark.slow
 def test_every_tile_of_a_stencil_is_right(form):
     program = form.check(spec_of({"x": [21, 1101]}, "x[1:, 1:] - x[:-1, :-1]"), [True])
-    for settings in program.writers[0].candidates[1:]:
-        form.check_program(program.with_kernel(0, program.writers[0].write(settings)))
+    for other in program.writers[0].candidates[1:]:
+        form.check_program(program.with_kernel(0, program.writers[0].write(other)))

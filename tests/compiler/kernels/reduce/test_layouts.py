@@ -30,6 +30,9 @@ LAYOUTS = [
     ([5, 45, 3], "softmax(x, 1)", ["single elements", ACROSS]),
     ([5, 9, 24], "sum(permute(x, [2, 1, 0]), 1)", ["whole words", ACROSS]),
     ([9, 5, 24], "argmax(permute(x, [2, 0, 1]))", ["1 row"]),
+    ([301, 7], "argmax(x, 0)", ["strided along the row", "1 to a workgroup"]),
+    ([9, 3, 37], "softmax(permute(x, [2, 0, 1]))", [ALONG, STAGED]),
+    ([45, 1000], "transpose(rms_norm(x))", [ALONG, STAGED]),
 ]
 
 

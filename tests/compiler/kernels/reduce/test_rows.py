@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from tests.helpers.harness import Harness, plan_of, program_of, spec_of
-from wgslfuse.compiler.kernels.reduce import schedule, sizes
+from wgslfuse.compiler.kernels.reduce import across, along, schedule
 from wgslfuse.compiler.kernels.reduce.rows import Rows
-from wgslfuse.compiler.kernels.reduce.sizes import MAX_STEPS, choose_schedule
+from wgslfuse.compiler.kernels.reduce.sizes import choose_schedule
 from wgslfuse.compiler.kernels.reduce.splits import split_chunk
+from wgslfuse.compiler.kernels.reduce.threads import MAX_STEPS
 from wgslfuse.compiler.kernels.reduce.walk import Walk
 from wgslfuse.plan.limits import required_limits
 from wgslfuse.plan.target import DEFAULT_LIMITS, SUBGROUPS, WEB, Limit
@@ -64,7 +65,7 @@ def every_kind(shape, axes):
 @pytest.mark.crossed
 def test_each_schedule_is_reached_and_right(form, monkeypatch, shape, axes, phrases):
     if {"streamed", "across rows"} <= set(phrases):  # Or it would take millions of elements.
-        monkeypatch.setattr(sizes, "VALUES_ACROSS", (8, 8))
+        monkeypatch.setattr(across, "VALUES_ACROSS", (8, 8))
     spec = every_kind(shape, axes)
     portable = program_of(spec, form.dtype)
     assert [phrase for phrase in phrases if phrase not in portable.kernels[0].schedule] == []
@@ -79,13 +80,21 @@ def test_each_schedule_is_reached_and_right(form, monkeypatch, shape, axes, phra
 @pytest.mark.crossed
 def test_teams_of_any_size_with_and_without_subgroups(f32, monkeypatch, warp, count, length):
     """Shuffles narrower and wider than the adapter's subgroups, in full and ragged workgroups."""
-    for module in (schedule, sizes):
+    for module in (schedule, along):
         monkeypatch.setattr(module, "WARP", warp)
     x = np.random.default_rng(0).integers(-99, 99, (count, length))
     without = replace(f32.target, features=f32.target.features - {SUBGROUPS})
     for harness in (f32, Harness(f32.device, "f32", without)):
         out = harness.run({"x": x}, "sum(x - max(x, 1, true), 1)")
         np.testing.assert_array_equal(out, (x - x.max(1, keepdims=True)).sum(1))
+
+
+@pytest.mark.no_device
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
+@pytest.mark.parametrize("columns", [4096, 4097, 9001])
+def test_a_large_sum_over_columns_fills_a_gpu(columns, dtype):
+    first = plan_of(spec_of({"x": [8192, columns]}, "sum(x, 0)"), dtype).dispatches[0]
+    assert np.prod(first.workgroups) >= 128
 
 
 def test_subgroups_are_required_only_where_they_are_used():
@@ -103,11 +112,11 @@ def test_a_folded_grid(device, shape, axes):
     assert Harness(device, "f32", target).check(spec).plan.dispatches[0].workgroups[1] > 1
 
 
-@pytest.mark.parametrize("along", [True, False])
+@pytest.mark.parametrize("is_along", [True, False])
 @pytest.mark.parametrize("count", [1, 3, 64, 5000, 100_000])
-def test_no_shape_makes_a_thread_loop_near_mesa_s_cap(count, along):
+def test_no_shape_makes_a_thread_loop_near_mesa_s_cap(count, is_along):
     for length in (n for n in (3**p for p in range(1, 20)) if n * count <= 1 << 31):
-        rows = replace(Rows.of((count, length), [1]), along=along or count == 1)
+        rows = replace(Rows.of((count, length), [1]), along=is_along or count == 1)
         rows = replace(rows, chunk=split_chunk(rows, 4, WEB))
         schedule = choose_schedule(Walk.of(rows, 4), 1 if rows.chunk else 3, WEB)
         assert (rows.chunk or 0) % schedule.step_columns == 0
@@ -140,7 +149,9 @@ def test_one_pass_finds_the_variance_whatever_comes_first(f32, axis):
     x[0, :300], x[1, 0], x[2], x[3] = 0, -1e6, 7, np.sort(x[3])
     out = f32.run({"x": x if axis else x.T}, f"var(x, {axis})")
     # A GPU's division is inexact, so the mean of equal values may be off by its last bit.
-    np.testing.assert_allclose(out, x.var(1, ddof=1), rtol=1e-5, atol=np.spacing(np.float32(7)) ** 2)
+    np.testing.assert_allclose(
+        out, x.var(1, ddof=1), rtol=1e-5, atol=np.spacing(np.float32(7)) ** 2
+    )
 
 
 @pytest.mark.parametrize("axis", [0, 1])

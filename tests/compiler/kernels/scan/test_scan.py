@@ -16,6 +16,7 @@ LINES = [
     ([2, 30, 16], 1),
     ([3, 700, 3], 1),
     ([5000, 8], 0),
+    ([2, 701, 19], 1),
 ]
 
 
@@ -50,3 +51,10 @@ def test_one_build_serves_every_length(form, shape, axis):
 @pytest.mark.no_device
 def test_elementwise_ops_join_its_kernel():
     assert dispatch_count(spec_of({"x": [512, 4096]}, "cumsum(exp(x), 1) > 0.9")) == 1
+
+
+@pytest.mark.no_device
+def test_few_long_lines_leave_no_threads_idle():
+    last = program_of(spec_of({"x": [65536, 24]}, "cumsum(x, 0)")).plan.dispatches[-1]
+    parts, threads_to_a_part = 65536 // 32, 24 // 4
+    assert last.workgroups[0] * last.workgroup_size[0] == parts * threads_to_a_part

@@ -1,30 +1,19 @@
 """The order of threads where an input is permuted or shifted, so that neighbours share loads."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from math import prod
 
-from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.ir.strides import slowest_first
-from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.expr import as_expr, bracketed
-from wgslfuse.symbolic.dynamic import Extent, nominal, upper_bound
-from wgslfuse.symbolic.index import ZERO, Index, Quotient, Remainder, Var, restride
-from wgslfuse.symbolic.shapes import ceil_div, round_up, row_major_strides
+from wgslfuse.symbolic.dynamic import Extent, nominal
+from wgslfuse.symbolic.index import Index, Var, restride
+from wgslfuse.symbolic.shapes import ceil_div, round_up
 
-MAX_PLANES = 4
 LONG_RUN = 16
 """So many words in a row are read at full speed, wherever the next ones lie."""
 UNCUT_LINE = 64
 """In words. A transpose within lines this long shares its loads best in the outputs' own order."""
-LONG_LINE = 128
-"""In words. Of shorter ones, a workgroup has several even in the outputs' own order."""
-MAX_SHIFT = 4
-"""In lines. Views that lie further apart would seldom meet in one tile."""
-
-_Views = list[Index]
 
 
 @dataclass(frozen=True)
@@ -35,81 +24,6 @@ class Axis:
     step: Extent
     distance: int
     """Between its neighbours, in an input."""
-
-
-def input_layouts(group: Group, size: Extent) -> list[list[Axis]]:
-    """How each input lies against the outputs: the large ones, then any that lanes stride over."""
-    position = Var("position", size)
-    large, small = _addresses(group, position)
-    others = (_axes_of(views[-1], position) for views in small)
-    strided = [axes for axes in others if axes and axes[-1].distance > 1]
-    return [_axes_of(views[-1], position) for views in large] + strided
-
-
-def large_layouts(group: Group, size: Extent) -> list[list[Axis]]:
-    """Those of the inputs of about the outputs' size."""
-    position = Var("position", size)
-    return [_axes_of(views[-1], position) for views in _addresses(group, position)[0]]
-
-
-def shifted_lines(group: Group) -> Axis | None:
-    """If views of one input lie a few long lines apart, as a stencil's do: those lines."""
-    output = group.stores[0].node
-    position = Var("position", output.size)
-    for first, *others in _addresses(group, position)[0]:
-        shifts = [_at(other - first, position, 0) for other in others]
-        for step in reversed(row_major_strides(output.shape)[:-1] if shifts else ()):
-            apart = _distance(first, position, step)
-            if any(apart < 2 * abs(shift) <= 2 * MAX_SHIFT * apart for shift in shifts):
-                is_long = nominal(step) >= LONG_LINE * group.lanes
-                return Axis(output.size // step, step, apart) if is_long else None
-    return None
-
-
-def _addresses(group: Group, position: Var) -> tuple[list[_Views], list[_Views]]:
-    """Those at which each input is read: of inputs of about the outputs' size, and of the rest."""
-    probe, size, found = Emitter(group, group.lanes), position.extent, defaultdict(list)
-    for tensor in (tensor for tensor in group.stores if tensor.node.size == size):
-        for node, address in probe.loads(tensor.node, position.index):
-            found[node].append(address)
-    large = [node for node in found if 2 * nominal(node.size) > nominal(size)]
-    return [found.pop(node) for node in large], list(found.values())
-
-
-def _at(address: Index, position: Var, value: Extent) -> int:
-    return nominal(address.substitute({position: ZERO + value}).offset)
-
-
-def _distance(address: Index, position: Var, step: Extent) -> int:
-    return abs(_at(address, position, step) - _at(address, position, 0))
-
-
-def planes_of(layouts: Sequence[Sequence[Axis]], group: Group) -> Axis | None:
-    """If an input's few channels go to planes of whole words. One thread then takes them all."""
-    if len({tensor.node.size for tensor in group.stores}) > 1:
-        return None
-    channels = (axis for axes in layouts for axis in axes if axis.distance == 1)
-    few = (axis for axis in channels if axis.extent in range(2, MAX_PLANES + 1))
-    return next((axis for axis in few if axis.step % group.lanes == 0), None)
-
-
-def _axes_of(address: Index, position: Var) -> list[Axis]:
-    """The slowest first, as the divisions in an input's address show them."""
-    steps: dict[Extent, None] = {1: None, position.extent: None}
-    for atom in address.atoms:
-        if isinstance(atom, Quotient) and atom.of == position.index:
-            steps[atom.by] = None
-        elif isinstance(atom, Remainder):
-            below = next((s for s in _divisors(atom) if atom.of == position.index // s), 0)
-            steps |= dict.fromkeys([below, below * atom.by] if below else [])
-    pairs = list(pairwise(sorted(steps, key=upper_bound, reverse=True)))
-    if any(outer % step for outer, step in pairs):
-        return []
-    return [Axis(outer // step, step, _distance(address, position, step)) for outer, step in pairs]
-
-
-def _divisors(atom: Remainder) -> list[Extent]:
-    return [1, *(inner.by for inner, _ in atom.of.terms if isinstance(inner, Quotient))]
 
 
 def _as_in_memory(axes: Sequence[Axis]) -> list[Axis]:

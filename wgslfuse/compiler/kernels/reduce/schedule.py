@@ -125,11 +125,12 @@ class Schedule(ReduceSettings):
         together = min(self.stacks_per_workgroup, upper_bound(rows.stacks)) * rows.stack
         share = "a row" if rows.stack == 1 else f"{rows.stack} rows that share their loads,"
         is_along = (rows.along and not walk.interleaves) or walk.is_short
+        order = "strided" if walk.strides else "coalesced"
         return (
             f"{rows.count:,} row{'s' * (rows.count != 1)} of {rows.length:,}, {holding}; "
             f"{self.team} thread{'s' * (self.team > 1)} to {share} and "
             f"{together} to a workgroup; "
-            f"{walk.access.value}, coalesced {'along the row' if is_along else 'across rows'}"
+            f"{walk.access.value}, {order} {'along the row' if is_along else 'across rows'}"
             f"{f', {walk.taps} taps at a time' if walk.taps > 1 else ''}"
             f"{'; stored by way of workgroup memory' if walk.staged_run else ''}"
         )

@@ -3,16 +3,11 @@
 from dataclasses import dataclass, replace
 
 from wgslfuse.compiler.family import Scheduler
+from wgslfuse.compiler.kernels.reduce.along import STREAMING
 from wgslfuse.compiler.kernels.reduce.rows import PartialRows, Rows
 from wgslfuse.compiler.kernels.reduce.schedule import WARP
-from wgslfuse.compiler.kernels.reduce.sizes import (
-    ENOUGH_WORKGROUPS,
-    FILL,
-    STREAMING,
-    choose_schedule,
-    fits_in_registers,
-    is_too_long,
-)
+from wgslfuse.compiler.kernels.reduce.sizes import choose_schedule, fits_in_registers, is_too_long
+from wgslfuse.compiler.kernels.reduce.threads import ENOUGH_WORKGROUPS, FILL
 from wgslfuse.compiler.kernels.reduce.walk import Walk
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.graph.nodes import Node, Op
@@ -144,9 +139,9 @@ def _outer_runs(rows: Rows, word: int, target: Target) -> Rows:
     if is_dynamic(run) or nominal(run) >= SHORT_RUNS[run % word != 0]:
         return rows
     reads_well = word == QUAD and nominal(run) >= SHORT_RUNS[0]
-    if reads_well and nominal(rows.count) >= ENOUGH_WORKGROUPS:
-        if not fits_in_registers(rows, target):  # A loop finds its row in cache the second time.
-            return rows
+    are_many = nominal(rows.count) >= ENOUGH_WORKGROUPS
+    if reads_well and are_many and not fits_in_registers(rows, target):
+        return rows  # A loop finds its row in cache the second time.
     is_large = nominal(rows.count * rows.length) >= LARGE
     if is_large and nominal(rows.length // run) >= MIN_OUTER_LENGTH:
         return PartialRows((*outer, (between * run, False)), along=False)

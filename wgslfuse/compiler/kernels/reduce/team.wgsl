@@ -37,12 +37,13 @@ fn team_{{op}}{{suffix}}(value: {{scalar}}, team: u32, member: u32, can_shuffle:
         partials{{suffix}}[first + member / {{shuffle_width}}u] = total;
     }
     workgroupBarrier();
-#if second_masks
-    total = partials{{suffix}}[first + member % {{second_width}}u];
-#for offset in second_offsets
-    total = {{join}}(total, partials{{suffix}}[first + member % {{second_width}}u + {{offset}}u]);
+#if rejoined_masks
+    // Each of {{rejoined}} neighbours reads some of the subgroups' results, and they shuffle again.
+    total = partials{{suffix}}[first + member % {{rejoined}}u];
+#for offset in rejoined_offsets
+    total = {{join}}(total, partials{{suffix}}[first + member % {{rejoined}}u + {{offset}}u]);
 #endfor
-#for mask in second_masks
+#for mask in rejoined_masks
     total = {{join}}(total, subgroupShuffleXor(total, {{mask}}u));
 #endfor
 #else

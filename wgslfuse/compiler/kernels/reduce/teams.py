@@ -117,7 +117,7 @@ def team_helpers(schedule: Schedule, type: ElementType) -> Helpers:
     elif team > _MAX_READ_BY_ALL:
         readers = _divisor_up_to(isqrt(team), team)
     subgroups = team // width
-    second = gcd(subgroups, width) if subgroups > _MAX_SUBGROUPS_READ_BY_ALL else 1
+    rejoined = gcd(subgroups, width) if subgroups > _MAX_SUBGROUPS_READ_BY_ALL else 1
     return helpers_in(
         _TEMPLATE,
         ops=_OPS,
@@ -128,13 +128,17 @@ def team_helpers(schedule: Schedule, type: ElementType) -> Helpers:
         gatherers=readers if readers < team else 0,
         gathered_offsets=range(readers * apart, team * apart, readers * apart),
         final_offsets=range(apart, readers * apart, apart),
-        shuffle_masks=tuple(1 << bit for bit in range(width.bit_length() - 1)),
+        shuffle_masks=_shuffle_masks(width),
         shuffled_offsets=range(1, subgroups),
-        second_width=second,
-        second_offsets=range(second, subgroups, second),
-        second_masks=tuple(1 << bit for bit in range(second.bit_length() - 1)),
+        rejoined=rejoined,
+        rejoined_offsets=range(rejoined, subgroups, rejoined),
+        rejoined_masks=_shuffle_masks(rejoined),
         **team_values(schedule),
     )
+
+
+def _shuffle_masks(width: int) -> tuple[int, ...]:
+    return tuple(1 << bit for bit in range(width.bit_length() - 1))
 
 
 def _divisor_up_to(most: int, number: int) -> int:

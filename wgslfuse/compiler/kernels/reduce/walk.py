@@ -26,7 +26,8 @@ MANY_ROWS = 1 << 14
 SHORT_RUN = 32
 """Fewer neighbours than this leave a subgroup's accesses scattered."""
 FEW_ELEMENTS = 1 << 17
-LONG_CACHED_ROW = 256
+STRIDED_ROW = 256
+"""In a tensor with no more elements, rows this long would be left to a few workgroups."""
 SECTOR_WORDS = 2
 SHORT_ROW = 8
 """A thread can keep a row this long in each of its lanes."""
@@ -63,6 +64,8 @@ class Walk:
     """The columns that are written out together, as they read overlapping pixels."""
     interleaves: bool = False
     """Whether lanes go along rows that lie across memory, since a `run` of those is short."""
+    strides: bool = False
+    """Whether they do so since the rows are few, and each has a workgroup."""
     is_short: bool = False
     """Whether lanes go across rows that lie along memory, since each is short."""
     staged_run: Extent | None = None
@@ -127,17 +130,17 @@ def walk_for(group: Group, rows: Rows) -> Walk:
         if not stores:
             return Walk.of(rows, group.lanes)
         loads = stores
-    if not (stores or loads.along) and _are_few_and_cached(rows):
-        return Walk.of(replace(rows, along=True), group.lanes, run=1)
+    if not (stores or loads.along) and _are_few_and_long(rows):
+        return Walk(replace(rows, along=True), group.lanes, Access.ELEMENTS, QUAD, 1, strides=True)
     if not stores:
         return _reading(rows, group.lanes, loads, loads)
     return _storing(group, rows, loads, stores)
 
 
-def _are_few_and_cached(rows: Rows) -> bool:
-    """As the partial results of split rows are. Across them, too few workgroups would share all."""
+def _are_few_and_long(rows: Rows) -> bool:
+    """As the partial results of split rows often are. Cached, they can be read in any order."""
     count, length = nominal(rows.count), nominal(rows.length)
-    return not rows.chunk and length >= LONG_CACHED_ROW and count * length <= FEW_ELEMENTS
+    return not rows.chunk and length >= STRIDED_ROW and count * length <= FEW_ELEMENTS
 
 
 def _over_windows(rows: Rows, word: int, windows: Windows) -> Walk:

@@ -82,7 +82,13 @@ def write_entry_point(
 
 class _Writer:
     def __init__(
-        self, emitter: Emitter, lines: Lines, settings: ScanSettings, part: Index, first_seat: Index, team: Index
+        self,
+        emitter: Emitter,
+        lines: Lines,
+        settings: ScanSettings,
+        part: Index,
+        first_seat: Index,
+        team: Index,
     ) -> None:
         [self._scan] = emitter.group.anchors
         self.type = self._scan.element

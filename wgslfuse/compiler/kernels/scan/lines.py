@@ -130,8 +130,8 @@ def settings_for(lines: Lines, lanes: int, target: Target) -> list[ScanSettings]
         run = nominal(lines.inner)
         return [ScanSettings(1, max(1, threads // run) * run) for threads in (most // 4, most // 8)]
     if not lines.along:
-        counts = (most // 4, most // 2, most) if lines.chunk else (most // 2, most, most // 4)
-        return [ScanSettings(1, threads) for threads in counts]
+        shares = (4, 2, 1) if lines.chunk else (2, 1, 4)
+        return [ScanSettings(1, most // share) for share in shares]
     loads = ceil_div(nominal(lines.span), lanes)
     narrowest = NARROWEST_TEAM if upper_bound(lines.span) > NARROWEST_TEAM * lanes else 1
     team = min(max(power_of_two(ceil_div(loads, SLOTS)), narrowest), most)
