@@ -15,7 +15,7 @@ from wgslfuse.symbolic.shapes import ceil_div
 
 THREADS = (256, 128, 512, 1024, 64)
 TILES = ((4, 64), (8, 32), (4, 16), (2, 128), (8, 128))
-BLOCK_TILES = ((8, 16), (4, 32), (4, 16), (8, 8), (16, 8), (16, 16), (8, 32))
+BLOCK_TILES = ((8, 16), (4, 32), (4, 16), (8, 8), (8, 32))
 STENCIL_TILES = ((32, 4), (64, 4), (32, 8), (32, 16), (16, 16), (256, 1))
 """Width and height. In each list the default comes first."""
 MAX_BLOCKED_SIDE = 2048
