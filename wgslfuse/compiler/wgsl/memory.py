@@ -177,9 +177,9 @@ class Memory:
             place = self._slid_place(tensor, first)
         # A load for each lane is no gain, unless it is no wider than that of one byte.
         spans = _MAX_SPANS if tensor.dtype.storage.bits <= 8 else min(_MAX_SPANS, count - 1)
-        if place and (place[1] + max(gaps)) // count < max(spans, self.shared_spans):
-            return self._pick(tensor, place, gaps, label)
-        if place and self.takes_blocks and all(gap % count == 0 for gap in gaps):
+        are_near = place and (place[1] + max(gaps)) // count < max(spans, self.shared_spans)
+        are_in_a_block = self.takes_blocks and all(gap % count == 0 for gap in gaps)
+        if place and (are_near or are_in_a_block):
             return self._pick(tensor, place, gaps, label)
         if len(set(gaps)) < len(gaps):
             elements = [self._element(tensor, first + gap, label).first_lane for gap in gaps]

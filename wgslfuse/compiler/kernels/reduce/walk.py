@@ -65,7 +65,7 @@ class Walk:
     interleaves: bool = False
     """Whether lanes go along rows that lie across memory, since a `run` of those is short."""
     strides: bool = False
-    """Whether they do so since the rows are few, and each has a workgroup."""
+    """Whether lanes go along rows that lie across memory, since those are few and long."""
     is_short: bool = False
     """Whether lanes go across rows that lie along memory, since each is short."""
     staged_run: Extent | None = None
