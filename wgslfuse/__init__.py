@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from wgslfuse.api import (
         CacheStats,
         Fused,
+        Model,
         Spec,
         Tensor,
         Traced,
@@ -29,6 +30,7 @@ __all__ = [
     "CacheStats",
     "Fused",
     "InputError",
+    "Model",
     "Spec",
     "SpecError",
     "SpecWarning",

@@ -2,6 +2,7 @@
 
 from wgslfuse.api.caches import cache_stats, clear_cache, reset_cache_stats
 from wgslfuse.api.fused import Fused, fuse
+from wgslfuse.api.model import Model
 from wgslfuse.api.specs import load, run
 from wgslfuse.api.tensors import from_buffer, to_device
 from wgslfuse.api.warming import warm
@@ -14,6 +15,7 @@ from wgslfuse.runtime.tensor import Tensor
 __all__ = [
     "CacheStats",
     "Fused",
+    "Model",
     "Spec",
     "Tensor",
     "TraceError",

@@ -1,6 +1,6 @@
 """Loading and running specs."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,12 @@ from numpy.typing import ArrayLike
 from wgslfuse.api.placement import TuningChoice, choose_device, tuning_file
 from wgslfuse.api.plans import plan_for, stand_in
 from wgslfuse.frontend.arguments import bind_arguments
+from wgslfuse.frontend.checkpoints import WeightsChoice
 from wgslfuse.frontend.host_arrays import parse_dtype
+from wgslfuse.frontend.weights import checkpoint_for, weights_from, with_weights
 from wgslfuse.frontend.yaml.reader import load_spec
 from wgslfuse.frontend.yaml.spec import Spec
+from wgslfuse.graph.graph import Graph
 from wgslfuse.plan.quantization import scales_name
 from wgslfuse.runtime.device import WgpuDevice
 from wgslfuse.runtime.launcher import Launcher
@@ -33,6 +36,7 @@ def run(
     params: Mapping[str, float] | None = None,
     *,
     dims: Mapping[str, int] | None = None,
+    weights: WeightsChoice | None = None,
     device: WgpuDevice | None = None,
     adapter: str | None = None,
     engine: str | None = None,
@@ -44,6 +48,7 @@ def run(
     Dims come from the arrays' shapes, then from `dims`, then from the spec's first size.
     `params` replace the spec's defaults. `dtype` is how tensors are stored: "f32" unless the spec
     lacks it. With `fuse=False`, each op is a kernel of its own.
+    `weights` are as for `Model`, which loads them once where this does so at every call.
 
     `device` is a wgpu device of your own; `adapter` is part of an adapter's name or back end;
     `engine` is "wgpu" or "dawn".
@@ -51,11 +56,30 @@ def run(
     """
     if not isinstance(spec, Spec):
         raise InputError(f"expected a Spec, not {type(spec).__name__}", hint="use wgslfuse.load")
+    given, tensors = split_inputs(inputs)
+    call = bind_arguments(spec, given, parse_dtype(dtype), dims or {}, params, on_device=tensors)
+    check_tensors(call.graph, tensors, given)
+    arrays = with_weights(call.inputs, weights_from(checkpoint_for(spec, weights), call.graph))
+    home = choose_device(device, adapter, engine, tensors.values())
+    plan = plan_for(spec, call.case, home, tuning_file(tuning), fuse).at(call.values)
+    launcher = Launcher(home, plan)
+    uploads = (b for b in plan.buffers if b.name in arrays)
+    held = tensors | {b.name: upload(home, arrays[b.name], b.dtype) for b in uploads}
+    state = [held.get(buffer.name) for buffer in plan.with_role("state")]
+    results = launcher.launch([held[b.name] for b in plan.with_role("input", "weight")], state)
+    named = zip(plan.results, results, strict=True)
+    return {buffer.tensor: result if tensors else result.numpy() for buffer, result in named}
+
+
+def split_inputs(inputs: Mapping[str, ArrayLike]) -> tuple[dict[str, ArrayLike], dict[str, Tensor]]:
+    """All of them, with a stand-in for each that is on a device; and those, by buffer."""
     tensors = _by_buffer({name: v for name, v in inputs.items() if isinstance(v, Tensor)})
     blanks = {name: stand_in(tensor.shape, tensor.dtype) for name, tensor in tensors.items()}
-    given = {**inputs, **blanks}
-    call = bind_arguments(spec, given, parse_dtype(dtype), dims or {}, params, on_device=tensors)
-    for item in (item for item in call.graph.inputs if item.name in tensors):
+    return {**inputs, **blanks}, tensors
+
+
+def check_tensors(graph: Graph, tensors: Mapping[str, Tensor], given: Container[str]) -> None:
+    for item in (item for item in graph.inputs if item.name in tensors):
         is_whole = item.quantized and scales_name(item.name) not in given
         if (found := tensors[item.name].dtype) != item.dtype or is_whole:
             raise InputError(
@@ -63,15 +87,6 @@ def run(
                 f"and must be {item.quantized or item.dtype}",
                 hint="pass dtype=, or convert it with wgslfuse.to_device",
             )
-    home = choose_device(device, adapter, engine, tensors.values())
-    plan = plan_for(spec, call.case, home, tuning_file(tuning), fuse).at(call.values)
-    launcher = Launcher(home, plan)
-    uploads = (b for b in plan.buffers if b.name in call.inputs)
-    held = tensors | {b.name: upload(home, call.inputs[b.name], b.dtype) for b in uploads}
-    state = [held.get(buffer.name) for buffer in plan.with_role("state")]
-    results = launcher.launch([held[buffer.name] for buffer in plan.with_role("input")], state)
-    named = zip(plan.results, results, strict=True)
-    return {buffer.tensor: result if tensors else result.numpy() for buffer, result in named}
 
 
 def _by_buffer(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -49,7 +49,8 @@ def warm(
     home, file = choose_device(device, adapter, engine), tuning_file(tuning)
     for spec, case in cases:
         try:
-            blanks = {i.name: stand_in(i.node.shape, i.dtype) for i in spec.graph(case).inputs}
+            inputs = (item for item in spec.graph(case).inputs if item.role != "weight")
+            blanks = {i.name: stand_in(i.node.shape, i.dtype) for i in inputs}
             call = bind_arguments(spec, blanks, case.dtype, case.dims, on_device=blanks)
             plan = plan_for(spec, call.case, home, file, fuse).at(call.values)
             check_plan(plan, home.adapter.target)
@@ -86,9 +87,13 @@ def _cases(
     dims = [name for size in sizes if isinstance(size, Mapping) for name in size]
     _check_known("dim", dims, [name for spec in specs for name in spec.usual_dims])
     for spec in specs:
-        for size, dtype in product(sizes or spec.sizes, spec.dtypes):
+        for size, dtype in product(sizes or _real_labels(spec), spec.dtypes):
             if (not wanted or dtype in wanted) and (case := _case(spec, size, dtype)):
                 yield spec, case
+
+
+def _real_labels(spec: Spec) -> list[str]:
+    return [size for size in spec.sizes if not spec.is_test_size(size)]
 
 
 def _case(spec: Spec, size: Size, dtype: DType) -> Case | None:

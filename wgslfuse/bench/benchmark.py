@@ -11,6 +11,7 @@ from wgslfuse.plan.plan import Case, Plan
 from wgslfuse.plan.target import Target
 from wgslfuse.runtime.executor import BoundPlan, allocate, write_inputs
 from wgslfuse.support.arrays import Array
+from wgslfuse.support.progress import tracked
 
 
 def bench_case(
@@ -40,19 +41,20 @@ def bench_case(
 def _each_kernel(
     rig: Rig, plan: Plan, inputs: Mapping[str, Array]
 ) -> list[tuple[str, Measurement]]:
-    """Each dispatch alone. They go in order, so that each reads what the plan would give it."""
+    """Each dispatch alone, and equal ones once. In order, each reads what the plan would give it."""
     device, buffers = rig.device, {buffer.name: buffer for buffer in plan.buffers}
     copies = max(
         rotation_copies([buffers[b.buffer] for b in dispatch.bindings], device.adapter)
         for dispatch in plan.dispatches
     )
     rotated = {b: min(copies, rotation_copies([b], device.adapter)) for b in plan.buffers}
-    measured = []
+    times: dict[str, Measurement] = {}
     with allocate(device, rotated) as memory:
         write_inputs(memory, inputs)
-        for dispatch in plan.dispatches:
+        for dispatch in tracked(plan.dispatches, "timing kernel"):
             alone = BoundPlan(device, [dispatch], memory, copies)
             for _ in range(copies):
                 alone.run()
-            measured.append((dispatch.file, Measurement(dispatch.bytes_moved, *rig.race([alone]))))
-    return measured
+            if dispatch.file not in times:
+                times[dispatch.file] = Measurement(dispatch.bytes_moved, *rig.race([alone]))
+    return [(dispatch.file, times[dispatch.file]) for dispatch in plan.dispatches]

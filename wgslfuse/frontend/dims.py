@@ -52,6 +52,12 @@ def infer_dims(
     return dims
 
 
+def shaping_dims(spec: Spec) -> set[str]:
+    """Those that the shapes of its inputs name."""
+    extents = (extent for item in spec.inputs if item.role == "input" for extent in item.shape)
+    return {tree.id for e in extents for tree in ast.walk(e.tree) if isinstance(tree, ast.Name)}
+
+
 def _equations(
     inputs: Sequence[InputDeclaration], shapes: Mapping[str, StaticShape]
 ) -> list[tuple[Expression, int]]:

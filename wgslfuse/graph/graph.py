@@ -12,6 +12,7 @@ from wgslfuse.symbolic.conditions import Condition
 from wgslfuse.symbolic.shapes import Shape
 
 Range = tuple[float, float]
+InputRole = Literal["input", "state", "weight"]
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,13 @@ class Input:
     node: Node
     dtype: DType
     range: Range | None = None
-    role: Literal["input", "state"] = "input"
+    role: InputRole = "input"
     quantized: DType | None = None
     """If it holds the codes of a tensor of this dtype. The next input holds their scales."""
+    source: str | None = None
+    """Of a weight as it is declared: its name in a checkpoint."""
+    recipe: Node | None = None
+    """Of a weight that is folded, joined or laid out anew: its value, from the declared ones."""
 
     @classmethod
     def of(cls, name: str, shape: Shape, dtype: DType, bounds: Range | None = None) -> "Input":
@@ -42,18 +47,24 @@ class Output:
 @dataclass(frozen=True)
 class Graph:
     inputs: tuple[Input, ...]
-    """State is among them."""
+    """State and weights are among them."""
     outputs: tuple[Output, ...]
     labels: Mapping[Node, str]
     """The names that the user gave to values."""
     uniforms: tuple[Field, ...] = ()
     temporaries: Mapping[Node, DType] = field(default_factory=dict)
     """The storage type that the user chose for a value, should it be stored between kernels."""
-    steps: tuple[Node, ...] = ()
-    """The value of each of a spec's steps."""
+    steps: tuple[tuple[Node, str], ...] = ()
+    """The value of each of a spec's steps, and where that step is."""
     writes: tuple[Output, ...] = ()
     """Each new version of a state tensor, in order."""
     conditions: tuple[Condition, ...] = ()
+    as_written: "Graph | None" = None
+    """Of a model: the same computation, on the weights as they are declared."""
+
+    @property
+    def weights(self) -> list[Input]:
+        return [item for item in self.inputs if item.role == "weight"]
 
     @property
     def results(self) -> tuple[Output, ...]:
@@ -71,10 +82,10 @@ class Graph:
         """For a message: the user's name for a value, or its op, and the step that computes it."""
         what = f"'{self.labels[node]}'" if node in self.labels else f"the {node.op_name}"
         seen: set[Node] = set()
-        for number, step in enumerate(self.steps, start=1):
+        for step, where in self.steps:
             seen.update(in_order([step], seen))
             if node in seen:
-                return f"{what} in step {number}"
+                return f"{what} in {where}"
         return what
 
     def nodes(self) -> list[Node]:

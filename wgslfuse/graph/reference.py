@@ -22,6 +22,7 @@ from wgslfuse.plan.arrays import to_storage
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.uniforms import Field
 from wgslfuse.support.arrays import BLOCK, Array, map_blocks
+from wgslfuse.support.progress import tracked
 from wgslfuse.symbolic.dynamic import nominal
 from wgslfuse.symbolic.shapes import nominal_shape
 
@@ -61,6 +62,24 @@ def evaluate(
     evaluator = _Evaluator(rounding or {}, saturating, noise_seed)
     values = evaluator.compute([output.node for output in graph.results], known)
     return {output.name: _stored(values[output.node], output.dtype) for output in graph.results}
+
+
+def evaluate_op_by_op(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """As `evaluate`, for a model: it asks for each weight when that is read, and keeps none."""
+    nodes, evaluator = graph.nodes(), _Evaluator({}, (), None)
+    names = {item.node: item.name for item in graph.inputs}
+    uses = Counter(operand for node in nodes for operand in node.operands)
+    live: dict[Node, Array] = {}
+    wanted = graph.results
+    results = {r.name: _stored(inputs[names[r.node]], r.dtype) for r in wanted if r.node in names}
+    for node in tracked([node for node in nodes if node not in names], "the reference, op"):
+        known = {o: inputs[names[o]] if o in names else live[o] for o in node.operands}
+        live[node] = evaluator.compute([node], known)[node]
+        results |= {r.name: _stored(live[node], r.dtype) for r in wanted if r.node is node}
+        uses.subtract(node.operands)
+        for spent in (value for value in {node, *known} if not uses[value]):
+            live.pop(spent, None)
+    return results
 
 
 def values_of(

@@ -22,7 +22,8 @@ class Codec:
         if self.storage.saturates:
             largest = self.storage.largest
             values = values.astype(np.float32) if values.dtype.kind != "f" else values
-            values = np.where(np.isinf(values), values, np.clip(values, -largest, largest))
+            if not -largest <= values.min(initial=0) <= values.max(initial=0) <= largest:
+                values = np.where(np.isinf(values), values, np.clip(values, -largest, largest))
         with np.errstate(over="ignore"):
             return values.astype(self.storage.numpy)
 

@@ -15,12 +15,14 @@ from wgslfuse.symbolic.dynamic import Extent, is_dynamic, nominal, rule_for
 from wgslfuse.symbolic.rules import Rule, evaluate
 from wgslfuse.symbolic.shapes import Shape, StaticShape, nominal_shape, round_up
 
-Role = Literal["input", "output", "state", "temp", "uniform", "constant"]
+Role = Literal["input", "output", "state", "weight", "temp", "uniform", "constant"]
 Access = Literal["read", "read_write", "uniform"]
 Extent3 = tuple[int, int, int]
 Slot = tuple[int, int]
 """A bind group's number, and a binding's in it."""
 
+GIVEN_ROLES: tuple[Role, ...] = ("input", "state", "weight")
+"""Of the buffers that hold data when a run starts."""
 UNIFORM_BUFFER = "uniform.0"
 
 
@@ -79,7 +81,16 @@ class Buffer:
     @property
     def tensor_bytes(self) -> int:
         """With no padding."""
-        return nominal(self.dtype.bytes_for(prod(self.shape)))
+        return nominal(self.dtype.bytes_for(self.count))
+
+    @property
+    def count(self) -> int:
+        return prod(self.shape)
+
+    def at(self, dims: Mapping[str, int]) -> "Buffer":
+        """At these values of the dynamic dims."""
+        shape = tuple(evaluate(rule, dims) for rule in self.shape_rule)
+        return replace(self, shape=shape) if shape and shape != self.shape else self
 
     @property
     def preset(self) -> builtins.bytes:
@@ -190,8 +201,7 @@ class Plan:
         dims = {**self.case.dims, **{f.name: int(f.value) for f in fields if f.is_dim}}
 
         def resized(buffer: Buffer) -> Buffer:
-            shape = tuple(evaluate(rule, dims) for rule in buffer.shape_rule) or buffer.shape
-            return replace(buffer, shape=shape, fields=fields if buffer.fields else ())
+            return replace(buffer, fields=fields) if buffer.fields else buffer.at(dims)
 
         def relaunched(dispatch: Dispatch) -> Dispatch:
             grid = [evaluate(rule, dims) for rule in dispatch.workgroups_rule]

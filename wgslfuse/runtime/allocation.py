@@ -3,6 +3,7 @@
 import numpy as np
 import wgpu
 
+from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.plan import Buffer
 from wgslfuse.plan.target import Limit
 from wgslfuse.plan.uniforms import FIELD_BYTES
@@ -10,7 +11,7 @@ from wgslfuse.runtime.blocks import Block, create_buffer
 from wgslfuse.runtime.gpu import Gpu
 from wgslfuse.runtime.transfers import PIECE_BYTES, read_array, write_array, write_bytes
 from wgslfuse.support.arrays import Array
-from wgslfuse.symbolic.shapes import round_up
+from wgslfuse.symbolic.shapes import StaticShape, round_up
 
 COPY_ALIGNMENT = 256
 """The strictest alignment that an adapter may ask of a binding's offset."""
@@ -50,6 +51,8 @@ class Allocation:
         buffer = self.buffer
         assert array.dtype == buffer.dtype.numpy and array.shape == buffer.shape
         write_array(self._gpu, self._handle, self._offsets(buffer.offset), array, buffer.dtype)
+        if buffer.role == "weight":  # Or a model's many small copies would all wait in staging.
+            self._gpu.drain()
 
     def poison(self) -> None:
         """Fills all but its fields with NaN, so that nothing unwritten can pass for right."""
@@ -76,6 +79,10 @@ class Allocation:
     def read(self, copy: int = 0) -> Array:
         offset = self.block(copy).offset + self.buffer.offset
         return read_array(self._gpu, self._handle, offset, self.buffer.shape, self.buffer.dtype)
+
+    def read_as(self, shape: StaticShape, dtype: DType) -> Array:
+        """One of the temporaries that share it."""
+        return read_array(self._gpu, self._handle, 0, shape, dtype)
 
     def release(self) -> None:
         with self._gpu.using():

@@ -11,6 +11,7 @@ from wgslfuse.runtime.allocation import Allocation
 from wgslfuse.runtime.blocks import Block, check_memory, create_bind_group
 from wgslfuse.runtime.device import Device
 from wgslfuse.support.arrays import Array
+from wgslfuse.support.progress import tracked
 
 Memory = Mapping[str, Allocation]
 """By buffer name."""
@@ -89,14 +90,22 @@ def run_plan(
 
 
 def write_inputs(memory: Memory, inputs: Mapping[str, Array]) -> None:
-    for name, array in inputs.items():
-        memory[name].write(array)
+    for name in tracked(list(inputs), "loading tensor"):
+        memory[name].write(inputs[name])
 
 
 def run_in(device: Device, plan: Plan, memory: Memory, *, poison: bool = False) -> dict[str, Array]:
     """Outputs and state by name, after one run on the inputs that `memory` holds."""
-    for buffer in plan.buffers:
-        if poison and buffer.role in ("output", "temp", "uniform"):
-            memory[buffer.name].poison()
+    if poison:
+        poison_scratch(plan, memory)
     BoundPlan(device, plan.dispatches, memory).run()
+    return read_results(plan, memory)
+
+
+def poison_scratch(plan: Plan, memory: Memory) -> None:
+    for buffer in plan.with_role("output", "temp", "uniform"):
+        memory[buffer.name].poison()
+
+
+def read_results(plan: Plan, memory: Memory) -> dict[str, Array]:
     return {buffer.tensor: memory[buffer.name].read() for buffer in plan.results}

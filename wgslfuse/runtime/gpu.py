@@ -64,6 +64,11 @@ class Gpu:
         with self.commands():  # On a lost device, submitting no commands at all would abort.
             pass
 
+    def drain(self) -> None:
+        """Frees the staging memory of the writes so far."""
+        self.flush()
+        self.wait()
+
     def wait(self) -> None:
         self.check_alive()
         with self.using() as device:

@@ -20,7 +20,7 @@ class Launcher:
 
     def __init__(self, device: Device, plan: Plan) -> None:
         check_plan(plan, device.adapter.target)
-        inputs, outputs = plan.with_role("input"), plan.results
+        inputs, outputs = plan.with_role("input", "weight"), plan.results
         made = [*outputs, *plan.with_role("temp"), *plan.with_role("uniform")]
         check_memory(device.gpu, sum(buffer.bytes for buffer in made) - device.pool.idle_bytes)
         positions = {buffer.name: position for position, buffer in enumerate([*inputs, *made])}

@@ -36,8 +36,7 @@ def write_bytes(gpu: Gpu, buffer: wgpu.GPUBuffer, offsets: Sequence[int], data: 
             for offset in offsets:
                 device.queue.write_buffer(buffer, offset + start, piece)
             if buffer.size > PIECE_BYTES:
-                gpu.flush()
-                gpu.wait()
+                gpu.drain()
 
 
 def read_array(

@@ -44,6 +44,8 @@ class Deviation:
     """If the code is right, and a value does not fit where it is stored: which, and the remedy."""
 
     is_of_integers: bool = False
+    where: str | None = None
+    """In a model: the step and the kernel, in place of an output's name."""
 
     @property
     def gross_error(self) -> float:
@@ -63,7 +65,7 @@ class Deviation:
             fault += f", since {self.storage_fault}"
         elif self.is_ill_conditioned:
             fault += " (NumPy in f32 steps misses it too: set `range` or `tolerance`)"
-        return f"'{self.output}' has {fault}"
+        return f"{self.where or repr(self.output)} has {fault}"
 
 
 class Reference:
@@ -225,7 +227,7 @@ class Reference:
         else:
             culprit = first_that(self._saturating_harms)
             effect = f"saturates at ±{rounding[culprit].storage.largest:g}"
-        return _describe_store(self._graph, culprit, rounding[culprit], effect)
+        return describe_store(self._graph, culprit, rounding[culprit], effect)
 
     def _saturating_harms(self, nodes: Sequence[Rounded]) -> bool:
         return _any_wrong(self._deviations(self._evaluate(saturating=set(nodes)), self._expected))
@@ -268,7 +270,7 @@ def _cause_of_undefined(inputs: Mapping[str, Array]) -> str:
     return "set `range` on seeded inputs, as in `x: {shape: [n], range: [0.1, 2]}`"
 
 
-def _describe_store(graph: Graph, rounded: Rounded, dtype: DType, effect: str) -> str:
+def describe_store(graph: Graph, rounded: Rounded, dtype: DType, effect: str) -> str:
     node, how = rounded, f"is stored as {dtype}"
     if isinstance(node, Use):
         how = f"is rounded to {dtype} for {graph.describe(node.reader)} on subgroup matrices"

@@ -1,19 +1,21 @@
 """Runs a case's plans once, and holds them to the reference."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from wgslfuse.bench.check.accuracy import Deviation, Reference
-from wgslfuse.bench.check.data import generate_inputs
+from wgslfuse.bench.check.data import generate_inputs, weights_for
 from wgslfuse.bench.check.footprint import reference_bytes, stored_bytes
+from wgslfuse.bench.check.models import check_model
 from wgslfuse.bench.results.outcomes import CaseResult, PlanResult, ShaderResult
 from wgslfuse.compiler.pipeline import compile_graph
 from wgslfuse.compiler.program import Program
+from wgslfuse.frontend.weights import StoredWeights, with_weights
 from wgslfuse.frontend.yaml.shaders import HandwrittenShader
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.graph.graph import Graph
-from wgslfuse.graph.reference import Use
+from wgslfuse.graph.reference import Use, evaluate_op_by_op
 from wgslfuse.handwritten.features import check_features
 from wgslfuse.handwritten.planning import plan_handwritten
 from wgslfuse.plan.limits import check_plan
@@ -42,9 +44,22 @@ class Trial:
     graph: Graph
     target: Target
     programs: dict[str, Program]
-    inputs: dict[str, Array]
+    given: dict[str, Array]
+    """Its inputs and its state."""
+    weights: StoredWeights
     tolerance: float | None
     shaders: list[HandwrittenShader]
+
+    @property
+    def inputs(self) -> Mapping[str, Array]:
+        return with_weights(self.given, self.weights)
+
+    @cached_property
+    def end_to_end(self) -> dict[str, Array]:
+        """A model's results, from the steps and the weights as they are written."""
+        assert self.graph.as_written
+        inputs = with_weights(self.given, self.weights.declared)
+        return evaluate_op_by_op(self.graph.as_written, inputs)
 
     @cached_property
     def unrounded_reference(self) -> Reference:
@@ -71,14 +86,21 @@ def prepare(
         is_spelled_out = any(programs["fused"].fusion.inside.values())
         hint = _UNFUSED_SCORES if is_spelled_out else error.hint
         raise LimitError(f"in the unfused plan, {error.message}", hint=hint) from None
-    buffers = max(sum(b.bytes for b in program.plan.buffers) for program in programs.values())
-    # The buffers are freed before the reference is computed.
-    work = max(buffers if device.adapter.uses_host_memory else 0, reference_bytes(graph))
-    held = stored_bytes(graph.inputs) + 2 * stored_bytes(graph.results)
-    check_host_memory(held + work, "checking it")
-    shaders = spec.shaders_at(graph, case.dims)
+    check_host_memory(_host_bytes(device, graph, programs.values()), "checking it")
+    shaders, weights = spec.shaders_at(graph, case.dims), weights_for(spec, case, graph)
     inputs = generate_inputs(graph, given=given)
-    return Trial(case, graph, target, programs, inputs, spec.tolerance, shaders)
+    return Trial(case, graph, target, programs, inputs, weights, spec.tolerance, shaders)
+
+
+def _host_bytes(device: Device, graph: Graph, programs: Iterable[Program]) -> int:
+    """A model's references are small, and each asks for itself."""
+    buffers = max(sum(b.bytes for b in program.plan.buffers) for program in programs)
+    # The buffers are freed before the reference is computed.
+    work = max(
+        buffers * device.adapter.uses_host_memory, 0 if graph.as_written else reference_bytes(graph)
+    )
+    given = (item for item in graph.inputs if item.role != "weight")
+    return work + stored_bytes(given) + 2 * stored_bytes(graph.results)
 
 
 def blank_result(spec: Spec, case: Case) -> CaseResult:
@@ -117,7 +139,8 @@ def check_trial(device: Device, trial: Trial, result: CaseResult) -> None:
             faults += wrong
         elif warning := _warning(name, program, deviations, drift):
             result.warnings.append(warning)
-    result.warnings += trial.unrounded_reference.range_warnings()
+    if not trial.graph.as_written:
+        result.warnings += trial.unrounded_reference.range_warnings()
     if faults:
         result.status, result.reason = "wrong", "; ".join(faults)
     else:
@@ -134,6 +157,8 @@ def _check_plan(
     device: Device, trial: Trial, program: Program
 ) -> tuple[list[Deviation], list[Deviation]]:
     """Against a reference that rounds where the plan does, and against one that does not."""
+    if trial.graph.as_written:
+        return check_model(device, program, trial.inputs, trial.end_to_end, trial.tolerance)
     outputs = run_plan(device, program.plan, trial.inputs, poison=True)
     if not program.fusion.rounding:
         deviations = trial.unrounded_reference.compare(outputs)
@@ -166,7 +191,7 @@ def _worst(deviations: Sequence[Deviation]) -> float:
 
 
 def _worst_gross(deviations: Sequence[Deviation]) -> float:
-    return max(deviation.gross_error for deviation in deviations)
+    return max((deviation.gross_error for deviation in deviations), default=0)
 
 
 def _check_shader(device: Device, trial: Trial, shader: HandwrittenShader) -> ShaderResult:

@@ -1,5 +1,7 @@
 """Seeded input data."""
 
+import math
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -7,9 +9,12 @@ import numpy as np
 
 from wgslfuse.bench.check.footprint import stored_bytes
 from wgslfuse.frontend.host_arrays import stored_inputs
+from wgslfuse.frontend.weights import StoredWeights, checkpoint_for, weights_from
+from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.graph.graph import Graph, Input
 from wgslfuse.plan.arrays import to_storage
 from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.plan import Case
 from wgslfuse.plan.quantization import quantize, scales_name
 from wgslfuse.support.arrays import Array, map_blocks
 from wgslfuse.support.host_memory import check_host_memory
@@ -17,13 +22,28 @@ from wgslfuse.symbolic.dynamic import nominal
 from wgslfuse.symbolic.shapes import nominal_shape
 
 _I32_RANGE = 0, 100
+_GAINS = 0.5, 1.5
+"""For a weight of one axis, which may be a gain or a variance."""
 
 
 def generate_inputs(
     graph: Graph, seed: int = 0, given: Mapping[str, Array] | None = None
 ) -> dict[str, Array]:
-    """A user's own arrays, `given`, stand in place of seeded ones."""
-    return generate(graph.inputs, seed) | stored_inputs(graph.inputs, given or {})
+    """All but weights. A user's own arrays, `given`, stand in place of seeded ones."""
+    inputs = [item for item in graph.inputs if item.role != "weight"]
+    return generate(inputs, seed) | stored_inputs(inputs, given or {})
+
+
+def weights_for(spec: Spec, case: Case, graph: Graph) -> StoredWeights:
+    """From the spec's checkpoint, or else seeded."""
+    if spec.checkpoint and not spec.is_test_size(case.size):
+        return weights_from(checkpoint_for(spec), graph)
+    return StoredWeights(graph, seeded_weight)
+
+
+def seeded_weight(item: Input) -> Array:
+    seed = zlib.crc32((item.source or item.name).encode(errors="replace"))
+    return _generate(replace(item, dtype=DType.F32) if item.quantized else item, (seed,))
 
 
 def generate(inputs: Sequence[Input], seed: int = 0) -> dict[str, Array]:
@@ -43,7 +63,13 @@ def _integer_range(dtype: DType) -> tuple[float, float]:
 
 
 def _generate(item: Input, seed: tuple[int, ...]) -> Array:
-    data = np.empty(nominal(item.node.size), item.dtype.numpy)
+    data, shape = (
+        np.empty(nominal(item.node.size), item.dtype.numpy),
+        nominal_shape(item.node.shape),
+    )
+    is_weight = item.role == "weight"
+    bounds = item.range or (_GAINS if is_weight and len(shape) <= 1 else None)
+    deviation = math.prod(shape[1:]) ** -0.5 if is_weight else 1
 
     def fill(block: slice) -> None:
         # A generator for each block, so that the data does not depend on the number of threads.
@@ -52,11 +78,11 @@ def _generate(item: Input, seed: tuple[int, ...]) -> Array:
         if item.dtype.is_integer:
             low, high = item.range or _integer_range(item.dtype)
             values: Array = random.integers(int(low), int(high), count)
-        elif item.range:
-            values = random.uniform(*item.range, count)
+        elif bounds:
+            values = random.uniform(*bounds, count)
         else:
-            values = random.standard_normal(count, np.float32)
+            values = random.standard_normal(count, np.float32) * deviation
         data[block] = to_storage(values, item.dtype)
 
     map_blocks(fill, data.size)
-    return data.reshape(nominal_shape(item.node.shape))
+    return data.reshape(shape)

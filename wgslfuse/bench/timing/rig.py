@@ -19,7 +19,7 @@ from wgslfuse.bench.timing.sampling import (
     block_seconds_for,
     race,
 )
-from wgslfuse.plan.plan import Buffer, Plan
+from wgslfuse.plan.plan import GIVEN_ROLES, Buffer, Plan
 from wgslfuse.plan.target import Limit
 from wgslfuse.runtime.adapters import Adapter
 from wgslfuse.runtime.allocation import COPY_ALIGNMENT
@@ -28,6 +28,7 @@ from wgslfuse.runtime.device import Device
 from wgslfuse.runtime.executor import BoundPlan, Memory, allocate, write_inputs
 from wgslfuse.runtime.timing import best_timer, granularity
 from wgslfuse.support.arrays import Array
+from wgslfuse.support.progress import tracked
 from wgslfuse.symbolic.shapes import ceil_div, round_up
 
 ROTATION_BYTES = 256 << 20
@@ -54,7 +55,7 @@ def rotation_copies(buffers: Iterable[Buffer], adapter: Adapter) -> int:
 def _copies_for(plan: Plan, adapter: Adapter) -> dict[Buffer, int]:
     """Temporaries are not rotated: in real use they would stay in cache too."""
     buffers = [replace(buffer, shape_rule=(), bytes_rule=None) for buffer in plan.buffers]
-    rotated = [b for b in buffers if b.role in ("input", "output", "state") or b.is_reset]
+    rotated = [b for b in buffers if b.role in (*GIVEN_ROLES, "output") or b.is_reset]
     copies = rotation_copies(rotated, adapter)
     return dict.fromkeys(buffers, 1) | {
         b: copies for b in rotated if b.is_reset or not adapter.is_software
@@ -114,10 +115,10 @@ class Rig:
         check_memory(self.device.gpu, sum(buffer.bytes * count for buffer, count in distinct))
         with ExitStack() as stack:
             made = {}
-            for buffer, count in distinct:
+            for buffer, count in tracked(list(distinct), "loading tensor"):
                 memory = stack.enter_context(allocate(self.device, {buffer: count}))
                 made[buffer, count] = memory[buffer.name]
-                if buffer.role in ("input", "state"):
+                if buffer.role in GIVEN_ROLES:
                     memory[buffer.name].write(inputs[buffer.name])
             yield [
                 Loaded(

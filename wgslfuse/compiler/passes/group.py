@@ -10,6 +10,7 @@ from wgslfuse.compiler.ir.reasons import Reason
 from wgslfuse.graph.nodes import Node, in_order
 from wgslfuse.graph.op_kinds import Elementwise, View
 from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.plan import GIVEN_ROLES
 from wgslfuse.symbolic.index import Index
 
 
@@ -41,7 +42,7 @@ def _times(singles: Sequence[Group]) -> dict[Tensor, int]:
 def _group_for(tensor: Tensor, fusion: Fusion) -> Group:
     """The kernel that would store this tensor alone."""
     root, stored = tensor.node, fusion.stored
-    if root in stored and stored[root].role in ("input", "state"):
+    if root in stored and stored[root].role in GIVEN_ROLES:
         return Group([tensor], {root: stored[root]}, fusion.labels)
     below = in_order(root.operands, stored)
     loads = {node: stored[node] for node in below if node in stored}

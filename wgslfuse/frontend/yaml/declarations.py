@@ -1,13 +1,13 @@
 """What a spec declares besides its steps, and what that comes to at one size."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from wgslfuse.frontend.yaml.document import Blame, Scalar, Span
 from wgslfuse.frontend.yaml.scope import Scope, check_element_count
-from wgslfuse.frontend.yaml.syntax import Argument, Expression
-from wgslfuse.graph.graph import Input, Range
+from wgslfuse.frontend.yaml.syntax import Argument, Expression, parse_argument
+from wgslfuse.graph.graph import Input, InputRole, Range
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.ops.quantized import declare
 from wgslfuse.plan.dtypes import F32_MAX, DType
@@ -18,6 +18,9 @@ from wgslfuse.symbolic.shapes import Shape
 
 BAD_RANGE = "`range` must be [low, high]: two finite numbers, in that order"
 
+_IN_BRACES = re.compile(r"{ *([^{}]+)}")
+_LASTING = {"state": "state lasts between runs", "weight": "a weight is loaded once"}
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -27,12 +30,33 @@ class Pair:
 
 
 @dataclass(frozen=True)
+class SourceName:
+    """A name in a checkpoint, or its start, such as `layers.{i}.`."""
+
+    parts: tuple[str | Argument, ...]
+
+    @classmethod
+    def parse(cls, scalar: Scalar) -> "SourceName":
+        parts: list[str | Argument] = []
+        end = 0
+        for found in _IN_BRACES.finditer(scalar.text):
+            inside = parse_argument(Scalar(scalar.part(*found.span(1)), found[1]))
+            parts += scalar.text[end : found.start()], inside
+            end = found.end()
+        return cls((*parts, scalar.text[end:]))
+
+    def at(self, scope: Scope) -> str:
+        return "".join(p if isinstance(p, str) else str(scope.integer(p)) for p in self.parts)
+
+
+@dataclass(frozen=True)
 class InputDeclaration:
     name: Scalar
     shape: tuple[Expression, ...]
     dtype: DType | None = None
     range: Pair | None = None
-    role: Literal["input", "state"] = "input"
+    role: InputRole = "input"
+    source: SourceName | None = None
 
     def shape_at(self, scope: Scope) -> Shape:
         shape = tuple(map(scope.extent, self.shape))
@@ -40,19 +64,21 @@ class InputDeclaration:
             if lower_bound(extent) < 1:
                 this = f"can be {lower_bound(extent)}" if is_dynamic(extent) else f"is {extent}"
                 raise argument.span.error(f"an extent must be at least 1, and this {this}")
-            if self.role == "state" and is_dynamic(extent):
+            if self.role in _LASTING and is_dynamic(extent):
                 hint = "give it the most that it may need, and use a slice of it"
-                raise argument.span.error("state lasts between runs, so its shape is fixed", hint)
+                raise argument.span.error(f"{_LASTING[self.role]}, so its shape is fixed", hint)
         with Blame(self.name):
             check_element_count(shape)
         return shape
 
-    def at(self, scope: Scope, dims: Mapping[str, int], dtype: DType) -> tuple[list[Input], Node]:
+    def at(
+        self, name: str, scope: Scope, dims: Mapping[str, int], dtype: DType
+    ) -> tuple[list[Input], Node]:
         """Its buffers and its value, in a case of that dtype."""
         shape, dtype = self.shape_at(scope), self.dtype or dtype
         bounds = self._range_at(dims, dtype)
         with Blame(self.shape[-1] if self.shape else self.name):
-            inputs, value = declare(self.name.text, shape, dtype, bounds)
+            inputs, value = declare(name, shape, dtype, bounds)
         return [replace(item, role=self.role) for item in inputs], value
 
     def _range_at(self, dims: Mapping[str, int], dtype: DType) -> Range | None:

@@ -7,6 +7,7 @@ Scalars stay text and the reader of each key decides what they mean. That keeps 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from types import TracebackType
 from typing import Protocol
 
@@ -20,11 +21,14 @@ class Span:
     start: int
     end: int
 
+    @cached_property
+    def line(self) -> int:
+        return self.source.count("\n", 0, self.start) + 1
+
     def location(self) -> Location:
         line_start = self.source.rfind("\n", 0, self.start) + 1
-        line = self.source[line_start:].partition("\n")[0]
-        number = self.source.count("\n", 0, line_start) + 1
-        return Location(self.file, number, self.start - line_start + 1, line, self.end - self.start)
+        text, column = self.source[line_start:].partition("\n")[0], self.start - line_start + 1
+        return Location(self.file, self.line, column, text, self.end - self.start)
 
     def error(self, message: str, hint: str | None = None) -> SpecError:
         return SpecError(abridged(message), self.location(), hint and abridged(hint))

@@ -1,17 +1,11 @@
 """Reads a spec's keys into a Spec."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 
-from wgslfuse.frontend.yaml.declarations import (
-    BAD_RANGE,
-    InputDeclaration,
-    OutputDeclaration,
-    Pair,
-    ParamDeclaration,
-)
+from wgslfuse.frontend.yaml.blocks import read_block, read_functions
+from wgslfuse.frontend.yaml.declarations import OutputDeclaration, ParamDeclaration
 from wgslfuse.frontend.yaml.document import (
     Blame,
     Entry,
@@ -23,29 +17,25 @@ from wgslfuse.frontend.yaml.document import (
     is_blank,
 )
 from wgslfuse.frontend.yaml.fields import folder_name, known_fields, refuse_repeats, valid_name
-from wgslfuse.frontend.yaml.scope import Applied, Scope, identifier
+from wgslfuse.frontend.yaml.scope import Scope, Tally, identifier
 from wgslfuse.frontend.yaml.shaders import read_shaders
 from wgslfuse.frontend.yaml.sizes import Sizes, read_dims, read_dynamic, read_sizes
 from wgslfuse.frontend.yaml.slips import warn_of_slips
 from wgslfuse.frontend.yaml.spec import Spec
-from wgslfuse.frontend.yaml.syntax import (
-    Argument,
-    Expression,
-    parse_argument,
-    parse_list,
-    parse_step,
-)
+from wgslfuse.frontend.yaml.syntax import parse_argument
+from wgslfuse.frontend.yaml.tensors import read_dtype, read_tensors
 from wgslfuse.frontend.yaml.text import parse_document, read_document
-from wgslfuse.frontend.yaml.workload import check_workload
+from wgslfuse.frontend.yaml.workload import check_terms, check_workload
 from wgslfuse.graph.graph import Graph
-from wgslfuse.graph.shape_rules import MAX_RANK
 from wgslfuse.plan.dtypes import CASE_DTYPES, DType
 from wgslfuse.plan.uniforms import MAX_FIELDS, with_values
 from wgslfuse.support.errors import SpecError, printable
+from wgslfuse.support.files import user_path
 
 _KEYS = (
     *("name", "description", "dtypes", "dims", "inputs", "state", "sizes", "dynamic", "params"),
-    *("ops", "outputs", "temporaries", "tolerance", "shaders"),
+    *("weights", "checkpoint", "functions", "ops", "outputs", "temporaries", "tolerance"),
+    "shaders",
 )
 _SINGULAR_KEYS = {"dtype": "dtypes", "input": "inputs", "size": "sizes", "output": "outputs"}
 
@@ -68,9 +58,8 @@ def _read(root: Entry, stem: str, folder: Path) -> Spec:
 
     name = as_scalar(fields.get("name", Scalar(root.span, stem)), "`name`")
     description = as_scalar(fields.get("description", Scalar(root.span, "")), "`description`")
-    inputs = as_pairs(fields["inputs"], "`inputs`")
-    state = as_pairs(fields["state"], "`state`") if "state" in fields else ()
-    refuse_repeats([key for key, _ in (*inputs, *state)])
+    tensors = read_tensors(fields)
+    functions = read_functions(fields["functions"]) if "functions" in fields else {}
     dims = read_dims(fields["dims"]) if "dims" in fields else {}
     sizes = read_sizes(fields.get("sizes"), dims, fields.get("dynamic"))
     dynamic, bounds = read_dynamic(fields["dynamic"], sizes) if "dynamic" in fields else ({}, {})
@@ -83,8 +72,10 @@ def _read(root: Entry, stem: str, folder: Path) -> Spec:
         sizes=sizes,
         tolerance=_tolerance(fields["tolerance"]) if "tolerance" in fields else None,
         origin=name.span,
-        inputs=(*(_input(*pair) for pair in inputs), *(_state(*pair) for pair in state)),
-        steps=tuple(map(parse_step, as_list(fields["ops"]))),
+        inputs=tensors,
+        body=read_block(fields["ops"], functions),
+        functions=functions,
+        checkpoint=_checkpoint(fields["checkpoint"], folder) if "checkpoint" in fields else None,
         outputs=_outputs(fields["outputs"]) if "outputs" in fields else None,
         dynamic=dynamic,
         bounds=bounds,
@@ -95,21 +86,35 @@ def _read(root: Entry, stem: str, folder: Path) -> Spec:
     )
     if len(spec.dynamic) + len(spec.params) > MAX_FIELDS:
         raise root.span.error(f"a spec may have at most {MAX_FIELDS:,} params and dynamic dims")
-    calls: list[Applied] = []
-    for position, size in enumerate(spec.sizes):
+    if spec.checkpoint and not spec.is_model:
+        raise fields["checkpoint"].span.error("this spec has no `weights` to load from it")
+    if spec.shaders and spec.is_model:
+        hint = "give the shader a spec of its own, with those tensors under `inputs`"
+        raise fields["shaders"].span.error("a spec with `weights` can have no `shaders`", hint)
+    tallies = [Tally() for _ in spec.sizes]
+    for size, tally in zip(spec.sizes, tallies, strict=True):
         try:
-            graph = spec.graph(spec.case(size, spec.dtypes[0]), None if position else calls)
-            _check_runnable(graph, spec.sizes[size], fields.get("sizes", root), size)
-            if not graph.outputs and not graph.writes:
-                hint = "leave it out to store the last step's value"
-                raise fields["outputs"].span.error("`outputs` is empty", hint)
-            spec.shaders_at(graph, spec.sizes[size])
+            _check_size(spec, size, tally, root, fields)
         except SpecError as error:
-            if position:
+            if tally is not tallies[0]:
                 error.message += f" (at size '{size}')"
             raise
-    warn_of_slips(spec, fields, calls)
+        check_terms(sum(each.terms for each in tallies), fields.get("sizes", root))
+    warn_of_slips(spec, fields, list(tallies[0].calls.values()))
     return spec
+
+
+def _check_size(
+    spec: Spec, size: str, tally: Tally, root: Entry, fields: Mapping[str, Entry]
+) -> None:
+    graph = spec.graph_as_written(spec.case(size, spec.dtypes[0]), tally)
+    _check_runnable(graph, spec.sizes[size], fields.get("sizes", root), size)
+    if not graph.outputs and not graph.writes:
+        if "outputs" not in fields:
+            raise fields["ops"].span.error("no step is run")
+        hint = "leave it out to store the last step's value"
+        raise fields["outputs"].span.error("`outputs` is empty", hint)
+    spec.shaders_at(graph, spec.sizes[size])
 
 
 def _check_runnable(graph: Graph, dims: Mapping[str, int], sizes: Entry, label: str) -> None:
@@ -124,15 +129,14 @@ def _has_content(entry: Entry) -> bool:
     return bool(entry.pairs if isinstance(entry, Fields) else as_list(entry))
 
 
-def _dtype(entry: Entry, parse: Callable[[str], DType] = DType.parse_written) -> DType:
-    with Blame(entry):
-        return parse(as_scalar(entry, "a dtype").text)
-
-
 def _dtypes(entry: Entry) -> tuple[DType, ...]:
     if not as_list(entry):
         raise entry.span.error("`dtypes` is empty", "leave it out to get both")
-    return tuple(dict.fromkeys(_dtype(item, DType.parse_case) for item in as_list(entry)))
+    return tuple(dict.fromkeys(read_dtype(item, DType.parse_case) for item in as_list(entry)))
+
+
+def _checkpoint(entry: Entry, folder: Path) -> Path:
+    return folder / user_path(as_scalar(entry, "`checkpoint`").text)
 
 
 def _tolerance(entry: Entry) -> float:
@@ -142,48 +146,12 @@ def _tolerance(entry: Entry) -> float:
     return value
 
 
-def _input(key: Scalar, entry: Entry) -> InputDeclaration:
-    fields = {"shape": entry}
-    if isinstance(entry, Fields):
-        fields = known_fields(entry, f"input '{key.text}'", ("shape", "dtype", "range"), {})
-    if "shape" not in fields or is_blank(fields["shape"]):
-        raise key.span.error(f"input '{key.text}' has no shape", "a scalar's shape is []")
-    shape = tuple(map(_as_extent, parse_list(fields["shape"])))
-    if len(shape) > MAX_RANK:
-        raise fields["shape"].span.error(f"a tensor may have at most {MAX_RANK} axes")
-    declared = InputDeclaration(valid_name(key), shape)
-    if "dtype" in fields:
-        declared = replace(declared, dtype=_dtype(fields["dtype"], DType.parse))
-    if "range" in fields:
-        declared = replace(declared, range=_range(fields["range"]))
-    return declared
-
-
-def _state(key: Scalar, entry: Entry) -> InputDeclaration:
-    declared = _input(key, entry)
-    if declared.dtype and declared.dtype.is_quantized:
-        raise key.span.error(f"state is written, so it cannot be {declared.dtype}")
-    return replace(declared, role="state")
-
-
-def _as_extent(argument: Argument) -> Expression:
-    if not isinstance(argument, Expression):
-        raise argument.span.error("a shape holds numbers and dims, not lists")
-    return argument
-
-
-def _range(entry: Entry) -> Pair:
-    if len(ends := parse_list(entry)) != 2:
-        raise entry.span.error(BAD_RANGE)
-    return Pair(ends[0], ends[1], entry.span)
-
-
 def _outputs(entry: Entry) -> tuple[OutputDeclaration, ...]:
     outputs = []
     for item in as_list(entry):
         if isinstance(item, Fields):
             for key, dtype in item.pairs:
-                pinned = None if is_blank(dtype) else _dtype(dtype)
+                pinned = None if is_blank(dtype) else read_dtype(dtype)
                 outputs.append(OutputDeclaration(valid_name(key), pinned))
         else:
             outputs.append(OutputDeclaration(valid_name(as_scalar(item, "an output"))))
@@ -194,7 +162,7 @@ def _outputs(entry: Entry) -> tuple[OutputDeclaration, ...]:
 def _temporaries(entry: Entry) -> tuple[tuple[Scalar, DType], ...]:
     pairs = as_pairs(entry, "`temporaries`")
     refuse_repeats([name for name, _ in pairs])
-    return tuple((valid_name(name), _dtype(dtype)) for name, dtype in pairs)
+    return tuple((valid_name(name), read_dtype(dtype)) for name, dtype in pairs)
 
 
 def _params(entry: Entry, sizes: Sizes) -> tuple[ParamDeclaration, ...]:

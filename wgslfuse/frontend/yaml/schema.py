@@ -37,9 +37,13 @@ def spec_schema() -> Schema:
         "description": described("Any text.", EXPRESSION),
         "dtypes": described("How tensors are stored. By default, both.", _some(CASE_DTYPE)),
         "dims": described("Dims that all sizes share. A size may replace one.", by_name(EXTENT)),
-        "state": described(
-            "As inputs. Each starts as zeros, is written in place, and lasts between runs.",
-            by_name(_input(DTYPE)),
+        **_lasting_tensors(),
+        "checkpoint": described(
+            "A .safetensors file, or a folder of them, found from the spec's folder.", TEXT
+        ),
+        "functions": described(
+            "`name(a, b)` to steps. The running value starts as the first argument.",
+            by_name(_some(STEP)),
         ),
         "sizes": described(
             "Label to dims; or a sweep, dim to a number or a list.",
@@ -86,7 +90,34 @@ def _some(item: Schema, max_items: int | None = None) -> Schema:
     return either(list_of(item, 1, max_items), item)
 
 
-def _input(dtype: Schema) -> Schema:
+def _lasting_tensors() -> dict[str, Schema]:
+    source = described("Its name in a checkpoint. By default, its own.", EXPRESSION)
+    return {
+        "state": described(
+            "As inputs. Each starts as zeros, is written in place, and lasts between runs.",
+            by_name(_input(DTYPE)),
+        ),
+        "weights": described(
+            "As inputs. They do not change between runs.",
+            by_name(_input(INPUT_DTYPE, {"from": source})),
+        ),
+    }
+
+
+def _repeat() -> Schema:
+    required = {
+        "repeat": described("How many rounds to run.", COUNT),
+        "ops": described("The steps of each round.", _some(STEP)),
+    }
+    optional = {
+        "index": described("A name for the round's number, as a dim and in `from`.", TEXT),
+        "from": described("Goes before each weight's, as `layers.{i}.` does.", EXPRESSION),
+        **_lasting_tensors(),
+    }
+    return record(required, {key: _or_blank(schema) for key, schema in optional.items()})
+
+
+def _input(dtype: Schema, more: dict[str, Schema] | None = None) -> Schema:
     shape = described(
         "Numbers, dims, or arithmetic on dims. A scalar's is [].",
         either(list_of(EXTENT, max_items=MAX_RANK), EXTENT),
@@ -98,7 +129,7 @@ def _input(dtype: Schema) -> Schema:
             either(list_of(EXPRESSION, 2, 2), TEXT),
         ),
     }
-    return either(shape, record({"shape": shape}, optional))
+    return either(shape, record({"shape": shape}, optional | (more or {})))
 
 
 def _shader() -> Schema:
@@ -154,6 +185,7 @@ def _step() -> Schema:
     alone = [op for op in chained if all(param.default is not REQUIRED for param in op.params[1:])]
     with_arguments = record({}, {op.name: _arguments(op) for op in chained})
     return either(
+        _repeat(),
         *(described(_summary(op), {"const": op.name}) for op in alone),
         {**with_arguments, "minProperties": 1, "maxProperties": 1},
         described("An expression, such as `h = silu(gate) * up`.", EXPRESSION),

@@ -4,12 +4,20 @@ import ast
 import math
 import unicodedata
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass, field
 
-from wgslfuse.frontend.yaml.document import Blame
+from wgslfuse.frontend.yaml.document import Blame, Scalar, Span
 from wgslfuse.frontend.yaml.first_ops import FIRST_OPS
-from wgslfuse.frontend.yaml.syntax import Argument, ChainStep, Expression, ListArgument
+from wgslfuse.frontend.yaml.syntax import (
+    Argument,
+    ChainStep,
+    Expression,
+    FunctionStep,
+    ListArgument,
+)
 from wgslfuse.graph.arguments import FIXED_AT_BUILD, apply_op, read_argument, results_of
 from wgslfuse.graph.foreign import other_op_hint
 from wgslfuse.graph.nodes import Node, Op, constant, number
@@ -31,9 +39,12 @@ from wgslfuse.symbolic.shapes import Shape
 RUNNING_VALUE = "_"
 RESERVED_NAMES = (RUNNING_VALUE, "inf")
 MAX_NESTING = 100
+MAX_TERMS = 250_000
+"""Steps, names, numbers and operations, each as often as it is run."""
 MAX_DECLARED_ELEMENTS = 1 << 64
 """Far past what runs, as such a case is only skipped. Thirty outer products would fill memory."""
 
+_NESTING_OF_A_CALL = 3
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -79,22 +90,70 @@ class Applied:
     """Of them all, in that order, by parameter name."""
 
 
-class Scope:
-    """The dims, params and values that an expression can name."""
+@dataclass
+class Tally:
+    """What the steps of one graph have done, through all its calls and rounds."""
 
-    def __init__(self, dims: Mapping[str, Extent | float], params: Iterable[Field] = ()) -> None:
-        self.calls: list[Applied] = []
+    calls: dict[int, Applied] = field(default_factory=dict)
+    """The first from each place in the spec."""
+    terms: int = 0
+
+    def count_term(self) -> None:
+        self.terms += 1
+        if self.terms > MAX_TERMS:
+            raise SpecError(f"calls and rounds may come to {MAX_TERMS:,} terms at most")
+
+
+Callee = Callable[["Scope", Sequence[Node], Mapping[str, Node], Span], Node]
+"""One of a spec's functions. It takes its caller, its arguments and the place of the call."""
+
+
+class Scope:
+    """The dims, params, functions and values that an expression can name."""
+
+    def __init__(
+        self,
+        dims: Mapping[str, Extent | float],
+        params: Iterable[Field] = (),
+        functions: Mapping[str, Callee] | None = None,
+        tally: Tally | None = None,
+    ) -> None:
+        self.tally = tally or Tally()
+        self.values: dict[str, Node] = {}
         self._dims = {identifier(name): number(value) for name, value in dims.items()}
         self._params = {identifier(param.name): number(param) for param in params}
-        self._values: dict[str, Node] = {}
-        self._names = ChainMap(self._params, self._dims, self._values)
+        self._functions = functions or {}
+        self._names = ChainMap(self.values, self._params, self._dims)
+        self._callers: tuple[str, ...] = ()
         self._nesting = 0
+
+    def for_function(self, name: str, arguments: dict[str, Node]) -> "Scope":
+        """It has values of its own, which may hide dims and params."""
+        if name in self._callers:
+            raise SpecError(f"'{name}' calls itself, and so would never end")
+        if self._nesting >= MAX_NESTING:
+            raise SpecError("functions call each other too deeply")
+        inner = copy(self)
+        inner.values, inner._names = arguments, ChainMap(arguments, self._params, self._dims)
+        inner._callers, inner._nesting = (*self._callers, name), self._nesting + _NESTING_OF_A_CALL
+        return inner
+
+    @contextmanager
+    def with_dim(self, name: Scalar, value: int) -> Iterator[None]:
+        """The index of a round. In a function, it may hide that of a caller's round."""
+        dim, outer = identifier(name.text), dict(self._dims)
+        if dim in (self.values if self._callers else self._names):
+            raise name.span.error(f"'{name.text}' names something else already")
+        self._dims[dim] = number(value)
+        yield
+        del self._dims[dim]
+        self._dims |= outer
 
     def bind(self, name: str, node: Node) -> None:
         for kind, names in (("dim", self._dims), ("param", self._params)):
-            if identifier(name) in names:
+            if identifier(name) in names and not self._callers:
                 raise SpecError(f"'{name}' is a {kind}, so it cannot also name a tensor")
-        self._values[identifier(name)] = node
+        self.values[identifier(name)] = node
 
     def lookup(self, name: str) -> Node:
         name = identifier(name)
@@ -102,14 +161,15 @@ class Scope:
             return found
         if name == "inf":
             return constant(math.inf)
-        known = [known for known in self._names if known != RUNNING_VALUE]
-        if self._values and is_op(name):
-            raise SpecError(f"'{name}' is an op, not a value", hint=f"call it: {name}(...)")
-        if self._values:
-            raise SpecError(f"unknown name '{name}'", hint=suggest(name, known))
-        raise SpecError(
-            f"unknown dim '{name}'", hint=suggest(name, known) or "give it a value under `sizes`"
-        )
+        hint = suggest(name, [known for known in self._names if known != RUNNING_VALUE])
+        if name in self._functions or (self.values and is_op(name)):
+            kind = "a function" if name in self._functions else "an op"
+            raise SpecError(f"'{name}' is {kind}, not a value", hint=f"call it: {name}(...)")
+        if self._callers and not (hint or "").startswith("did you"):
+            hint = "a function sees no tensor but its own: pass it as an argument"
+        if self.values or self._callers:
+            raise SpecError(f"unknown name '{name}'", hint=hint)
+        raise SpecError(f"unknown dim '{name}'", hint=hint or "give it a value under `sizes`")
 
     def tensor(self, argument: Argument) -> Node:
         value = self._evaluate(argument)
@@ -150,8 +210,8 @@ class Scope:
 
     def chain(self, step: ChainStep) -> Node:
         op = step.op
-        if op.name not in FIRST_OPS and step.word and step.word in self._values:
-            return self._values[step.word]
+        if op.name not in FIRST_OPS and step.word and step.word in self.values:
+            return self.values[step.word]
         arguments: dict[str, object] = {op.params[0].name: self.lookup(RUNNING_VALUE)}
         for position, argument in enumerate(step.positional, start=1):
             with Blame(argument):
@@ -160,17 +220,25 @@ class Scope:
             with Blame(key):
                 self._pass(arguments, op, key.text, argument)
         keywords = [argument for _, argument in step.keywords]
-        self.calls.append(Applied(op, [None, *step.positional], keywords, arguments))
+        applied = Applied(op, [None, *step.positional], keywords, arguments)
+        self.tally.calls.setdefault(id(step), applied)
         with Blame(step):
             return _bounded(apply_op(op, arguments))
+
+    def chain_function(self, step: FunctionStep) -> Node:
+        with Blame(step.name):
+            positional = [self.lookup(RUNNING_VALUE), *map(self.tensor, step.positional)]
+            keywords = {identifier(key.text): self.tensor(value) for key, value in step.keywords}
+            return self._functions[step.name.text](self, positional, keywords, step.name.span)
 
     def bare_word(self, expression: Expression) -> Node:
         """A step of one word that is no op: a value to go on from, or else a misspelt op."""
         assert isinstance(expression.tree, ast.Name)
         word = expression.tree.id
-        if word not in self._values:
-            raise expression.span.error(f"unknown op '{word}'", suggest_op(word, self._values))
-        return self._values[word]
+        if word not in self.values:
+            hint = suggest_op(word, [*self.values, *self._functions])
+            raise expression.span.error(f"unknown op '{word}'", hint)
+        return self.values[word]
 
     def _as_extent(self, value: object, argument: Argument) -> Extent:
         if isinstance(value, Node) and value.whole is not None:
@@ -203,6 +271,7 @@ class Scope:
         self._nesting += 1
         try:
             with Blame(argument):
+                self.tally.count_term()
                 return self._expression(argument)
         finally:
             self._nesting -= 1
@@ -232,9 +301,15 @@ class Scope:
                 return _operate(symbol, self.tensor(at(left)), self.tensor(at(right)))
             case ast.Compare():
                 raise SpecError("comparisons cannot be chained", hint="write (a < b) * (b < c)")
+            case ast.Call(ast.Name(name), positional, keywords) if name in self._functions:
+                arguments = [self.tensor(at(argument)) for argument in positional]
+                named = {
+                    keyword.arg or "**": self.tensor(at(keyword.value)) for keyword in keywords
+                }
+                return self._functions[name](self, arguments, named, expression.span)
             case ast.Call(ast.Name(name) as function) as tree:
                 with Blame(at(function)):
-                    op = find_op(name)
+                    op = find_op(name, self._functions)
                 return self._call(op, tree, expression)
             case ast.Subscript(value, key):
                 return self._subscript(at(value), at(key))
@@ -299,7 +374,7 @@ class Scope:
         for keyword, argument in zip(tree.keywords, keywords, strict=True):
             with Blame(expression.at(keyword)):
                 self._pass(arguments, op, keyword.arg or "**", argument)
-        self.calls.append(Applied(op, positional, keywords, arguments))
+        self.tally.calls.setdefault(id(tree), Applied(op, positional, keywords, arguments))
         results = results_of(op, arguments)
         return _bounded(results) if isinstance(results, Node) else list(map(_bounded, results))
 

@@ -3,11 +3,13 @@
 import ast
 import re
 import warnings
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
 from wgslfuse.frontend.call_slips import Given, WrittenCall, can_slip, find_slip
+from wgslfuse.frontend.yaml.blocks import Block, Repeat
+from wgslfuse.frontend.yaml.declarations import InputDeclaration
 from wgslfuse.frontend.yaml.document import Entry, Items, Scalar, Span, as_list
 from wgslfuse.frontend.yaml.scope import RUNNING_VALUE, Applied, identifier
 from wgslfuse.frontend.yaml.spec import Spec
@@ -16,6 +18,7 @@ from wgslfuse.frontend.yaml.syntax import (
     ChainStep,
     Expression,
     ExpressionStep,
+    FunctionStep,
     ListArgument,
     Step,
 )
@@ -45,7 +48,7 @@ def warn_of_slips(spec: Spec, fields: dict[str, Entry], calls: Sequence[Applied]
     doubts = chain(
         *(_joined_lines(entry) for key, entry in fields.items() if key != "description"),
         _misread_calls(calls, dims),
-        _unused_steps(spec, steps),
+        _unused_steps(spec),
         _commas_after_zero(steps),
     )
     shown = dict.fromkeys(islice(doubts, MAX_WARNINGS))
@@ -122,55 +125,75 @@ def _given(argument: Argument | None, value: object, dims: Container[str]) -> Gi
     return Given(text)
 
 
-def _unused_steps(spec: Spec, entries: Sequence[Entry]) -> Iterator[_Doubt]:
-    for position in _unread(spec):
-        step, entry = spec.steps[position], entries[position]
-        is_last = position == len(entries) - 1
-        pair = entries[max(position - 1, 0) : position + 2]
-        if doubt := next(filter(None, map(_decimal_comma, pair, pair[1:])), None):
-            yield doubt
-        elif name := _target(step):
-            hint = f"use it in a later step, or list '{name}' under `outputs`"
-            yield _Doubt(entry.span, f"nothing uses this value of '{name}'", hint)
-        else:
-            hint = f"to go on from it, write {RUNNING_VALUE} in the next step"
-            if is_last:
-                hint = f"to store it, add the step `y = {RUNNING_VALUE}` and list y under `outputs`"
-            yield _Doubt(entry.span, "nothing uses this step's value", hint)
+def _unused_steps(spec: Spec) -> Iterator[_Doubt]:
+    outputs = {identifier(output.name.text) for output in spec.outputs or ()}
+    blocks = [(spec.body, outputs | ({RUNNING_VALUE} if spec.outputs is None else set()))]
+    blocks += [(function.body, {RUNNING_VALUE}) for function in spec.functions.values()]
+    for body, wanted in blocks:
+        state = _state_among(spec.inputs) if body is spec.body else set()
+        for block, position in reversed(list(_unread(body, wanted, state))):
+            step, entries = block.steps[position], block.entries
+            pair, span = entries[max(position - 1, 0) : position + 2], entries[position].span
+            if doubt := next(filter(None, map(_decimal_comma, pair, pair[1:])), None):
+                yield doubt
+            elif name := _target(step):
+                or_list = f", or list '{name}' under `outputs`" * (body is spec.body)
+                hint = f"use it in a later step{or_list}"
+                yield _Doubt(span, f"nothing uses this value of '{name}'", hint)
+            else:
+                hint = f"to go on from it, write {RUNNING_VALUE} in the next step"
+                if position == len(entries) - 1:
+                    hint = (
+                        f"to store it, add the step `y = {RUNNING_VALUE}` "
+                        "and list y under `outputs`"
+                    )
+                yield _Doubt(span, "nothing uses this step's value", hint)
 
 
-def _unread(spec: Spec) -> list[int]:
-    """The steps whose value no later step and no output names. The graph would miss numbers."""
-    wanted = {identifier(output.name.text) for output in spec.outputs or ()}
-    wanted |= {RUNNING_VALUE} if spec.outputs is None else set()
-    state = {identifier(item.name.text) for item in spec.inputs if item.role == "state"}
-    unread = []
-    for position, step in reversed(list(enumerate(spec.steps))):
+def _state_among(tensors: Iterable[InputDeclaration]) -> set[str]:
+    return {identifier(item.name.text) for item in tensors if item.role == "state"}
+
+
+def _unread(block: Block, wanted: set[str], state: set[str]) -> Iterator[tuple[Block, int]]:
+    """The steps whose value nothing names, the last first. The graph would miss numbers.
+
+    `wanted` are the names that are read after the block. It leaves those that are read from before.
+    """
+    for position, step in reversed(list(enumerate(block.steps))):
+        if isinstance(step, Repeat):
+            wanted.update(_names_read(step))  # By the next round.
+            yield from _unread(step.body, set(wanted), state | _state_among(step.tensors))
+            continue
         target = step.target if isinstance(step, ExpressionStep) else None
         names = {RUNNING_VALUE, *(_names_read(target) if target else ())}
         if names & state:  # A write is a result, and may read names in its index.
             wanted |= names - {RUNNING_VALUE}
         else:
             if wanted.isdisjoint(names):
-                unread.append(position)
+                yield block, position
             wanted -= names
         wanted.update(_names_read(step))
-    return unread[::-1]
 
 
-def _target(step: Step) -> str | None:
+def _target(step: Step | Repeat) -> str | None:
     match step:
         case ExpressionStep(target=Expression(ast.Name(name))) if name != RUNNING_VALUE:
             return name
     return None
 
 
-def _names_read(part: Step | Argument) -> Iterator[str]:
+def _names_read(part: Step | Repeat | Argument) -> Iterator[str]:
     match part:
-        case ChainStep(positional=positional, keywords=keywords, word=word):
+        case ChainStep() | FunctionStep():
+            word = part.word if isinstance(part, ChainStep) else None
             yield from (RUNNING_VALUE, word or RUNNING_VALUE)
-            for argument in (*positional, *(argument for _, argument in keywords)):
+            for argument in (*part.positional, *(argument for _, argument in part.keywords)):
                 yield from _names_read(argument)
+        case Repeat(count, body):
+            targets = [s.target for s in body.steps if isinstance(s, ExpressionStep) and s.target]
+            indices = (target for target in targets if isinstance(target.tree, ast.Subscript))
+            for inner in chain([count], body.steps, indices):
+                yield from _names_read(inner)
         case ExpressionStep(value):
             yield from _names_read(value)
         case ListArgument(items):

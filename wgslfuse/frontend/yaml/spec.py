@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
 
+from wgslfuse.frontend.yaml.blocks import Block, Function, declared_in
 from wgslfuse.frontend.yaml.declarations import (
     InputDeclaration,
     OutputDeclaration,
@@ -11,13 +14,14 @@ from wgslfuse.frontend.yaml.declarations import (
     bounds_at,
 )
 from wgslfuse.frontend.yaml.document import Blame, Scalar, Span
-from wgslfuse.frontend.yaml.scope import RUNNING_VALUE, Applied, Scope, identifier
+from wgslfuse.frontend.yaml.inventory import Inventory
+from wgslfuse.frontend.yaml.scope import RUNNING_VALUE, Scope, Tally, identifier
 from wgslfuse.frontend.yaml.shaders import HandwrittenShader, ShaderDeclaration
-from wgslfuse.frontend.yaml.steps import Stepper
-from wgslfuse.frontend.yaml.syntax import Step
+from wgslfuse.frontend.yaml.steps import Stepper, call_function
 from wgslfuse.graph.conditions import conditions_of
 from wgslfuse.graph.graph import Graph, Input, Output
 from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.weights import layout_key, with_stored_weights
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.plan.plan import Case
@@ -38,8 +42,8 @@ class Spec:
     tolerance: float | None
     origin: Span = field(repr=False)
     inputs: tuple[InputDeclaration, ...] = field(repr=False)
-    """Its state follows its inputs."""
-    steps: tuple[Step, ...] = field(repr=False)
+    """Its state and its weights follow its inputs. Those of rounds are in `body`."""
+    body: Block = field(repr=False)
     outputs: tuple[OutputDeclaration, ...] | None = field(repr=False)
     dynamic: Mapping[str, int] = field(default_factory=dict)
     """Each dim that is set at run time, and its largest value."""
@@ -50,12 +54,29 @@ class Spec:
     """Of the dynamic dims that state them."""
     dims: Mapping[str, int] = field(default_factory=dict)
     """Those that all sizes share. `sizes` has them too, unless a size replaces one."""
+    functions: Mapping[str, Function] = field(default_factory=dict, repr=False)
+    checkpoint: Path | None = None
+
+    @cached_property
+    def is_model(self) -> bool:
+        """Whether it has weights."""
+        return any(item.role == "weight" for item in (*self.inputs, *declared_in(self.body)))
 
     @property
     def usual_dims(self) -> Mapping[str, int]:
         """Those of the first size that replaces none of `dims`."""
         sizes = list(self.sizes.values())
         return next((s for s in sizes if self.dims.items() <= s.items()), {**sizes[0], **self.dims})
+
+    @property
+    def real_sizes(self) -> Mapping[str, Mapping[str, int]]:
+        """All but its test sizes. They share weights and state."""
+        real = {label: s for label, s in self.sizes.items() if not self.is_test_size(label)}
+        return real or {"default": self.usual_dims}
+
+    def is_test_size(self, size: str) -> bool:
+        """Whether it is a model's, and replaces one of `dims`. It always has seeded weights."""
+        return self.is_model and not self.dims.items() <= self.sizes.get(size, self.dims).items()
 
     def dynamic_fields(self, dims: Mapping[str, int]) -> list[Field]:
         dims = {identifier(name): value for name, value in dims.items()}
@@ -70,40 +91,50 @@ class Spec:
     def case(self, size: str, dtype: DType) -> Case:
         return Case(self.name, size, dtype, self.sizes[size])
 
-    def graph(self, case: Case, calls: list[Applied] | None = None) -> Graph:
-        """Adds to `calls` each op that the steps call by name."""
+    def graph(self, case: Case) -> Graph:
+        """What is compiled: a model's reads its weights in their stored form."""
+        graph = self.graph_as_written(case)
+        if not self.is_model:
+            return graph
+        return with_stored_weights(graph, self.is_test_size(case.size) or self._folds_alike)
+
+    def graph_as_written(self, case: Case, tally: Tally | None = None) -> Graph:
         dynamic = self.dynamic_fields(case.dims)
         dims = {**case.dims, **{field.name: field.dim.extent for field in dynamic}}
         of_dims = Scope(dims)
         params = [p.field_at(slot, of_dims) for slot, p in enumerate(self.params, len(dynamic))]
-        scope = Scope(dims, params)
-        declared = [item.at(scope, case.dims, case.dtype) for item in self.inputs]
-        inputs = tuple(item for buffers, _ in declared for item in buffers)
-        labels, axes = {item.node: item.name for item in inputs}, {}
-        for item, (_, value) in zip(self.inputs, declared, strict=True):
-            with Blame(item.name):
-                scope.bind(item.name.text, value)
-            labels[value], axes[value] = item.name.text, [extent.text for extent in item.shape]
-        scope.bind(RUNNING_VALUE, declared[0][1])
+        functions = {name: partial(call_function, f) for name, f in self.functions.items()}
+        scope, inventory = Scope(dims, params, functions, tally), Inventory(case)
+        stepper = Stepper(scope, inventory)
+        stepper.declare(self.inputs)
+        scope.bind(RUNNING_VALUE, scope.lookup(self.inputs[0].name.text))
+        stepper.run(self.body)
 
-        stepper = Stepper(scope, {item.name: item for item in inputs if item.role == "state"})
-        for step in self.steps:
-            stepper.run(step)
+        inputs, labels = tuple(inventory.inputs.values()), inventory.labels
         for value, name in stepper.named:
             labels.setdefault(value, name)
-        if calls is not None:
-            calls += scope.calls
-
         graph = Graph(
             inputs,
             self._outputs(scope, stepper.result, inputs, case.dtype),
             labels,
             (*dynamic, *params),
             self._pinned_temporaries(stepper.named),
-            tuple(stepper.values),
+            tuple(stepper.steps),
             tuple(stepper.writes),
         )
-        return replace(graph, conditions=conditions_of(graph.nodes(), axes)) if dynamic else graph
+        conditions = conditions_of(graph.nodes(), inventory.axes) if dynamic else ()
+        return replace(graph, conditions=conditions)
+
+    @cached_property
+    def _folds_alike(self) -> bool:
+        """Whether folding gives every size the same weights. `w / n` would not, if n varied."""
+        distinct = {
+            frozenset(item for item in dims.items() if item[0] not in self.dynamic): label
+            for label, dims in self.real_sizes.items()
+        }
+        cases = [Case(self.name, s, self.dtypes[0], self.real_sizes[s]) for s in distinct.values()]
+        keys = (layout_key(with_stored_weights(self.graph_as_written(case))) for case in cases)
+        return len(cases) == 1 or len(set(keys)) == 1
 
     def shaders_at(self, graph: Graph, dims: Mapping[str, int]) -> list[HandwrittenShader]:
         return [

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import warnings
+from collections.abc import Container
 from dataclasses import dataclass
 
 from wgslfuse.frontend.yaml.document import (
@@ -79,21 +80,33 @@ class ChainStep:
 
 
 @dataclass(frozen=True)
+class FunctionStep:
+    """One of the spec's functions, on the running value."""
+
+    name: Scalar
+    positional: tuple[Argument, ...] = ()
+    keywords: tuple[tuple[Scalar, Argument], ...] = ()
+
+
+@dataclass(frozen=True)
 class ExpressionStep:
     value: Expression
     target: Expression | None = None
 
 
-Step = ChainStep | ExpressionStep
+Step = ChainStep | FunctionStep | ExpressionStep
 
 
-def parse_step(entry: Entry) -> Step:
+def parse_step(entry: Entry, functions: Container[str] = ()) -> Step:
+    """A function hides an op of the same name, so that no new op can break a spec."""
     if isinstance(entry, Fields):
-        return _chain_step(entry)
+        return _chain_step(entry, functions)
     if isinstance(entry, Items) or is_blank(entry):
         raise entry.span.error(
             "a step is an op's name, `op: arguments`, or `name = expression`",
         )
+    if entry.text in functions:
+        return FunctionStep(entry)
     if is_op(entry.text):
         return ChainStep(find_op(entry.text), entry.span, word=entry.text)
     match _parse(entry):
@@ -130,7 +143,7 @@ def parse_list(entry: Entry) -> tuple[Argument, ...]:
     return (argument,)
 
 
-def _chain_step(entry: Fields) -> ChainStep:
+def _chain_step(entry: Fields, functions: Container[str]) -> ChainStep | FunctionStep:
     if not entry.pairs:
         raise entry.span.error("this step names no op")
     (key, value), *others = entry.pairs
@@ -138,12 +151,7 @@ def _chain_step(entry: Fields) -> ChainStep:
         raise entry.span.error(
             "YAML read this step as a mapping, because of its ': '", "put the step in quotes"
         )
-    with Blame(key):
-        op = find_op(key.text)
-    if op.params[0].kind is Kind.TENSORS:
-        raise key.span.error(f"{op.name} takes a list", f"write {op.name}([_, other], axis)")
-    if op.params[0].kind is not Kind.TENSOR:
-        raise key.span.error(f"{op.name} takes no tensor", f"write name = {op.name}(...)")
+    op = None if key.text in functions else _chained_op(key)
     if others:
         raise others[0][0].span.error(
             f"a step holds one op, and this one has '{key.text}' already",
@@ -151,11 +159,23 @@ def _chain_step(entry: Fields) -> ChainStep:
         )
     if isinstance(value, Fields):
         keywords = tuple((name, parse_argument(item)) for name, item in value.pairs)
-        return ChainStep(op, key.span, keywords=keywords)
+        return ChainStep(op, key.span, (), keywords) if op else FunctionStep(key, (), keywords)
+    if not op:
+        return FunctionStep(key, parse_list(value) if as_list(value) else ())
     # As for `reshape` and `pad`, a list is one argument where the first takes a list of extents.
     if op.params[-1].kind is Kind.INTEGERS or any(p.kind is Kind.SHAPE for p in op.params[1:2]):
         return ChainStep(op, key.span, (parse_argument(value),))
     return ChainStep(op, key.span, parse_list(value) if as_list(value) else ())
+
+
+def _chained_op(key: Scalar) -> Op:
+    with Blame(key):
+        op = find_op(key.text)
+    if op.params[0].kind is Kind.TENSORS:
+        raise key.span.error(f"{op.name} takes a list", f"write {op.name}([_, other], axis)")
+    if op.params[0].kind is not Kind.TENSOR:
+        raise key.span.error(f"{op.name} takes no tensor", f"write name = {op.name}(...)")
+    return op
 
 
 def _python_text(scalar: Scalar) -> str:

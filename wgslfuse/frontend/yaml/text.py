@@ -186,7 +186,7 @@ def _merged(written: Iterable[tuple[Entry, Entry]]) -> tuple[tuple[Scalar, Entry
         if not isinstance(key, Scalar):
             raise key.span.error("a key must be a name")
         if key.text in own_keys:
-            first = pairs[key.text][0].span.location().line
+            first = pairs[key.text][0].span.line
             raise key.span.error(f"'{key.text}' is repeated", f"it is also on line {first}")
         if key.text != "<<":
             own_keys.add(key.text)

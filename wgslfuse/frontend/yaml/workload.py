@@ -43,6 +43,15 @@ def check_workload(root: Entry, fields: Mapping[str, Entry]) -> None:
             )
 
 
+def check_terms(terms: int, sizes: Entry) -> None:
+    """Of the sizes so far. Calls and rounds multiply what the text holds."""
+    if terms > MAX_TOKENS_AT_ALL_SIZES:
+        raise sizes.span.error(
+            f"over all sizes, calls and rounds may come to {MAX_TOKENS_AT_ALL_SIZES:,} terms",
+            "share the sizes between several specs",
+        )
+
+
 def _tokens(entry: Entry) -> int:
     if isinstance(entry, Scalar):
         return len(_TOKEN.findall(entry.text))

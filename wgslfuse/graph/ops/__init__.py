@@ -35,11 +35,14 @@ def is_op(name: str) -> bool:
     return plain(name) in _BY_PLAIN_NAME
 
 
-def find_op(name: str) -> Op:
-    """The op called `name`, in any letter case and with or without underscores."""
+def find_op(name: str, others: Iterable[str] = ()) -> Op:
+    """The op called `name`, in any letter case and with or without underscores.
+
+    If there is none, the error may suggest one of `others`.
+    """
     if op := _BY_PLAIN_NAME.get(plain(name)):
         return op
-    raise SpecError(f"unknown op '{name}'", hint=suggest_op(name))
+    raise SpecError(f"unknown op '{name}'", hint=suggest_op(name, others))
 
 
 def suggest_op(name: str, values: Iterable[str] = ()) -> str:

@@ -13,6 +13,7 @@ from wgslfuse.compiler.kernels.matmul.code import write_entry_point
 from wgslfuse.compiler.kernels.matmul.matrices import code as matrix_code
 from wgslfuse.compiler.kernels.matmul.matrices import tilings as matrix_tilings
 from wgslfuse.compiler.kernels.matmul.matrices.layout import MatrixTiling
+from wgslfuse.compiler.kernels.matmul.norms import Norm
 from wgslfuse.compiler.kernels.matmul.product import MatrixProduct, Product
 from wgslfuse.compiler.kernels.matmul.thin import as_sum_of_terms, is_thin
 from wgslfuse.compiler.kernels.matmul.tilings import Tiling, split_depth, tilings
@@ -31,7 +32,8 @@ class MatmulFamily(KernelFamily[Tiling | MatrixTiling]):
         b = b if len(b.shape) > 1 else scheduler.build("reshape", b, (-1, 1))
         on_matrices = bool(scheduler.target.subgroup_matrix) and scheduler.may_round_operands(node)
         if is_thin(whole := Product.of(a.shape, b.shape), a, b, on_matrices):
-            return as_sum_of_terms(scheduler.build, a, b, whole, node.shape)
+            norm = Norm.find(node.operands[0], scheduler.stored)
+            return as_sum_of_terms(scheduler.build, a, b, whole, node.shape, norm)
         if on_matrices:
             product = scheduler.decide_once(
                 (a, b, "matrices"), lambda: _on_matrices(a, b, scheduler)

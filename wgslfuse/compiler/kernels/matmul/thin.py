@@ -1,6 +1,7 @@
 """Matmuls that would leave a tile mostly empty. They are handed on as sums of products."""
 
 from wgslfuse.compiler.ir.strides import distances
+from wgslfuse.compiler.kernels.matmul.norms import Norm
 from wgslfuse.compiler.kernels.matmul.product import Product, Role
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Build, Reuse
@@ -30,6 +31,8 @@ BLOCK_ROWS = (4, 2, 1)
 """The rows of a matrix that a thread may take, to load its vectors once for them all."""
 BLOCK_SUMS = 48
 """The most that a thread keeps in registers."""
+MAX_WORK_WITH_A_NORM = 1 << 21
+"""Multiplications. With more, summing the squares again costs more than their dispatch did."""
 
 
 def is_thin(product: Product, a: Node, b: Node, on_matrices: bool) -> bool:
@@ -55,12 +58,30 @@ def _most_rows(product: Product, a: Node, b: Node, block: Reuse | None) -> int:
     return FEW_ACROSS if is_large and is_stack else FEW
 
 
-def as_sum_of_terms(op: Build, a: Node, b: Node, product: Product, shape: Shape) -> Node:
-    rows = op("reshape", a, (*a.shape[:-1], 1, a.shape[-1]))
+def as_sum_of_terms(
+    op: Build, a: Node, b: Node, product: Product, shape: Shape, norm: Norm | None
+) -> Node:
+    """`norm` is that of the rows of `a`, if they have one."""
     cols = op("reshape", op("transpose", b), (*b.shape[:-2], 1, b.shape[-1], b.shape[-2]))
-    terms = op("mul", rows, cols)
-    attrs = {"axis": (len(terms.shape) - 1,), "keepdims": False, "reuse": _reuse(product, a, b)}
-    return op(Node(shape, OPS["sum"], (terms,), attrs))
+    reuse = _reuse(product, a, b)
+
+    def spread(rows: Node) -> Node:
+        return op("reshape", rows, (*a.shape[:-1], 1, a.shape[-1]))
+
+    def summed(terms: Node) -> Node:
+        attrs = {"axis": (len(terms.shape) - 1,), "keepdims": False, "reuse": reuse}
+        return op(Node(shape, OPS["sum"], (terms,), attrs))
+
+    if not (norm and _may_take_a_norm(product, reuse)):
+        return summed(op("mul", spread(a), cols))
+    terms = op("mul", spread(norm.unscaled(op)), cols)
+    total = summed(op("expand", spread(norm.squares), terms.shape))
+    return op("mul", summed(terms), norm.scale(op, total))
+
+
+def _may_take_a_norm(product: Product, reuse: Reuse | None) -> bool:
+    has_few_sums = not reuse or reuse.count * (reuse.run or 1) <= FEW
+    return has_few_sums and nominal(product.size * product.depth) <= MAX_WORK_WITH_A_NORM
 
 
 def _reuse(product: Product, a: Node, b: Node) -> Reuse | None:

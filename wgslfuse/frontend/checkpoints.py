@@ -1,0 +1,176 @@
+"""Where a model's weights come from: safetensors files, or a mapping. Pickles are never read."""
+
+import difflib
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import ArrayLike
+from safetensors import SafetensorError, safe_open
+
+from wgslfuse.frontend.host_arrays import as_numbers
+from wgslfuse.graph.graph import Input
+from wgslfuse.support.arrays import Array
+from wgslfuse.support.errors import InputError, abridged, printable
+from wgslfuse.support.files import user_path
+from wgslfuse.symbolic.shapes import StaticShape, nominal_shape, show_shape
+
+WeightsChoice: TypeAlias = str | PathLike[str] | Mapping[str, ArrayLike]
+
+SUFFIX = ".safetensors"
+
+_PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
+_NEVER_PICKLES = "pickles are never read: save it with safetensors.torch.save_file"
+_REAL_DTYPES = ("F64", "F32", "F16", "BF16", "BOOL")
+_NEAREST_NAMES = 3
+_FAULTS_SHOWN = 5
+
+
+class Checkpoint(ABC):
+    """It reads a tensor at a time, and keeps none."""
+
+    def check(self, weights: Sequence[Input]) -> None:
+        """Refuses, before any is read, if it lacks one of these or has it in another shape."""
+        faults = [fault for item in weights if item.source and (fault := self._fault(item))]
+        if len(faults) > 1:
+            shown = [self._explained(*fault) for fault in faults[:_FAULTS_SHOWN]]
+            shown += [f"and {len(faults) - len(shown):,} more"] * (len(faults) > len(shown))
+            heading = f"{self} does not fit {len(faults):,} of the spec's weights"
+            raise InputError("\n  ".join([heading, *shown]))
+        if faults:
+            raise InputError(f"{self}: {self._explained(*faults[0])}")
+
+    def read(self, weight: Input) -> Array:
+        """As it is in the checkpoint, but that bf16 becomes float32."""
+        array = self._array(self._key(weight))
+        return array.astype(np.float32) if array.dtype == ml_dtypes.bfloat16 else array
+
+    @abstractmethod
+    def _names(self) -> Collection[str]: ...
+
+    @abstractmethod
+    def _shape(self, name: str) -> StaticShape: ...
+
+    @abstractmethod
+    def _array(self, name: str) -> Array: ...
+
+    def _key(self, weight: Input) -> str:
+        return str(weight.source)
+
+    def _fault(self, weight: Input) -> tuple[Input, str] | None:
+        key, wanted = self._key(weight), nominal_shape(weight.node.shape)
+        needs = f"the weight '{weight.name}' needs '{printable(key)}' of {show_shape(wanted)}"
+        if key not in self._names():
+            return weight, f"{needs}, which is missing"
+        if (found := self._shape(key)) != wanted:
+            return weight, f"{needs}, and that is {show_shape(found)}"
+        return None
+
+    def _explained(self, weight: Input, fault: str) -> str:
+        others = [name for name in self._names() if name != self._key(weight)]
+        nearest = difflib.get_close_matches(self._key(weight), others, _NEAREST_NAMES, cutoff=0)
+        listed = ", ".join(
+            f"'{abridged(name)}' {show_shape(self._shape(name))}" for name in nearest
+        )
+        return f"{fault}; the nearest names are {listed}" if nearest else fault
+
+
+class Files(Checkpoint):
+    def __init__(self, path: Path) -> None:
+        self.paths = _files_at(path)
+        self._path = path
+        self._tensors: dict[str, tuple[Path, StaticShape, str]] = {}
+        for file in self.paths:
+            with _opened(file) as tensors:
+                for name in tensors.keys():  # noqa: SIM118 It is no mapping.
+                    if name in self._tensors:
+                        raise InputError(
+                            f"'{abridged(name)}' is in both {self._tensors[name][0]} and {file}",
+                            hint="name one file, or a folder that holds one checkpoint's shards",
+                        )
+                    header = tensors.get_slice(name)
+                    self._tensors[name] = file, tuple(header.get_shape()), header.get_dtype()
+
+    def __str__(self) -> str:
+        return str(self._path)
+
+    def _names(self) -> Collection[str]:
+        return self._tensors
+
+    def _shape(self, name: str) -> StaticShape:
+        return self._tensors[name][1]
+
+    def _array(self, name: str) -> Array:
+        file, _, dtype = self._tensors[name]
+        if dtype not in _REAL_DTYPES and dtype[0] not in "IU":
+            hint = "save it in f32, f16 or bf16"
+            raise InputError(f"{file}: '{abridged(name)}' is {dtype}, which is not read", hint=hint)
+        with _opened(file) as tensors:  # Anew each time: what stays mapped counts as memory.
+            return np.asarray(tensors.get_tensor(name))
+
+
+class Arrays(Checkpoint):
+    """By their names in a checkpoint, or else by those in the spec."""
+
+    def __init__(self, arrays: Mapping[str, ArrayLike]) -> None:
+        self._arrays = arrays
+
+    def __str__(self) -> str:
+        return "the mapping of weights"
+
+    def _key(self, weight: Input) -> str:
+        by_own_name = weight.source not in self._arrays and weight.name in self._arrays
+        return weight.name if by_own_name else str(weight.source)
+
+    def _names(self) -> Collection[str]:
+        return [name for name in self._arrays if isinstance(name, str)]
+
+    def _shape(self, name: str) -> StaticShape:
+        shape = getattr(self._arrays[name], "shape", None)
+        return self._array(name).shape if shape is None else tuple(shape)
+
+    def _array(self, name: str) -> Array:
+        values = self._arrays[name]
+        if isinstance(values, np.ndarray) and values.dtype == ml_dtypes.bfloat16:
+            return values
+        return as_numbers(f"weight '{abridged(name)}'", values)
+
+
+def open_checkpoint(choice: WeightsChoice) -> Checkpoint:
+    if isinstance(choice, Mapping):
+        return Arrays(choice)
+    if isinstance(choice, str | PathLike):
+        return Files(user_path(Path(choice)))
+    raise InputError(f"`weights` is a path or a mapping, not {type(choice).__name__}")
+
+
+def _files_at(path: Path) -> list[Path]:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if not path.is_dir():
+        return [path]
+    found = sorted(file for file in path.iterdir() if not file.name.startswith("."))
+    if files := [file for file in found if file.suffix.lower() == SUFFIX]:
+        return files
+    hint = _NEVER_PICKLES if any(file.suffix.lower() in _PICKLES for file in found) else None
+    raise InputError(f"{path}: this folder holds no {SUFFIX} file", hint=hint)
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[Any]:
+    try:
+        with safe_open(file, framework="numpy") as tensors:
+            yield tensors
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror or error}") from None
+    except SafetensorError as error:
+        hint = "it may be cut short, or be a Git LFS pointer: download it again"
+        raise InputError(
+            f"{file} is not a whole {SUFFIX} file: {error}",
+            hint=_NEVER_PICKLES if file.suffix.lower() in _PICKLES else hint,
+        ) from None
