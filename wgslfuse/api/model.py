@@ -84,7 +84,9 @@ class Model:
         size, call = self._binder.bind(given, dims or {}, params or {}, on_device=tensors)
         check_tensors(call.graph, tensors, given)
         with self._lock:
-            return self._replays[size].run(call.fields, {**call.inputs, **tensors}, not tensors)
+            if tensors:
+                return self._replays[size].launch(call.fields, call.inputs, tensors)
+            return self._replays[size].run(call.fields, call.inputs)
 
     @property
     def state(self) -> Mapping[str, Array]:

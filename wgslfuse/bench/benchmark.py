@@ -41,7 +41,7 @@ def bench_case(
 def _each_kernel(
     rig: Rig, plan: Plan, inputs: Mapping[str, Array]
 ) -> list[tuple[str, Measurement]]:
-    """Each dispatch alone, and equal ones once. In order, each reads what the plan would give it."""
+    """Each dispatch alone, and equal ones once. In order, so each reads what it would."""
     device, buffers = rig.device, {buffer.name: buffer for buffer in plan.buffers}
     copies = max(
         rotation_copies([buffers[b.buffer] for b in dispatch.bindings], device.adapter)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from wgslfuse.bench.check.accuracy import Reference
-from wgslfuse.bench.check.checking import faults_of, prepare, reference_for
+from wgslfuse.bench.check.checking import Judge, faults_of, judge_for, prepare
 from wgslfuse.bench.timing.rig import Loaded, Rig
 from wgslfuse.bench.timing.sampling import Timing
+from wgslfuse.compiler.ir.signature import Signature
 from wgslfuse.compiler.passes.generate import Kernel
 from wgslfuse.compiler.program import Program
 from wgslfuse.frontend.yaml.spec import Spec
@@ -16,8 +16,8 @@ from wgslfuse.plan.outcome import Outcome
 from wgslfuse.plan.plan import Case
 from wgslfuse.plan.target import Target
 from wgslfuse.plan.tuning import Tuning, Winner
-from wgslfuse.runtime.executor import run_in
 from wgslfuse.support.errors import CompileError, LimitError
+from wgslfuse.support.progress import tracked
 
 MIN_GAIN = 0.02
 CONFIRMATIONS = 2
@@ -82,9 +82,9 @@ class Tuner:
         with result.catching():
             trial = prepare(self._rig.device, self._target, spec, case)
             for done, (name, program) in enumerate(trial.programs.items()):
-                reference = reference_for(program, trial.inputs, trial.tolerance)
+                judge = judge_for(self._rig.device, trial, program)
                 with self._rig.load([program.plan], trial.inputs) as [loaded]:
-                    search = _Search(self._rig, loaded, reference, name, program)
+                    search = _Search(self._rig, loaded, judge, name, program)
                     if fault := search.fault_in(program):
                         result.status, result.reason = "wrong", fault
                         break
@@ -95,14 +95,17 @@ class Tuner:
 
     def _search_each_kernel(self, search: "_Search", shares: int, result: TunedCase) -> None:
         end = self._share(self._deadline, shares)
-        writers = search.best.writers
-        for position, writer in enumerate(writers):
+        firsts: dict[Signature, int] = {}
+        for position, writer in enumerate(search.best.writers):
+            firsts.setdefault(writer.signature, position)
+        for done, position in enumerate(tracked(list(firsts.values()), "tuning kernel")):
+            writer = search.best.writers[position]
             stored = self._winners.get(writer.key)
             if (holder := writer.tuned(self._tuning)) and stored:
                 search.reinstate(position, holder, stored.speedup)
             if writer.key in self._searched:
                 continue
-            own_end, queue = self._share(end, len(writers) - position), list(writer.candidates)
+            own_end, queue = self._share(end, len(firsts) - done), list(writer.candidates)
             # However small its share, a plan gets one try while any of the budget is left.
             while queue and self._now() < (own_end if search.figures.tried else self._deadline):
                 search.challenge(position, writer.write(queue.pop(0)))
@@ -124,23 +127,21 @@ class Tuner:
 class _Search:
     """Of one plan. Candidates are timed within it, where caches behave as they will in use."""
 
-    def __init__(
-        self, rig: Rig, loaded: Loaded, reference: Reference, name: str, default: Program
-    ) -> None:
+    def __init__(self, rig: Rig, loaded: Loaded, judge: Judge, name: str, default: Program) -> None:
         self.best = default
         self.figures = TunedPlan()
         self._rig = rig
         self._loaded = loaded
-        self._reference = reference
+        self._judge = judge
         self._name = name
         self._default = default
         self._seen: set[tuple[int, str]] = set()
         self._speedups: dict[int, float] = {}
 
-    def fault_in(self, program: Program) -> str | None:
+    def fault_in(self, program: Program, changed: int | None = None) -> str | None:
         self._loaded.restore_state()
-        outputs = run_in(self._rig.device, program.plan, self._loaded.memory, poison=True)
-        return "; ".join(faults_of(self._name, self._reference.compare(outputs))) or None
+        deviations = self._judge(program.plan, self._loaded.memory, changed)
+        return "; ".join(faults_of(self._name, deviations)) or None
 
     def reinstate(self, position: int, kernel: Kernel, speedup: float) -> None:
         """A stored winner stays until it is beaten, so that a noisy day cannot lose it."""
@@ -184,7 +185,7 @@ class _Search:
         self._seen.add((position, kernel.code))
         program = self.best.with_kernel(position, kernel)
         try:
-            fault = self.fault_in(program)
+            fault = self.fault_in(program, position)
         except (CompileError, LimitError) as error:
             fault = error.message
         if fault:

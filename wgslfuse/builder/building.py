@@ -1,5 +1,6 @@
 """Builds one case: generate, compile, write."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
@@ -17,18 +18,25 @@ from wgslfuse.builder.folder import (
     stale_files,
     write_plan,
 )
+from wgslfuse.builder.weights_file import holds_weights, weights_name, write_weights
 from wgslfuse.compiler.pipeline import compile_graph
+from wgslfuse.frontend.checkpoints import checkpoint_files
+from wgslfuse.frontend.weights import checkpoint_for, weights_from
 from wgslfuse.frontend.yaml.shaders import HandwrittenShader
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.graph.graph import Graph
+from wgslfuse.graph.weights import layout_key
 from wgslfuse.handwritten.planning import plan_handwritten
 from wgslfuse.plan.limits import check_plan
 from wgslfuse.plan.outcome import Outcome
-from wgslfuse.plan.plan import Case, Dispatch, Plan
-from wgslfuse.plan.target import WEB, Target
+from wgslfuse.plan.plan import Case, Dispatch, Plan, WeightsFile
+from wgslfuse.plan.target import DEFAULT_LIMITS, WEB, Limit, Target
 from wgslfuse.runtime.pipelines import Pipeline, PipelineCache
-from wgslfuse.support.errors import InputError
+from wgslfuse.support.errors import InputError, annotated
 from wgslfuse.support.files import real_path
+from wgslfuse.support.progress import tracked
+
+_MOVE = "move that file out of --out"
 
 
 @dataclass(frozen=True)
@@ -43,12 +51,15 @@ class BuiltKernel:
 class BuiltCase(Outcome):
     folder: Path | None = None
     kernels: list[BuiltKernel] = field(default_factory=list)
+    weights: Path | None = None
+    """The file that holds them, if a checkpoint gave them."""
     shaders: "dict[str, BuiltCase]" = field(default_factory=dict, kw_only=True)
 
     def to_json(self) -> dict[str, Any]:
         return {
             **super().to_json(),
             **({"folder": str(self.folder)} if self.folder else {}),
+            **({"weights": str(self.weights)} if self.weights else {}),
             "kernels": [asdict(kernel) for kernel in self.kernels],
         }
 
@@ -62,6 +73,8 @@ class Builder:
     check_only: bool = False
     spared: frozenset[Path] = frozenset()
     """Real paths. It is an error to come to one of them."""
+    _weights_done: dict[Path, bool] = field(default_factory=dict, init=False)
+    """The sizes of a spec share one file. For each, whether it is up to date."""
 
     def check_spares(self, files: Iterable[Path], cases: Iterable[tuple[Spec, Case]]) -> None:
         """Refuses, with nothing written, if building `cases` would change one of `files`."""
@@ -80,18 +93,40 @@ class Builder:
             if self.target.name != WEB.name:  # A web build is the same on every machine.
                 check_plan(plan, self.target)
             dispatches = list(plan.shaders.values())
-            compiled = list(map(self.pipelines.get, dispatches)) if self.pipelines else None
+            pending = tracked(dispatches, "compiling kernel")
+            compiled = list(map(self.pipelines.get, pending)) if self.pipelines else None
             built.kernels = _kernels(dispatches, compiled)
             folder = case_folder(self.out, self.target.name, case)
             shaders = spec.shaders_at(graph, case.dims)
             for path in (folder, *(shader_folder(folder, shader.name) for shader in shaders)):
                 check_portable(path.relative_to(self.out))
+            if spec.is_model and not spec.is_test_size(case.size):
+                plan = self._with_weights(built, spec, graph, plan, folder.parent)
             with nullcontext() if self.check_only else owning(folder):
                 self._write(built, folder, plan)
                 for shader in shaders:
                     built.shaders[shader.name] = self._build_shader(shader, graph, case, folder)
                 self._remove_leftovers(built, folder)
         return built
+
+    def _with_weights(
+        self, built: BuiltCase, spec: Spec, graph: Graph, plan: Plan, folder: Path
+    ) -> Plan:
+        """With no checkpoint it names their file all the same, so an earlier one stays of use."""
+        _warn_of_large_tensors(plan)
+        path, layout = folder / weights_name(plan.case.dtype), layout_key(graph)
+        if spec.checkpoint:
+            if real_path(path) in map(real_path, checkpoint_files(spec.checkpoint)):
+                raise InputError(f"the build would replace {path}, which it also reads", hint=_MOVE)
+            contents = layout, plan.with_role("weight"), weights_from(checkpoint_for(spec), graph)
+            if path not in self._weights_done:
+                if not self.check_only:
+                    write_weights(path, *contents)
+                self._weights_done[path] = not self.check_only or holds_weights(path, *contents)
+            built.weights = path
+            if not self._weights_done[path]:
+                built.status, built.reason = "error", f"stale or missing: {path}"
+        return replace(plan, weights=WeightsFile(f"../{path.name}", layout))
 
     def _build_shader(
         self, shader: HandwrittenShader, graph: Graph, case: Case, folder: Path
@@ -128,8 +163,19 @@ class Builder:
             if file in self.spared:
                 raise InputError(
                     f"the build would replace or remove {folder / file.name}, which it also reads",
-                    hint="move that file out of --out",
+                    hint=_MOVE,
                 )
+
+
+def _warn_of_large_tensors(plan: Plan) -> None:
+    usual = DEFAULT_LIMITS[Limit.BINDING_SIZE]
+    for buffer in (buffer for buffer in plan.at_largest().buffers if buffer.bytes > usual):
+        message = (
+            f"{plan.case.spec} in {plan.case.dtype}: '{buffer.name}' takes {buffer.bytes:,} bytes, "
+            f"and WebGPU's default binding holds {usual:,}"
+        )
+        hint = "the manifest asks for more under `required_limits`, which not every device has"
+        warnings.warn(annotated(message, hint=hint), stacklevel=2)
 
 
 def _kernels(

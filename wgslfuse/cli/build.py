@@ -19,6 +19,7 @@ from wgslfuse.cli.options import (
     print_json,
     selection_options,
     unfused_option,
+    without_checkpoint,
 )
 from wgslfuse.cli.overwriting import FileKind, check_destination
 from wgslfuse.plan.outcome import Outcome, succeeded
@@ -37,6 +38,7 @@ _MAX_FOLDERS_LISTED = 10
 @unfused_option
 @click.option("--check", is_flag=True, help="Write nothing, and fail if the files differ.")
 @click.option("--no-compile", is_flag=True, help="Only write. With --target web, needs no adapter.")
+@click.option("--quiet", is_flag=True, help="Print one line, and any failures.")
 @machine_options
 @json_option
 def build(
@@ -46,13 +48,14 @@ def build(
     unfused: bool,
     check: bool,
     no_compile: bool,
+    quiet: bool,
     as_json: bool,
 ) -> None:
     """Write WGSL and manifests, compile them, and warm the cache."""
     from wgslfuse.builder.building import Builder
     from wgslfuse.builder.web_module import MODULE_FILES, stale_module_files, write_module
     from wgslfuse.report.builds import print_build
-    from wgslfuse.report.style import counted, make_console, with_progress
+    from wgslfuse.report.style import counted, make_console, print_reasons, with_progress
     from wgslfuse.runtime.cache_stats import CacheStats
 
     cases, target = selection.cases(), machine.target()
@@ -76,9 +79,15 @@ def build(
         write_module(folder)
 
     console = make_console(stderr=as_json)
-    print_build(console, built, cache)
+    if quiet:
+        print_reasons(console, built)
+    else:
+        print_build(console, built, cache)
     done = counted(sum(case.status == "ok" for case in built), "case")
-    console.print(f"{done} {'up to date' if check else 'built'} in {folder}")
+    line = f"{done} {'up to date' if check else 'built'} in {folder}"
+    if names := without_checkpoint(cases):
+        line += f", with no weights: there is no checkpoint for {names}. See --weights."
+    console.print(line, soft_wrap=True)
     if stale:
         console.print(f"stale or missing in {folder}: {', '.join(stale)}")
     if as_json:
@@ -126,15 +135,16 @@ def _pipelines_for(target: Target, machine: Machine) -> PipelineCache | None:
 @selection_options
 @unfused_option
 @click.option("--wgsl", is_flag=True, help="Print each kernel's source too.")
+@click.option("--summary", is_flag=True, help="One line for each group of equal kernels.")
 @machine_options
 @json_option
 def explain(
-    selection: Selection, machine: Machine, unfused: bool, wgsl: bool, as_json: bool
+    selection: Selection, machine: Machine, unfused: bool, wgsl: bool, summary: bool, as_json: bool
 ) -> None:
     """Show which ops share a kernel, why each cut was made, and the bytes moved."""
     from wgslfuse.compiler import explanation
     from wgslfuse.compiler.pipeline import compile_graph
-    from wgslfuse.report.builds import print_explanation
+    from wgslfuse.report.builds import print_costs, print_explanation, print_summary
     from wgslfuse.report.style import make_console, print_reasons
 
     cases, target = selection.cases(), machine.target()
@@ -142,7 +152,7 @@ def explain(
     outcomes, entries = [], []
     for spec, case in cases:
         outcomes.append(outcome := Outcome(case))
-        kernels = []
+        kernels, groups = [], []
         with outcome.catching():
             graph = spec.graph(case)
             program = compile_graph(graph, case, target, fused=not unfused)
@@ -150,10 +160,18 @@ def explain(
             with suppress(LimitError):  # It is only there to compare with.
                 other = compile_graph(graph, case, target, fused=unfused).plan
             kernels = explanation.explain(program)
-            print_explanation(console, program.plan, other, kernels, not unfused)
-        for kernel in kernels if wgsl else ():
+            print_costs(console, program.plan, other, not unfused)
+            if summary:
+                groups = explanation.summarize(program, kernels)
+                print_summary(console, groups)
+            else:
+                print_explanation(console, kernels)
+        for kernel in ([group.kernel for group in groups] if summary else kernels) if wgsl else ():
             console.out(kernel.wgsl)
-        entries.append({**outcome.to_json(), "kernels": list(map(asdict, kernels))})
+        details = (
+            {"groups": [*map(asdict, groups)]} if summary else {"kernels": [*map(asdict, kernels)]}
+        )
+        entries.append(outcome.to_json() | details)
     print_reasons(console, outcomes)
     if as_json:
         print_json({"target": target.name, "cases": entries})

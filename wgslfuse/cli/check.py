@@ -10,6 +10,7 @@ from wgslfuse.cli.options import (
     json_option,
     machine_options,
     print_json,
+    say_what_is_seeded,
     selection_options,
 )
 from wgslfuse.plan.outcome import succeeded
@@ -39,6 +40,7 @@ def check(selection: Selection, inputs: tuple[str, ...], machine: Machine, as_js
         if not given:
             raise InputError(f"{inputs[0]} holds no array")
         cases = [(specs[0], case) for case in cases_fitting(specs[0], selected, given)]
+        say_what_is_seeded(cases)
     else:
         cases = cases_to_run(selection, machine)
     device, target = machine.device(), machine.target()

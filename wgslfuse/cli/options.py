@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -59,6 +59,9 @@ input_option = click.option(
     multiple=True,
     metavar="NAME=FILE",
     help="A .npy file for an input, or a .npz file alone for all that it holds. Repeatable.",
+)
+weights_option = click.option(
+    "--weights", type=PATH, help="A model's checkpoint: a .safetensors file, or a folder of them."
 )
 unfused_option = click.option("--unfused", is_flag=True, help="One kernel for each op.")
 
@@ -139,12 +142,13 @@ class Selection:
     dtypes: tuple[str, ...]
     sizes: tuple[str, ...]
     keyword: str | None
+    weights: Path | None = None
 
     @functools.cached_property
     def specs(self) -> list[Spec]:
         from wgslfuse.frontend.yaml.discovery import load_specs
 
-        return load_specs(self.paths)
+        return with_checkpoint(load_specs(self.paths), self.weights)
 
     @property
     def files(self) -> list[Path]:
@@ -168,7 +172,9 @@ class Selection:
         for size in self.sizes:
             if size not in labels:
                 raise InputError(f"no spec has the size '{size}'", hint=suggest(size, labels))
-        every = [(s, s.case(size, t)) for s in self.specs for size in s.sizes for t in s.dtypes]
+        every = [
+            (s, s.case(size, t)) for s in self.specs for size in self._sizes(s) for t in s.dtypes
+        ]
         if matching := [pair for pair in every if self.admits(pair[1])]:
             return matching
         cases = [pair for pair in every if replace(self, keyword=None).admits(pair[1])]
@@ -179,18 +185,53 @@ class Selection:
             else "check --dtype and --size",
         )
 
+    def _sizes(self, spec: Spec) -> list[str]:
+        """A checkpoint does not fit a test size, so that is left out unless it is named."""
+        if not spec.checkpoint:
+            return list(spec.sizes)
+        return [*(size for size in self.sizes if spec.is_test_size(size)), *spec.real_sizes]
+
+
+def with_checkpoint(specs: list[Spec], weights: Path | None) -> list[Spec]:
+    if not weights:
+        return specs
+    if (count := sum(spec.is_model for spec in specs)) != 1:
+        raise InputError(
+            f"--weights is for one spec with `weights`, and there are {count}",
+            hint="name its file" if count else None,
+        )
+    return [replace(s, checkpoint=user_path(weights)) if s.is_model else s for s in specs]
+
+
+def without_checkpoint(cases: Iterable[tuple[Spec, Case]]) -> str:
+    """The names of the models that have none."""
+    return ", ".join(dict.fromkeys(s.name for s, _ in cases if s.is_model and not s.checkpoint))
+
 
 def files_of(spec: Spec) -> list[Path]:
-    """Its own, its hand-written shaders', and those that they include."""
+    """Its own, its checkpoint's, its hand-written shaders', and those that they include."""
     from wgslfuse.compiler.wgsl.preprocessor import with_includes
 
     shaders = (file for shader in spec.shaders for file in shader.files)
-    return [Path(spec.origin.file), *(file for shader in shaders for file in with_includes(shader))]
+    files = [
+        Path(spec.origin.file),
+        *(file for shader in shaders for file in with_includes(shader)),
+    ]
+    if spec.checkpoint:
+        from wgslfuse.frontend.checkpoints import checkpoint_files
+
+        files += checkpoint_files(spec.checkpoint)
+    return files
+
+
+def say_what_is_seeded(cases: Iterable[tuple[Spec, Case]]) -> None:
+    if names := without_checkpoint(cases):
+        click.echo(f"No checkpoint for {names}: the weights are seeded. See --weights.", err=True)
 
 
 def cases_to_run(selection: Selection, machine: Machine) -> list[tuple[Spec, Case]]:
     """A software adapter is slow, so it takes each spec's first size unless told otherwise."""
-    cases = selection.cases()
+    say_what_is_seeded(cases := selection.cases())
     if selection.sizes or not machine.device().adapter.is_software:
         return cases
     first_size = {case.spec: case.size for _, case in reversed(cases)}
@@ -253,4 +294,5 @@ selection_options = bundle_options(
     click.option("--dtype", "dtypes", multiple=True, metavar="f32|f16", help="Repeatable."),
     click.option("--size", "sizes", multiple=True, metavar="LABEL|all", help="Repeatable."),
     click.option("-k", "keyword", help="Only cases with this in their name, spec/size/dtype."),
+    weights_option,
 )

@@ -15,6 +15,8 @@ from wgslfuse.cli.options import (
     machine_options,
     print_json,
     unfused_option,
+    weights_option,
+    with_checkpoint,
 )
 from wgslfuse.cli.overwriting import FileKind, check_destination
 from wgslfuse.symbolic.shapes import show_shape
@@ -44,6 +46,7 @@ def _assignments(flag: str, read: Callable[[str], float], kind: str, purpose: st
 @click.command()
 @click.argument("spec_path", metavar="SPEC", type=click.Path(dir_okay=False, path_type=Path))
 @input_option
+@weights_option
 @click.option("--out", type=PATH, required=True, help="The .npz file to write the outputs to.")
 @click.option("--dtype", metavar="f32|f16", help="f32, unless the spec lacks it.")
 @_assignments("dim", int, "INTEGER", "A dim that the arrays do not settle.")
@@ -54,6 +57,7 @@ def _assignments(flag: str, read: Callable[[str], float], kind: str, purpose: st
 def run(
     spec_path: Path,
     inputs: tuple[str, ...],
+    weights: Path | None,
     out: Path,
     dtype: str | None,
     dims: dict[str, int],
@@ -66,16 +70,18 @@ def run(
     from wgslfuse.cli.array_files import input_files, read_inputs, write_outputs
     from wgslfuse.compiler.pipeline import compile_graph
     from wgslfuse.frontend.arguments import bind_arguments
+    from wgslfuse.frontend.weights import checkpoint_for, weights_from, with_weights
     from wgslfuse.frontend.yaml.reader import load_spec
     from wgslfuse.runtime.executor import run_plan
 
-    spec = load_spec(spec_path)
+    [spec] = with_checkpoint([load_spec(spec_path)], weights)
     files = [*files_of(spec), *input_files(inputs), machine.tuning_path]
     check_destination("--out", out, FileKind.ARCHIVE, files)
     call = bind_arguments(spec, read_inputs(inputs), dtype, dims, params)
+    arrays = with_weights(call.inputs, weights_from(checkpoint_for(spec), call.graph))
     program = compile_graph(call.graph, call.case, machine.target(), fused=not unfused)
     plan = program.plan.at(call.values)
-    write_outputs(out, run_plan(machine.device(), plan, call.inputs))
+    write_outputs(out, run_plan(machine.device(), plan, arrays))
 
     outputs = plan.results
     listed = ", ".join(f"{b.tensor}: {b.dtype}{show_shape(b.shape)}" for b in outputs)

@@ -1,5 +1,8 @@
 """A Program's decisions as plain data, for `wgslfuse explain`."""
 
+import re
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wgslfuse.compiler.ir.credits import credited_ops
@@ -9,6 +12,12 @@ from wgslfuse.compiler.passes.generate import Kernel
 from wgslfuse.compiler.program import Program
 from wgslfuse.plan.plan import Dispatch
 from wgslfuse.symbolic.shapes import show_shape
+
+# Of a large GPU. Only their ratios matter.
+_DISPATCH_US = 3
+_BYTES_IN_A_US = 4e6
+_FLOPS_IN_A_US = {False: 4e7, True: 2e8}
+"""By whether it runs on tensor cores."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,39 @@ class KernelExplanation:
     slow: list[str]
     """Each large tensor that it cannot read or write once and in whole words, and why."""
     wgsl: str
+
+    @property
+    def family(self) -> str:
+        return re.split("[:,]", self.schedule)[0]
+
+
+@dataclass(frozen=True)
+class KernelGroup:
+    """The dispatches that run one shader, as the layers of a model do."""
+
+    kernel: KernelExplanation
+    """The first of them."""
+    count: int
+    time_share: float
+    """An estimate, from their dispatches, bytes and arithmetic. `bench --kernels` measures it."""
+
+
+def summarize(program: Program, kernels: Sequence[KernelExplanation]) -> list[KernelGroup]:
+    members: dict[str, list[KernelExplanation]] = defaultdict(list)
+    times: dict[str, float] = defaultdict(float)
+    for kernel, group in zip(kernels, program.fusion.groups, strict=True):
+        members[kernel.file].append(kernel)
+        times[kernel.file] += _rough_microseconds(group)
+    total = sum(times.values())
+    return [KernelGroup(own[0], len(own), times[file] / total) for file, own in members.items()]
+
+
+def _rough_microseconds(group: Group) -> float:
+    flops = group.domain.flops if group.domain else 0
+    on_matrices = bool(group.domain and group.domain.rounds_operands_to)
+    return _DISPATCH_US + max(
+        group.bytes_moved / _BYTES_IN_A_US, flops / _FLOPS_IN_A_US[on_matrices]
+    )
 
 
 def explain(program: Program) -> list[KernelExplanation]:

@@ -52,8 +52,13 @@ class Program:
         return sum(min(moved[tensor], nominal(tensor.bytes)) for tensor in given)
 
     def with_kernel(self, position: int, kernel: Kernel) -> "Program":
-        kernels = (*self.kernels[:position], kernel, *self.kernels[position + 1 :])
-        return replace(self, kernels=kernels)
+        """At that position, and wherever else the same work is done."""
+        work = self.writers[position].signature
+        pairs = zip(self.writers, self.kernels, strict=True)
+        kernels = (
+            writer.adopt(kernel) if writer.signature == work else old for writer, old in pairs
+        )
+        return replace(self, kernels=tuple(kernels))
 
     def _dispatches(self) -> tuple[Dispatch, ...]:
         """Those with the same code name one file: that of the first."""

@@ -82,10 +82,11 @@ class Checkpoint(ABC):
 
 class Files(Checkpoint):
     def __init__(self, path: Path) -> None:
-        self.paths = _files_at(path)
+        if not (files := checkpoint_files(path)):
+            raise _no_files(path)
         self._path = path
         self._tensors: dict[str, tuple[Path, StaticShape, str]] = {}
-        for file in self.paths:
+        for file in files:
             with _opened(file) as tensors:
                 for name in tensors.keys():  # noqa: SIM118 It is no mapping.
                     if name in self._tensors:
@@ -149,16 +150,18 @@ def open_checkpoint(choice: WeightsChoice) -> Checkpoint:
     raise InputError(f"`weights` is a path or a mapping, not {type(choice).__name__}")
 
 
-def _files_at(path: Path) -> list[Path]:
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder")
+def checkpoint_files(path: Path) -> list[Path]:
     if not path.is_dir():
-        return [path]
-    found = sorted(file for file in path.iterdir() if not file.name.startswith("."))
-    if files := [file for file in found if file.suffix.lower() == SUFFIX]:
-        return files
-    hint = _NEVER_PICKLES if any(file.suffix.lower() in _PICKLES for file in found) else None
-    raise InputError(f"{path}: this folder holds no {SUFFIX} file", hint=hint)
+        return [path] if path.exists() else []
+    found = (file for file in path.iterdir() if not file.name.startswith("."))
+    return sorted(file for file in found if file.suffix.lower() == SUFFIX)
+
+
+def _no_files(path: Path) -> InputError:
+    if not path.is_dir():
+        return InputError(f"{path}: no such file or folder")
+    hint = _NEVER_PICKLES if any(file.suffix in _PICKLES for file in path.iterdir()) else None
+    return InputError(f"{path}: this folder holds no {SUFFIX} file", hint=hint)
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """Fits each call of a `Model` to one of its sizes, quickly enough to do so for every token."""
 
 from collections.abc import Container, Mapping, Sequence
+from functools import lru_cache
+from numbers import Integral
 
 from numpy.typing import ArrayLike
 
@@ -26,6 +28,9 @@ class CallBinder:
         self._inputs = [item for item in graphs[0].inputs if item.role == "input"]
         self._shaping = shaping_dims(spec)
         self._dynamic = set(map(identifier, spec.dynamic))
+        self._infer_dims = lru_cache(
+            lambda shapes, dims: infer_dims(spec, dict(shapes), dict(dims))
+        )
         first = self._sizes[0]
         differing = (name for name in first if any(s.get(name) != first[name] for s in self._sizes))
         self._needed = [name for name in differing if name not in self._shaping]
@@ -41,16 +46,20 @@ class CallBinder:
         spec = self._spec
         check_names(spec, inputs, [item.name for item in self._inputs], params)
         arrays = read_arrays(inputs)
-        found = infer_dims(spec, {name: array.shape for name, array in arrays.items()}, dims)
-        if missing := [name for name in self._needed if name not in map(identifier, dims)]:
+        dims = {identifier(name): value for name, value in dims.items()}
+        for name in (name for name, value in dims.items() if not isinstance(value, Integral)):
+            raise InputError(f"the dim '{name}' is {dims[name]!r}, and must be a whole number")
+        free = {name: dims.pop(name) for name in self._dynamic - self._shaping if name in dims}
+        shapes = tuple((name, array.shape) for name, array in arrays.items())
+        found = self._infer_dims(shapes, tuple(dims.items())) | free
+        if missing := [name for name in self._needed if name not in dims | free]:
             raise InputError(
                 f"{spec.name} needs the dim '{missing[0]}', since its sizes differ in that",
                 hint=f'pass dims={{"{missing[0]}": ...}}',
             )
-        size = self._size_for(found)
-        graph = self._graphs[size]
-        dynamic = {name: found[identifier(name)] for name in spec.dynamic}
-        fields = with_values(graph.uniforms, {**dynamic, **params})
+        values = {**{name: found[identifier(name)] for name in spec.dynamic}, **params}
+        graph = self._graphs[size := self._size_for(found)]
+        fields = with_values(graph.uniforms, values)
         check_scales(self._inputs, arrays)
         uploads = stored_inputs([i for i in self._inputs if i.name not in on_device], arrays)
         return size, Call(self._cases[size], graph, uploads, fields)

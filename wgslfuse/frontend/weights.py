@@ -87,7 +87,7 @@ def checkpoint_for(spec: Spec, choice: WeightsChoice | None = None) -> Checkpoin
     if choice is not None and not spec.is_model:
         raise InputError(f"{spec.name} has no `weights` to load")
     if (source := spec.checkpoint if choice is None else choice) is None and spec.is_model:
-        hint = "name a .safetensors file or a folder of them, as `weights` or under `checkpoint`"
+        hint = "name a .safetensors file, or a folder: as `checkpoint`, weights= or --weights"
         raise InputError(f"{spec.name} has weights, and no checkpoint to load them from", hint=hint)
     return open_checkpoint({} if source is None else source)
 

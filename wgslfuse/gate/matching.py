@@ -4,7 +4,7 @@ from wgslfuse.bench.results.model import Verdict
 from wgslfuse.bench.results.outcomes import CaseResult, ShaderResult
 from wgslfuse.bench.results.reading import SavedCase
 from wgslfuse.plan.limits import check_plan
-from wgslfuse.plan.plan import Buffer, Plan
+from wgslfuse.plan.plan import GIVEN_ROLES, Buffer, Plan
 from wgslfuse.plan.source import code_key
 from wgslfuse.runtime.adapters import Adapter
 from wgslfuse.support.errors import LimitError
@@ -72,7 +72,7 @@ def _reshaping(old: Plan, new: Plan) -> str | None:
     for name, was in old.case.dims.items():
         if (now := new.case.dims.get(name, was)) != was:
             return f"{name} was {was:,}, and is {now:,}"
-    tensors = {b.name: b for b in new.buffers if b.role in ("input", "output", "state")}
+    tensors = {b.name: b for b in new.buffers if b.role in (*GIVEN_ROLES, "output")}
     for buffer in old.buffers:
         if _describe(current := tensors.get(buffer.name, buffer)) != _describe(buffer):
             return f"'{buffer.name}' was {_describe(buffer)}, and is {_describe(current)}"

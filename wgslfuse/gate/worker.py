@@ -5,6 +5,7 @@ import pickle
 import random
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 from wgslfuse.bench.check.data import generate
 from wgslfuse.bench.results.model import Verdict
@@ -12,6 +13,7 @@ from wgslfuse.bench.timing.rig import Loaded, Rig
 from wgslfuse.bench.timing.sampling import Rules, Timing
 from wgslfuse.gate.protocol import ANSWER_MARK, Answer, Job, Pair
 from wgslfuse.graph.graph import Input
+from wgslfuse.plan.plan import GIVEN_ROLES, Buffer
 from wgslfuse.runtime.device import open_device
 from wgslfuse.support.errors import CompileError, LimitError, WgslfuseError
 
@@ -35,13 +37,16 @@ def observe(rig: Rig, pair: Pair) -> Answer:
         return Verdict.NO_BASELINE, f"its plan cannot run here: {' '.join(error.message.split())}"
     # Neither goes first by habit: not in memory, not in warming up, and not in any round.
     plans = random.sample([pair.old, pair.new], 2)
-    buffers = {buffer.name: buffer for plan in plans for buffer in plan.with_role("input", "state")}
-    inputs = generate(
-        [Input.of(n, b.shape, b.dtype, pair.ranges.get(n)) for n, b in buffers.items()]
-    )
+    buffers = {buffer.name: buffer for plan in plans for buffer in plan.with_role(*GIVEN_ROLES)}
+    inputs = generate([_as_input(buffer, pair) for buffer in buffers.values()])
     with rig.load(plans, inputs) as loaded:
         timings = rig.race(list(map(Loaded.bind, loaded, plans)), _PAIRED)
     return _ratios(*(timings if plans[0] is pair.old else reversed(timings))).median_us
+
+
+def _as_input(buffer: Buffer, pair: Pair) -> Input:
+    item = Input.of(buffer.name, buffer.shape, buffer.dtype, pair.ranges.get(buffer.name))
+    return replace(item, role="weight") if buffer.role == "weight" else item
 
 
 def main() -> None:

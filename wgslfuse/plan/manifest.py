@@ -104,7 +104,10 @@ class MemberEntry(Record, frozen=True):
 class BufferEntry(Record, frozen=True, kw_only=True):
     name: Annotated[str, about("Unique in this manifest.")]
     tensor: Annotated[str | None, about("The name in the spec, where that differs.")] = None
-    role: Annotated[Role, about("A `state` starts as zeros, and lasts between runs. Format 2.")]
+    role: Annotated[
+        Role,
+        about("A `state` starts as zeros, a `weight` is loaded once, and both last. Format 2."),
+    ]
     dtype: Annotated[DType, about("Any but f32 and f16 is format 2.", enum=[*WRITTEN_DTYPES])]
     quantized: Annotated[
         DType | None,
@@ -267,6 +270,13 @@ class MatrixEntry(Record, frozen=True):
     subgroup_size: Annotated[PositiveCount, about("The threads that every subgroup must have.")]
 
 
+class WeightsEntry(Record, frozen=True):
+    """A safetensors file with a tensor for each `weight`, of its name and with its bytes."""
+
+    file: Annotated[str, about("From the manifest's folder. A build with a checkpoint writes it.")]
+    layout: Annotated[str, about("It fits only if its metadata has this as `wgslfuse_layout`.")]
+
+
 class Manifest(Record, frozen=True, kw_only=True):
     """All that a host program needs to run a case, besides its shaders."""
 
@@ -289,6 +299,9 @@ class Manifest(Record, frozen=True, kw_only=True):
     conditions: Annotated[
         tuple[Condition, ...], about("What must hold between dynamic dims. Format 2.")
     ] = ()
+    weights: Annotated[
+        WeightsEntry | None, about("Of a model, at any but a test size. Format 2.")
+    ] = None
     buffers: Annotated[tuple[_Buffer, ...], _NOT_EMPTY]
     dispatches: Annotated[tuple[DispatchEntry, ...], about("What to run, in order."), _NOT_EMPTY]
 
@@ -331,6 +344,7 @@ class Manifest(Record, frozen=True, kw_only=True):
             subgroup_matrix=MatrixEntry(**vars(matrix)) if matrix else None,
             required_limits=required_limits(plan),
             conditions=plan.conditions,
+            weights=WeightsEntry(**vars(plan.weights)) if plan.weights else None,
             buffers=tuple(map(BufferEntry.of, plan.buffers)),
             dispatches=tuple(map(DispatchEntry.of, plan.dispatches)),
         )
@@ -341,7 +355,7 @@ def _suits_format_1(plan: Plan) -> bool:
     return not (
         plan.subgroup_matrix
         or plan.conditions
-        or any(b.role == "state" or b.dtype not in CASE_DTYPES for b in plan.buffers)
+        or any(b.role in ("state", "weight") or b.dtype not in CASE_DTYPES for b in plan.buffers)
         or any(field.least != 1 for field in plan.fields)
         or any(dispatch.overrides for dispatch in plan.dispatches)
         or any(b.slot or b.size for b in bindings)

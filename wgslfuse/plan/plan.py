@@ -150,6 +150,13 @@ class Dispatch:
 
 
 @dataclass(frozen=True)
+class WeightsFile:
+    file: str
+    """From the manifest's folder."""
+    layout: str
+
+
+@dataclass(frozen=True)
 class Plan:
     case: Case
     target: str
@@ -158,6 +165,8 @@ class Plan:
     required_features: tuple[str, ...] = ()
     subgroup_matrix: SubgroupMatrix | None = None
     conditions: tuple[Condition, ...] = ()
+    weights: WeightsFile | None = None
+    """Of a model that is built, at any but a test size."""
 
     @property
     def bytes_moved(self) -> int:

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from wgslfuse.builder.building import BuiltCase, BuiltKernel
-from wgslfuse.compiler.explanation import KernelExplanation
+from wgslfuse.compiler.explanation import KernelExplanation, KernelGroup
 from wgslfuse.plan.plan import Plan
 from wgslfuse.report.style import (
     counted,
@@ -38,16 +38,24 @@ def print_build(console: Console, cases: Sequence[BuiltCase], cache: CacheStats)
         )
 
 
-def print_explanation(
-    console: Console,
-    plan: Plan,
-    other: Plan | None,
-    kernels: Sequence[KernelExplanation],
-    fused: bool,
-) -> None:
+def print_costs(console: Console, plan: Plan, other: Plan | None, fused: bool) -> None:
     other_name = "unfused" if fused else "fused"
     summary = f": {_cost(plan)} ({other_name}: {_cost(other) if other else 'too large'})"
     console.print(Text.assemble((str(plan.case), "bold"), summary), soft_wrap=True)
+
+
+def print_summary(console: Console, groups: Sequence[KernelGroup]) -> None:
+    table = make_table(["kernel", "family"], ["count", "each moves", "of time, estimated"])
+    for group in groups:
+        kernel = group.kernel
+        figures = f"{group.count:,}", show_bytes(kernel.bytes), f"{group.time_share:.1%}"
+        table.add_row(kernel.file.removesuffix(".wgsl"), kernel.family, *figures)
+    console.print()
+    console.print(table)
+    console.print()
+
+
+def print_explanation(console: Console, kernels: Sequence[KernelExplanation]) -> None:
     for kernel in kernels:
         grid = " x ".join(f"{count:,}" for count in kernel.workgroups if count > 1) or "1"
         table = make_table(["", ""])

@@ -1,6 +1,7 @@
 """The tables of `bench` and `check`."""
 
 import warnings
+from collections import Counter
 
 from rich.console import Console
 from rich.table import Table
@@ -167,13 +168,18 @@ def _arithmetic_table(cases: list[CaseResult]) -> Table:
 
 
 def _kernel_table(cases: list[CaseResult], copy_gbps: float) -> Table:
-    table = make_table(["case", "plan", "kernel"], ["time", "moves", "GB/s", "of copy"])
+    """Dispatches that run one shader share a row. Their share is of all the times alone."""
+    figures = ["count", "time", "share", "moves", "GB/s", "of copy"]
+    table = make_table(["case", "plan", "kernel"], figures)
     for result in cases:
         case = str(result.case)
         for name, plan in result.plans.items():
-            for file, kernel in plan.kernels:
-                figures = _time(kernel), show_bytes(kernel.bytes), *_rates(kernel, copy_gbps)
-                table.add_row(case, name, file.removesuffix(".wgsl"), *figures)
+            total = sum(kernel.timing.median_us for _, kernel in plan.kernels)
+            for (file, kernel), count in Counter(plan.kernels).items():
+                share = f"{count * kernel.timing.median_us / total:.0%}"
+                cells = f"{count:,}", _time(kernel), share, show_bytes(kernel.bytes)
+                stem = file.removesuffix(".wgsl")
+                table.add_row(case, name, stem, *cells, *_rates(kernel, copy_gbps))
                 case = name = ""
     return table
 

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from wgslfuse.plan.outcome import Outcome, with_shaders
 from wgslfuse.support import settings
+from wgslfuse.support.progress import reporting_to
 
 T = TypeVar("T")
 
@@ -58,14 +59,20 @@ def make_table(left: Sequence[str], right: Sequence[str] = ()) -> Table:
 def with_progress(items: Sequence[T], labels: Iterable[object]) -> Iterator[T]:
     """`items`, under a progress bar on stderr if that is a terminal."""
     console = make_console(stderr=True)
-    columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
+    text = TextColumn("{task.description}  {task.fields[detail]}", markup=False)
     with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
+        BarColumn(),
+        MofNCompleteColumn(),
+        text,
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
     ) as bar:
-        task = bar.add_task("", total=len(items))
+        task = bar.add_task("", total=len(items), detail="")
         for item, label in zip(items, labels, strict=True):
-            bar.update(task, description=str(label))
-            yield item
+            bar.update(task, description=str(label), detail="")
+            with reporting_to(lambda detail: bar.update(task, detail=detail)):
+                yield item
             bar.advance(task)
 
 

@@ -1,6 +1,8 @@
 """Runs one Plan again and again, as a model is run: its buffers and bind groups are made once."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import wgpu
@@ -20,8 +22,17 @@ from wgslfuse.symbolic.shapes import power_of_two
 
 USAGE = "STORAGE|UNIFORM|COPY_SRC|COPY_DST"
 
-_DISPATCHES_IN_A_SUBMIT = 48
-"""The device works on some while the host encodes the next."""
+
+@dataclass(frozen=True)
+class _Work:
+    """All that the dims decide of a run's commands."""
+
+    buffers: dict[str, Buffer]
+    grids: list[tuple[int, ...]]
+
+    @property
+    def outputs(self) -> list[Buffer]:
+        return [buffer for buffer in self.buffers.values() if buffer.role == "output"]
 
 
 class Replay:
@@ -30,7 +41,7 @@ class Replay:
     def __init__(self, device: Device, plan: Plan, lasting: Mapping[str, Block]) -> None:
         """`lasting` has its weights and its state."""
         check_plan(plan, device.adapter.target)
-        self.plan = plan
+        self._plan = plan
         self._device = device
         self._blocks = dict(lasting)
         self._own = [buffer for buffer in plan.buffers if buffer.name not in lasting]
@@ -40,111 +51,122 @@ class Replay:
         self._grid_numbers = list(map(self._grids.index, grids))
         self._bind_groups: list[wgpu.GPUBindGroup] = []
         self._staging: wgpu.GPUBuffer | None = None
+        self._last: _Work | None = None
+        self._ahead: wgpu.GPUCommandBuffer | None = None
+        """The last work again, encoded while the device was busy with it."""
 
-    def run(
-        self, fields: Sequence[Field], inputs: Mapping[str, Array | Tensor], to_host: bool
-    ) -> dict[str, Array | Tensor]:
-        """Whatever refuses a call does so before any state is written."""
-        device, dims = self._device, {f.name: int(f.value) for f in fields if f.is_dim}
-        for condition in self.plan.conditions:
-            condition.check(dims)
-        buffers = {buffer.name: buffer.at(dims) for buffer in self._own}
-        grids = [tuple(evaluate(rule, dims) for rule in grid) for grid in self._grids]
-        self._make_room(buffers, grids, dims)
-        copied = {n: readable_block(device, t) for n, t in inputs.items() if isinstance(t, Tensor)}
-        outputs = [buffer for buffer in buffers.values() if buffer.role == "output"]
+    def run(self, fields: Sequence[Field], inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """As `launch`, for arrays on the host. It waits."""
+        work = self._prepare(fields)
+        places = self._staged(work.outputs)
+        is_steady, self._last, ahead, self._ahead = work == self._last, work, self._ahead, None
+        with self._device.gpu.using() as handle:
+            commands = (is_steady and ahead) or self._encode(handle, work, {}, places)
+            self._upload(handle, work, fields, inputs)
+            handle.queue.submit([commands])
+            if is_steady:  # As from token to token. Encoding takes as long as the work does.
+                self._ahead = self._encode(handle, work, {}, places)
+            return self._read(work.outputs, places)
+
+    def launch(
+        self, fields: Sequence[Field], arrays: Mapping[str, Array], tensors: Mapping[str, Tensor]
+    ) -> dict[str, Tensor]:
+        """Submits a run, and gives its outputs. A call that is refused has written no state."""
+        device, work = self._device, self._prepare(fields)
+        sources = {name: readable_block(device, tensor) for name, tensor in tensors.items()}
         with device.gpu.using() as handle:
-            places = (
-                self._staged(outputs) if to_host else [device.pool.take(b.bytes) for b in outputs]
-            )
-            for name, array in inputs.items():
-                if not isinstance(array, Tensor):
-                    write_array(
-                        device.gpu, self._blocks[name].buffer, [0], array, buffers[name].dtype
-                    )
-            if fields:
-                handle.queue.write_buffer(self._blocks[UNIFORM_BUFFER].buffer, 0, packed(fields))
-            encoder = handle.create_command_encoder()
-            for name, block in copied.items():
-                _copy(encoder, block, self._blocks[name], block.size)
-            encoder = self._dispatch_all(handle, encoder, grids)
-            for buffer, place in zip(outputs, places, strict=True):
-                _copy(encoder, self._blocks[buffer.name], place, buffer.bytes)
-            handle.queue.submit([encoder.finish()])
-            pairs = list(zip(outputs, places, strict=True))
-            if to_host:
-                return dict(self._read(pairs))
-        return {b.tensor: Tensor(device, place, b.shape, b.dtype) for b, place in pairs}
+            places = [device.pool.take(buffer.bytes) for buffer in work.outputs]
+            pairs = zip(work.outputs, places, strict=True)
+            outputs = {b.tensor: Tensor(device, place, b.shape, b.dtype) for b, place in pairs}
+            self._upload(handle, work, fields, arrays)
+            handle.queue.submit([self._encode(handle, work, sources, places)])
+        return outputs
 
-    def _make_room(
-        self, buffers: Mapping[str, Buffer], grids: Sequence[Sequence[int]], dims: Mapping[str, int]
-    ) -> None:
-        gpu, target = self._device.gpu, self._device.adapter.target
-        small = [
-            b for n, b in buffers.items() if n not in self._blocks or self._blocks[n].size < b.bytes
-        ]
-        if small or max(map(max, grids)) > target.limits[Limit.WORKGROUPS]:
-            check_plan(self.plan.at(dims), target)
+    def _prepare(self, fields: Sequence[Field]) -> _Work:
+        dims = {field.name: int(field.value) for field in fields if field.is_dim}
+        for condition in self._plan.conditions:
+            condition.check(dims)
+        work = _Work(
+            {buffer.name: buffer.at(dims) for buffer in self._own},
+            [tuple(evaluate(rule, dims) for rule in grid) for grid in self._grids],
+        )
+        if work != self._last:
+            self._make_room(work, dims)
+        return work
+
+    def _make_room(self, work: _Work, dims: Mapping[str, int]) -> None:
+        gpu, target, blocks = self._device.gpu, self._device.adapter.target, self._blocks
+        small = [b for n, b in work.buffers.items() if n not in blocks or blocks[n].size < b.bytes]
+        if small or max(map(max, work.grids)) > target.limits[Limit.WORKGROUPS]:
+            check_plan(self._plan.at(dims), target)
         most = min(target.limits[Limit.BINDING_SIZE], target.limits[Limit.BUFFER_SIZE])
         for buffer in small:
-            self._bind_groups = []
-            size = max(
-                buffer.bytes, min(power_of_two(buffer.bytes), most) if buffer.shape_rule else 0
-            )
-            self._blocks[buffer.name] = Block(create_buffer(gpu, buffer.name, size, USAGE), 0, size)
+            self._bind_groups, self._last = [], None
+            size = min(power_of_two(buffer.bytes), most) if buffer.shape_rule else buffer.bytes
+            blocks[buffer.name] = Block(create_buffer(gpu, buffer.name, size, USAGE), 0, size)
         if not self._bind_groups:
+            bound = ([blocks[b.buffer] for b in step.bindings] for step in self._plan.dispatches)
             with gpu.using() as handle:
                 self._bind_groups = [
-                    create_bind_group(
-                        handle,
-                        pipeline.layouts[0],
-                        enumerate(self._blocks[binding.buffer] for binding in dispatch.bindings),
-                    )
-                    for pipeline, dispatch in zip(
-                        self._pipelines, self.plan.dispatches, strict=True
-                    )
+                    create_bind_group(handle, pipeline.layouts[0], enumerate(own))
+                    for pipeline, own in zip(self._pipelines, bound, strict=True)
                 ]
 
-    def _dispatch_all(
+    def _upload(
         self,
         handle: wgpu.GPUDevice,
-        encoder: wgpu.GPUCommandEncoder,
-        grids: Sequence[Sequence[int]],
-    ) -> wgpu.GPUCommandEncoder:
-        """Gives the encoder that holds the last of them."""
+        work: _Work,
+        fields: Sequence[Field],
+        arrays: Mapping[str, Array],
+    ) -> None:
+        for name, array in arrays.items():
+            dtype = work.buffers[name].dtype
+            write_array(self._device.gpu, self._blocks[name].buffer, [0], array, dtype)
+        if fields:
+            handle.queue.write_buffer(self._blocks[UNIFORM_BUFFER].buffer, 0, packed(fields))
+
+    def _encode(
+        self,
+        handle: wgpu.GPUDevice,
+        work: _Work,
+        sources: Mapping[str, Block],
+        places: Sequence[Block],
+    ) -> wgpu.GPUCommandBuffer:
+        """It copies inputs from `sources`, and outputs to `places`."""
+        encoder = handle.create_command_encoder()
+        for name, source in sources.items():
+            _copy(encoder, source, self._blocks[name], source.size)
+        pipelines = (pipeline.handle for pipeline in self._pipelines)
+        grids = map(work.grids.__getitem__, self._grid_numbers)
         compute = encoder.begin_compute_pass()
-        steps = zip(self._pipelines, self._bind_groups, self._grid_numbers, strict=True)
-        for number, (pipeline, bind_group, grid) in enumerate(steps):
-            if number and not number % _DISPATCHES_IN_A_SUBMIT:
-                compute.end()
-                handle.queue.submit([encoder.finish()])
-                encoder = handle.create_command_encoder()
-                compute = encoder.begin_compute_pass()
-            compute.set_pipeline(pipeline.handle)
-            compute.set_bind_group(0, bind_group)
-            compute.dispatch_workgroups(*grids[grid])
+        self._device.adapter.engine.encode(
+            compute, zip(pipelines, self._bind_groups, grids, strict=True)
+        )
         compute.end()
-        return encoder
+        for buffer, place in zip(work.outputs, places, strict=True):
+            _copy(encoder, self._blocks[buffer.name], place, place.size)
+        return encoder.finish()
 
     def _staged(self, outputs: Sequence[Buffer]) -> list[Block]:
         """Places in one buffer that the host can read, so that it waits once."""
-        *starts, size = np.cumsum([0, *(buffer.bytes for buffer in outputs)]).tolist()
+        *starts, size = accumulate((buffer.bytes for buffer in outputs), initial=0)
         if size and (not self._staging or self._staging.size < size):
+            self._ahead = None
             self._staging = create_buffer(self._device.gpu, "outputs", size, "MAP_READ|COPY_DST")
         return [Block(self._staging, at, b.bytes) for at, b in zip(starts, outputs, strict=True)]
 
-    def _read(self, pairs: Sequence[tuple[Buffer, Block]]) -> dict[str, Array]:
-        if not (pairs and self._staging):
+    def _read(self, outputs: Sequence[Buffer], places: Sequence[Block]) -> dict[str, Array]:
+        if not places:
             return {}
-        last = pairs[-1][1]
-        self._staging.map_sync("READ", 0, last.offset + last.size)
-        try:
-            data = np.frombuffer(self._staging.read_mapped(0, last.offset + last.size), np.uint8)
-        finally:
-            self._staging.unmap()
+        staging, size = places[-1].buffer, places[-1].offset + places[-1].size
+        self._staging = None  # If the wait is interrupted, it is left half mapped.
+        staging.map_sync("READ", 0, size)
+        data = np.frombuffer(staging.read_mapped(0, size), np.uint8)
+        staging.unmap()
+        self._staging = staging
         return {
-            b.tensor: CODECS[b.dtype].decode(data[at.offset :], b.count).reshape(b.shape)
-            for b, at in pairs
+            b.tensor: CODECS[b.dtype].decode(data[place.offset :], b.count).reshape(b.shape)
+            for b, place in zip(outputs, places, strict=True)
         }
 
 

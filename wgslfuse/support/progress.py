@@ -13,11 +13,12 @@ _listener: ContextVar[Listener] = ContextVar("listener", default=lambda _: None)
 
 @contextmanager
 def reporting_to(listener: Listener) -> Iterator[None]:
-    token = _listener.set(listener)
+    before = _listener.get()  # Not by a token, which an abandoned generator could not give back.
+    _listener.set(listener)
     try:
         yield
     finally:
-        _listener.reset(token)
+        _listener.set(before)
 
 
 def tracked(items: Sequence[T], doing: str) -> Iterator[T]:

@@ -1,13 +1,14 @@
 """Runs a case's plans once, and holds them to the reference."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from wgslfuse.bench.check.accuracy import Deviation, Reference
 from wgslfuse.bench.check.data import generate_inputs, weights_for
 from wgslfuse.bench.check.footprint import reference_bytes, stored_bytes
 from wgslfuse.bench.check.models import check_model
+from wgslfuse.bench.check.stepwise import Stepwise
 from wgslfuse.bench.results.outcomes import CaseResult, PlanResult, ShaderResult
 from wgslfuse.compiler.pipeline import compile_graph
 from wgslfuse.compiler.program import Program
@@ -19,13 +20,16 @@ from wgslfuse.graph.reference import Use, evaluate_op_by_op
 from wgslfuse.handwritten.features import check_features
 from wgslfuse.handwritten.planning import plan_handwritten
 from wgslfuse.plan.limits import check_plan
-from wgslfuse.plan.plan import Case
+from wgslfuse.plan.plan import Case, Plan
 from wgslfuse.plan.target import Target
 from wgslfuse.runtime.device import Device
-from wgslfuse.runtime.executor import run_plan
+from wgslfuse.runtime.executor import Memory, run_in, run_plan
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import LimitError
 from wgslfuse.support.host_memory import check_host_memory
+
+Judge = Callable[[Plan, Memory, int | None], list[Deviation]]
+"""Runs a plan in that memory. It may be told the one kernel that is in doubt."""
 
 _UNTRIED = "its case's generated plans did not pass"
 _UNFUSED_SCORES = "as the op `attention`, it stores no scores in either plan"
@@ -216,6 +220,14 @@ def check_program(
 ) -> list[Deviation]:
     outputs = run_plan(device, program.plan, inputs, poison=True)
     return reference_for(program, inputs, tolerance).compare(outputs)
+
+
+def judge_for(device: Device, trial: Trial, program: Program) -> Judge:
+    """For the plans that differ from `program`'s only in their kernels' settings."""
+    if trial.graph.as_written:
+        return partial(Stepwise(program, trial.inputs, trial.tolerance).run, device)
+    reference = reference_for(program, trial.inputs, trial.tolerance)
+    return lambda plan, memory, _: reference.compare(run_in(device, plan, memory, poison=True))
 
 
 def reference_for(

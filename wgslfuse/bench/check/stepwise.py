@@ -117,7 +117,7 @@ class Stepwise:
     ) -> tuple[dict[Node, Node], list[Input], dict[str, Array]]:
         """A copy of the ops between, whose inputs hold the `starts` and what the plan is given."""
         twins: dict[Node, Node] = {}
-        inputs, arrays = [], {}
+        inputs, arrays = list[Input](), {}
         for node in in_order(ends, starts):
             if given := self._given.get(node):
                 values, dtype = self._inputs[given.name], given.dtype
@@ -155,7 +155,7 @@ class Stepwise:
         stretches: list[_Stretch] = []
         unjudged: dict[Tensor, _Stretch] = {}
         for at, group in enumerate(self._fusion.groups):
-            starts, kernels, stores = set[Node](), {at}, {}
+            starts, kernels, stores = set[Node](), {at}, dict[Tensor, list[Node]]()
             for tensor in group.loads.values():
                 if earlier := unjudged.get(tensor):
                     starts, kernels = starts | earlier.starts, kernels | earlier.kernels

@@ -36,6 +36,7 @@ READERS_TOO_WIDE = Reason(
 READER_WAITS = Reason(
     "reader-waits", "it is costly, and one of its readers waits for other kernels"
 )
+MANY_READERS = Reason("many-readers", "it is costly, and many kernels would each redo it")
 OUTLIVES_STATE = Reason(
     "outlives-state", "it is computed from state, and is needed when that is written"
 )

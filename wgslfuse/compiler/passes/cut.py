@@ -27,6 +27,7 @@ Anchored = dict[Node, Domain]
 """Each value that follows from an anchor, so that only a kernel over its domain can compute it."""
 
 _MAX_COST_TO_REPEAT = 8 * COSTLY
+_MAX_KERNELS_TO_REPEAT = 8
 _MAX_INDEX_REPEATS = 256
 
 
@@ -207,6 +208,8 @@ class _Cutter:
                     self._cut_at(node, reasons.READERS_TOO_WIDE.format(limit=self._max_bindings))
                 elif is_a_sum and len(stores[node]) > 1 and waits:
                     self._cuts[node] = reasons.READER_WAITS
+                elif costs[node] >= COSTLY and len(stores[node]) > _MAX_KERNELS_TO_REPEAT and waits:
+                    self._cut_at(node, reasons.MANY_READERS)
             for operand in node.operands:
                 stores[operand] |= {node} if node in self._cuts else stores[node]
 

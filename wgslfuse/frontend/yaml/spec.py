@@ -89,7 +89,7 @@ class Spec:
         return fields
 
     def case(self, size: str, dtype: DType) -> Case:
-        return Case(self.name, size, dtype, self.sizes[size])
+        return Case(self.name, size, dtype, self.sizes.get(size) or self.real_sizes[size])
 
     def graph(self, case: Case) -> Graph:
         """What is compiled: a model's reads its weights in their stored form."""

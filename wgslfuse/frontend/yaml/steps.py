@@ -157,13 +157,12 @@ def call_function(
     arguments |= keywords
     if missing := [name for name in function.parameters if name not in arguments]:
         raise site.error(f"missing argument '{missing[0]}' of {function.signature}")
-    running = {RUNNING_VALUE: arguments[name] for name in function.parameters[:1]}
-    stepper = Stepper(caller.for_function(function.name.text, arguments | running))
-    with _naming(f"the call of {function.name.text}", site):
-        stepper.run(function.body)
-        if not stepper.result and not running:
-            raise function.name.span.error("this function gives no value")
-    return stepper.result[0] if stepper.result else running[RUNNING_VALUE]
+    if function.parameters:
+        arguments[RUNNING_VALUE] = arguments[function.parameters[0]]
+    scope = caller.for_function(function.name.text, arguments)
+    with _naming(f"the call of {function.name.text}", site), Blame(function.name):
+        Stepper(scope).run(function.body)
+        return scope.lookup(RUNNING_VALUE)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Makes a stored weight of each value that follows from weights alone, if that takes no more room."""
+"""Stores each value that follows from weights alone as a weight, if that takes no more room."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

@@ -26,6 +26,7 @@ _ERROR = re.compile(r":(?P<line>\d+):(?P<byte>\d+) error: (?P<cause>.*)(\n.*\n *
 class Dawn(Engine):
     name = "dawn"
     api = wgpudawn
+    native_module = "wgpudawn.backends.dawn"
     feature_names: ClassVar[Mapping[str, str]] = {f: f for f in (*FEATURES, SUBGROUP_MATRIX)}
     takes_enable_subgroups = True
     shows_loop_counts = True

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from threading import RLock
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from wgslfuse.plan.target import SubgroupMatrix
 from wgslfuse.support.errors import CompileError
 
 if TYPE_CHECKING:
     import wgpu
+
+Step: TypeAlias = "tuple[wgpu.GPUComputePipeline, wgpu.GPUBindGroup, Sequence[int]]"
+"""A dispatch with one bind group."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Engine(ABC):
     name: ClassVar[str]
     api: ClassVar[Any]
     """Its Python package."""
+    native_module: ClassVar[str]
+    """The one that has its `lib` and its `ffi`."""
     feature_names: ClassVar[Mapping[str, str]]
     """The features that kernels can use: a browser's name for each, and the engine's."""
     takes_enable_subgroups: ClassVar[bool]
@@ -67,6 +73,18 @@ class Engine(ABC):
 
     def request_device(self, adapter: wgpu.GPUAdapter, features: list[str]) -> wgpu.GPUDevice:
         return adapter.request_device_sync(label="wgslfuse", required_features=features)
+
+    def encode(self, compute: wgpu.GPUComputePassEncoder, steps: Iterable[Step]) -> None:
+        """By the C calls. Their wrappers cost ten times as much, and errors come later anyway.
+
+        The caller keeps the pipelines and the bind groups alive until the commands are submitted.
+        """
+        native, encoder = import_module(self.native_module), compute._internal
+        lib, no_offsets = native.lib, native.ffi.NULL
+        for pipeline, bind_group, workgroups in steps:
+            lib.wgpuComputePassEncoderSetPipeline(encoder, pipeline._internal)
+            lib.wgpuComputePassEncoderSetBindGroup(encoder, 0, bind_group._internal, 0, no_offsets)
+            lib.wgpuComputePassEncoderDispatchWorkgroups(encoder, *workgroups)
 
     def subgroup_matrices(self, adapter: wgpu.GPUAdapter) -> list[SubgroupMatrix]:
         return []

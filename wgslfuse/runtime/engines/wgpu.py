@@ -21,6 +21,7 @@ _TOO_SMALL = re.compile(r"where the shader expects (\d+)")
 class Wgpu(Engine):
     name = "wgpu"
     api = wgpu
+    native_module = "wgpu.backends.wgpu_native"
     feature_names: ClassVar[Mapping[str, str]] = {SHADER_F16: SHADER_F16, SUBGROUPS: "subgroup"}
     takes_enable_subgroups = False
     shows_loop_counts = False

@@ -4,7 +4,7 @@
 @group(0) @binding(0) var<storage, read> in0: array<vec4u>; // q: f16[32, t, 128]
 @group(0) @binding(1) var<storage, read> in1: array<vec4u>; // keys: f16[8, 256, 128]
 @group(0) @binding(2) var<storage, read> in2: array<vec4u>; // values: f16[8, 256, 128]
-@group(0) @binding(3) var<storage, read_write> out0: array<vec4f>; // temp.0: f32[(past + t + 100) // 101, t * 32, 136]
+@group(0) @binding(3) var<storage, read_write> out0: array<vec4u>; // out: f16[32, t, 128]
 @group(0) @binding(4) var<uniform> uniforms: Uniforms;
 
 // Set at run time.
@@ -29,286 +29,238 @@ fn keys_seen(row: u32) -> u32 {
     return min(max(row / 4u + (dim1() + dim0()) + 1u, dim0()) - dim0(), (dim1() + dim0()));
 }
 
-// Every vec4f of q or of scores holds the four rows.
-var<workgroup> queries: array<array<vec4f, 8>, 16>;
-var<workgroup> scores: array<vec4f, 64>;
-// Each member's part of each dot product; and at the end, the crews' sums.
-var<workgroup> exchange: array<vec4f, 520>;
+// Each member's part of its team's dot products; and at the end, its sums.
+var<workgroup> exchange: array<vec4f, 544>;
+var<workgroup> highest: atomic<u32>;
+var<workgroup> totals: array<f32, 16>;
+var<workgroup> joined_sums: array<array<vec4f, 32>, 2>;
+var<workgroup> joined_totals: array<f32, 2>;
 
-// A thread sums one word of the values, over its crew's keys.
-var<private> peak: vec4f;
-var<private> total: vec4f;
-var<private> sums0: mat4x4f;
-var<private> sums1: mat4x4f;
+var<private> k0: vec4u;
+var<private> v0: vec4u;
+var<private> k1: vec4u;
+var<private> v1: vec4u;
+var<private> k2: vec4u;
+var<private> v2: vec4u;
+var<private> k3: vec4u;
+var<private> v3: vec4u;
+var<private> k4: vec4u;
+var<private> v4: vec4u;
+var<private> k5: vec4u;
+var<private> v5: vec4u;
+var<private> k6: vec4u;
+var<private> v6: vec4u;
 
-// 8 batches of t * 4 queries against past + t keys, less those that causal hides, split over (past + t + 100) // 101 workgroups;
-// 4 queries to a workgroup, 64 keys at a step, and 8 threads to a key.
-@compute @workgroup_size(128)
+// 8 batches of t * 4 queries against past + t keys, less those that causal hides;
+// 16 threads to a key, and 112 keys at a step.
+@compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32) {
     let group = id.x;
-    let tile_of_rows = dim0() - 1u - (group / 8u) % dim0();
-    let tiles_seen = (keys_seen(tile_of_rows * 4u + 3u) + 64u - 1u) / 64u;
-    let share = (tiles_seen + ((dim1() + dim0() + 100u) / 101u) - 1u) / ((dim1() + dim0() + 100u) / 101u);
-    let start = (group / (dim0() * 8u)) * share;
-    let end = min(start + share, tiles_seen);
-    part = group / (dim0() * 8u);
-    batch = group % 8u;
-    row_tile = tile_of_rows;
-    thread = local;
-    peak = vec4f(FLOOR);
+    let row = group % (dim0() * 4u);
+    batch = group / (dim0() * 4u);
+    let team = local / 16u;
+    let member = local % 16u;
+    let seat = team * (16u + 1u);
 
-    // Each tile goes straight to the registers of the threads that use it, a step ahead.
-    fetch_keys(start);
-    fetch_values(start);
-    stash_queries();
+    fetch(team, member);
+    let query = q_load(row, member);
+    let q0 = widen(query.xy);
+    let q1 = widen(query.zw);
+    let seen = keys_seen(row);
+    var peak = FLOOR;
+    var total = 0.0;
+    var sums = mat2x4f();
+    for (var start = 0u; start < seen; start += 112u) {
+        let dot0 = dot(q0, widen(k0.xy)) + dot(q1, widen(k0.zw));
+        let value0 = mat2x4f(widen(v0.xy), widen(v0.zw));
+        let dot1 = dot(q0, widen(k1.xy)) + dot(q1, widen(k1.zw));
+        let value1 = mat2x4f(widen(v1.xy), widen(v1.zw));
+        let dot2 = dot(q0, widen(k2.xy)) + dot(q1, widen(k2.zw));
+        let value2 = mat2x4f(widen(v2.xy), widen(v2.zw));
+        let dot3 = dot(q0, widen(k3.xy)) + dot(q1, widen(k3.zw));
+        let value3 = mat2x4f(widen(v3.xy), widen(v3.zw));
+        let dot4 = dot(q0, widen(k4.xy)) + dot(q1, widen(k4.zw));
+        let value4 = mat2x4f(widen(v4.xy), widen(v4.zw));
+        let dot5 = dot(q0, widen(k5.xy)) + dot(q1, widen(k5.zw));
+        let value5 = mat2x4f(widen(v5.xy), widen(v5.zw));
+        let dot6 = dot(q0, widen(k6.xy)) + dot(q1, widen(k6.zw));
+        let value6 = mat2x4f(widen(v6.xy), widen(v6.zw));
+        exchange[0u + seat + member] = vec4f(dot0, dot1, dot2, dot3);
+        exchange[272u + seat + member] = vec4f(dot4, dot5, dot6, dot6);
+        if (start + 112u < seen) {
+            fetch(start + 112u + team, member);
+        }
+        workgroupBarrier();
+        var dots = array<vec4f, 2>();
+        dots[0] += exchange[0u * 272u + seat + 0u];
+        dots[0] += exchange[0u * 272u + seat + 1u];
+        dots[0] += exchange[0u * 272u + seat + 2u];
+        dots[0] += exchange[0u * 272u + seat + 3u];
+        dots[0] += exchange[0u * 272u + seat + 4u];
+        dots[0] += exchange[0u * 272u + seat + 5u];
+        dots[0] += exchange[0u * 272u + seat + 6u];
+        dots[0] += exchange[0u * 272u + seat + 7u];
+        dots[0] += exchange[0u * 272u + seat + 8u];
+        dots[0] += exchange[0u * 272u + seat + 9u];
+        dots[0] += exchange[0u * 272u + seat + 10u];
+        dots[0] += exchange[0u * 272u + seat + 11u];
+        dots[0] += exchange[0u * 272u + seat + 12u];
+        dots[0] += exchange[0u * 272u + seat + 13u];
+        dots[0] += exchange[0u * 272u + seat + 14u];
+        dots[0] += exchange[0u * 272u + seat + 15u];
+        dots[1] += exchange[1u * 272u + seat + 0u];
+        dots[1] += exchange[1u * 272u + seat + 1u];
+        dots[1] += exchange[1u * 272u + seat + 2u];
+        dots[1] += exchange[1u * 272u + seat + 3u];
+        dots[1] += exchange[1u * 272u + seat + 4u];
+        dots[1] += exchange[1u * 272u + seat + 5u];
+        dots[1] += exchange[1u * 272u + seat + 6u];
+        dots[1] += exchange[1u * 272u + seat + 7u];
+        dots[1] += exchange[1u * 272u + seat + 8u];
+        dots[1] += exchange[1u * 272u + seat + 9u];
+        dots[1] += exchange[1u * 272u + seat + 10u];
+        dots[1] += exchange[1u * 272u + seat + 11u];
+        dots[1] += exchange[1u * 272u + seat + 12u];
+        dots[1] += exchange[1u * 272u + seat + 13u];
+        dots[1] += exchange[1u * 272u + seat + 14u];
+        dots[1] += exchange[1u * 272u + seat + 15u];
+        workgroupBarrier();
+        var top = peak;
+        let key0 = start + team + 0u * 16u;
+        let score0 = score_of(dots[0 / 4][0 % 4], row, key0, seen);
+        top = max(top, score0);
+        let key1 = start + team + 1u * 16u;
+        let score1 = score_of(dots[1 / 4][1 % 4], row, key1, seen);
+        top = max(top, score1);
+        let key2 = start + team + 2u * 16u;
+        let score2 = score_of(dots[2 / 4][2 % 4], row, key2, seen);
+        top = max(top, score2);
+        let key3 = start + team + 3u * 16u;
+        let score3 = score_of(dots[3 / 4][3 % 4], row, key3, seen);
+        top = max(top, score3);
+        let key4 = start + team + 4u * 16u;
+        let score4 = score_of(dots[4 / 4][4 % 4], row, key4, seen);
+        top = max(top, score4);
+        let key5 = start + team + 5u * 16u;
+        let score5 = score_of(dots[5 / 4][5 % 4], row, key5, seen);
+        top = max(top, score5);
+        let key6 = start + team + 6u * 16u;
+        let score6 = score_of(dots[6 / 4][6 % 4], row, key6, seen);
+        top = max(top, score6);
+        let fade = exp2((peak - top) * GAIN);
+        peak = top;
+        total *= fade;
+        sums *= fade;
+        let weight0 = exp2((score0 - top) * GAIN);
+        total += weight0;
+        sums += value0 * weight0;
+        let weight1 = exp2((score1 - top) * GAIN);
+        total += weight1;
+        sums += value1 * weight1;
+        let weight2 = exp2((score2 - top) * GAIN);
+        total += weight2;
+        sums += value2 * weight2;
+        let weight3 = exp2((score3 - top) * GAIN);
+        total += weight3;
+        sums += value3 * weight3;
+        let weight4 = exp2((score4 - top) * GAIN);
+        total += weight4;
+        sums += value4 * weight4;
+        let weight5 = exp2((score5 - top) * GAIN);
+        total += weight5;
+        sums += value5 * weight5;
+        let weight6 = exp2((score6 - top) * GAIN);
+        total += weight6;
+        sums += value6 * weight6;
+    }
+
+    // The teams agree on the peak. Then some threads add up eight teams each, and one team those.
+    if (member == 0u) {
+        atomicMax(&highest, in_order(bitcast<u32>(peak), bitcast<i32>(peak) < 0));
+    }
     workgroupBarrier();
-    for (var tile = start; tile < end; tile++) {
-        multiply_keys();
-        if (tile + 1u < end) {
-            fetch_keys(tile + 1u);
-        }
-        workgroupBarrier();
-        if (thread < 64u) {
-            score(tile * 64u + thread);
-        }
-        workgroupBarrier();
-        multiply_values(thread / 16u);
-        if (tile + 1u < end) {
-            fetch_values(tile + 1u);
-        }
-    }
-    join_crews(thread / 16u);
-}
-
-fn stash_queries() {
-    if (thread < 16u) {
-        let q0 = q_load(row_tile * 4u, thread % 16u);
-        let q1 = q_load(row_tile * 4u + 1u, thread % 16u);
-        let q2 = q_load(row_tile * 4u + 2u, thread % 16u);
-        let q3 = q_load(row_tile * 4u + 3u, thread % 16u);
-        let cols0 = transpose(mat4x4f(widen(q0.xy), widen(q1.xy), widen(q2.xy), widen(q3.xy)));
-        queries[((thread / 8u) % 2u) * 8u][thread % 8u] = cols0[0u];
-        queries[((thread / 8u) % 2u) * 8u + 1u][thread % 8u] = cols0[1u];
-        queries[((thread / 8u) % 2u) * 8u + 2u][thread % 8u] = cols0[2u];
-        queries[((thread / 8u) % 2u) * 8u + 3u][thread % 8u] = cols0[3u];
-        let cols1 = transpose(mat4x4f(widen(q0.zw), widen(q1.zw), widen(q2.zw), widen(q3.zw)));
-        queries[((thread / 8u) % 2u) * 8u + 4u][thread % 8u] = cols1[0u];
-        queries[((thread / 8u) % 2u) * 8u + 5u][thread % 8u] = cols1[1u];
-        queries[((thread / 8u) % 2u) * 8u + 6u][thread % 8u] = cols1[2u];
-        queries[((thread / 8u) % 2u) * 8u + 7u][thread % 8u] = cols1[3u];
-    }
-}
-
-fn multiply_keys() {
-    var dots0 = vec4f();
-    var dots16 = vec4f();
-    var dots32 = vec4f();
-    var dots48 = vec4f();
-    let q0 = mat4x4f(queries[0u][thread % 8u], queries[1u][thread % 8u], queries[2u][thread % 8u], queries[3u][thread % 8u]);
-    dots0 = add_dots(dots0, q0, widen(k_0_0.xy));
-    dots16 = add_dots(dots16, q0, widen(k_16_0.xy));
-    dots32 = add_dots(dots32, q0, widen(k_32_0.xy));
-    dots48 = add_dots(dots48, q0, widen(k_48_0.xy));
-    let q1 = mat4x4f(queries[4u][thread % 8u], queries[5u][thread % 8u], queries[6u][thread % 8u], queries[7u][thread % 8u]);
-    dots0 = add_dots(dots0, q1, widen(k_0_0.zw));
-    dots16 = add_dots(dots16, q1, widen(k_16_0.zw));
-    dots32 = add_dots(dots32, q1, widen(k_32_0.zw));
-    dots48 = add_dots(dots48, q1, widen(k_48_0.zw));
-    let q2 = mat4x4f(queries[8u][thread % 8u], queries[9u][thread % 8u], queries[10u][thread % 8u], queries[11u][thread % 8u]);
-    dots0 = add_dots(dots0, q2, widen(k_0_1.xy));
-    dots16 = add_dots(dots16, q2, widen(k_16_1.xy));
-    dots32 = add_dots(dots32, q2, widen(k_32_1.xy));
-    dots48 = add_dots(dots48, q2, widen(k_48_1.xy));
-    let q3 = mat4x4f(queries[12u][thread % 8u], queries[13u][thread % 8u], queries[14u][thread % 8u], queries[15u][thread % 8u]);
-    dots0 = add_dots(dots0, q3, widen(k_0_1.zw));
-    dots16 = add_dots(dots16, q3, widen(k_16_1.zw));
-    dots32 = add_dots(dots32, q3, widen(k_32_1.zw));
-    dots48 = add_dots(dots48, q3, widen(k_48_1.zw));
-    exchange[(thread % 8u) * 65u + thread / 8u] = dots0;
-    exchange[(thread % 8u) * 65u + thread / 8u + 16u] = dots16;
-    exchange[(thread % 8u) * 65u + thread / 8u + 32u] = dots32;
-    exchange[(thread % 8u) * 65u + thread / 8u + 48u] = dots48;
-}
-
-fn add_dots(dots: vec4f, q: mat4x4f, k: vec4f) -> vec4f {
-    return dots + q[0] * k.x + q[1] * k.y + q[2] * k.z + q[3] * k.w;
-}
-
-fn score(key: u32) {
-    var dots = vec4f();
-    dots += exchange[0u * 65u + thread];
-    dots += exchange[1u * 65u + thread];
-    dots += exchange[2u * 65u + thread];
-    dots += exchange[3u * 65u + thread];
-    dots += exchange[4u * 65u + thread];
-    dots += exchange[5u * 65u + thread];
-    dots += exchange[6u * 65u + thread];
-    dots += exchange[7u * 65u + thread];
-    scores[thread] = vec4f(
-        score_of(dots[0], row_tile * 4u + 0u, key),
-        score_of(dots[1], row_tile * 4u + 1u, key),
-        score_of(dots[2], row_tile * 4u + 2u, key),
-        score_of(dots[3], row_tile * 4u + 3u, key),
-    );
-}
-
-fn score_of(product: f32, row: u32, key: u32) -> f32 {
-    return select(HIDDEN, scored(product, row, key), key < keys_seen(row));
-}
-
-fn multiply_values(crew: u32) {
-    var top = peak;
-    let score0 = scores[0u * 8u + crew];
-    top = max(top, score0);
-    let score1 = scores[1u * 8u + crew];
-    top = max(top, score1);
-    let score2 = scores[2u * 8u + crew];
-    top = max(top, score2);
-    let score3 = scores[3u * 8u + crew];
-    top = max(top, score3);
-    let score4 = scores[4u * 8u + crew];
-    top = max(top, score4);
-    let score5 = scores[5u * 8u + crew];
-    top = max(top, score5);
-    let score6 = scores[6u * 8u + crew];
-    top = max(top, score6);
-    let score7 = scores[7u * 8u + crew];
-    top = max(top, score7);
-    raise_peak(top);
-    let weights0 = exp2((score0 - peak) * GAIN);
-    total += weights0;
-    sums0 = add_weighted(sums0, weights0, widen(v_0.xy));
-    sums1 = add_weighted(sums1, weights0, widen(v_0.zw));
-    let weights1 = exp2((score1 - peak) * GAIN);
-    total += weights1;
-    sums0 = add_weighted(sums0, weights1, widen(v_1.xy));
-    sums1 = add_weighted(sums1, weights1, widen(v_1.zw));
-    let weights2 = exp2((score2 - peak) * GAIN);
-    total += weights2;
-    sums0 = add_weighted(sums0, weights2, widen(v_2.xy));
-    sums1 = add_weighted(sums1, weights2, widen(v_2.zw));
-    let weights3 = exp2((score3 - peak) * GAIN);
-    total += weights3;
-    sums0 = add_weighted(sums0, weights3, widen(v_3.xy));
-    sums1 = add_weighted(sums1, weights3, widen(v_3.zw));
-    let weights4 = exp2((score4 - peak) * GAIN);
-    total += weights4;
-    sums0 = add_weighted(sums0, weights4, widen(v_4.xy));
-    sums1 = add_weighted(sums1, weights4, widen(v_4.zw));
-    let weights5 = exp2((score5 - peak) * GAIN);
-    total += weights5;
-    sums0 = add_weighted(sums0, weights5, widen(v_5.xy));
-    sums1 = add_weighted(sums1, weights5, widen(v_5.zw));
-    let weights6 = exp2((score6 - peak) * GAIN);
-    total += weights6;
-    sums0 = add_weighted(sums0, weights6, widen(v_6.xy));
-    sums1 = add_weighted(sums1, weights6, widen(v_6.zw));
-    let weights7 = exp2((score7 - peak) * GAIN);
-    total += weights7;
-    sums0 = add_weighted(sums0, weights7, widen(v_7.xy));
-    sums1 = add_weighted(sums1, weights7, widen(v_7.zw));
-}
-
-fn raise_peak(top: vec4f) {
+    let bits = atomicLoad(&highest);
+    let top = bitcast<f32>(in_order(bits, bits < 0x80000000u));
     let fade = exp2((peak - top) * GAIN);
-    peak = top;
-    total *= fade;
-    sums0 = scale_rows(sums0, fade);
-    sums1 = scale_rows(sums1, fade);
-}
-
-// The crews agree on each row's peak and total, and then add up their sums.
-fn join_crews(crew: u32) {
-    workgroupBarrier();
-    if (thread == crew * 16u) {
-        scores[crew] = peak;
-        scores[8u + crew] = total;
+    exchange[local] = sums[0] * fade;
+    exchange[272u + local] = sums[1] * fade;
+    if (member == 0u) {
+        totals[team] = total * fade;
     }
     workgroupBarrier();
-    var top = peak;
-    top = max(top, scores[0]);
-    top = max(top, scores[1]);
-    top = max(top, scores[2]);
-    top = max(top, scores[3]);
-    top = max(top, scores[4]);
-    top = max(top, scores[5]);
-    top = max(top, scores[6]);
-    top = max(top, scores[7]);
-    raise_peak(top);
-    total = vec4f();
-    total += scores[8 + 0] * exp2((scores[0] - top) * GAIN);
-    total += scores[8 + 1] * exp2((scores[1] - top) * GAIN);
-    total += scores[8 + 2] * exp2((scores[2] - top) * GAIN);
-    total += scores[8 + 3] * exp2((scores[3] - top) * GAIN);
-    total += scores[8 + 4] * exp2((scores[4] - top) * GAIN);
-    total += scores[8 + 5] * exp2((scores[5] - top) * GAIN);
-    total += scores[8 + 6] * exp2((scores[6] - top) * GAIN);
-    total += scores[8 + 7] * exp2((scores[7] - top) * GAIN);
-    exchange[thread] = sums0[0];
-    exchange[thread + 128u] = sums1[0];
-    exchange[thread + 256u] = sums0[1];
-    exchange[thread + 384u] = sums1[1];
-    workgroupBarrier();
-    if (thread < 32u) {
-        finish(row_tile * 4u + (thread / 16u) % 2u, thread % 16u, mat2x4f(exchange[((thread / 16u) % 2u) * 256u + thread % 16u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 16u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 32u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 48u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 64u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 80u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 96u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 112u], exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 128u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 144u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 160u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 176u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 192u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 208u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 224u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 240u]), peak[(thread / 16u) % 2u], total[(thread / 16u) % 2u]);
+    if (local < 32u) {
+        var some0 = vec4f();
+        some0 += exchange[0u * 272u + 0u * 32u + local];
+        some0 += exchange[0u * 272u + 1u * 32u + local];
+        some0 += exchange[0u * 272u + 2u * 32u + local];
+        some0 += exchange[0u * 272u + 3u * 32u + local];
+        some0 += exchange[0u * 272u + 4u * 32u + local];
+        some0 += exchange[0u * 272u + 5u * 32u + local];
+        some0 += exchange[0u * 272u + 6u * 32u + local];
+        some0 += exchange[0u * 272u + 7u * 32u + local];
+        joined_sums[0][local] = some0;
+        var some1 = vec4f();
+        some1 += exchange[1u * 272u + 0u * 32u + local];
+        some1 += exchange[1u * 272u + 1u * 32u + local];
+        some1 += exchange[1u * 272u + 2u * 32u + local];
+        some1 += exchange[1u * 272u + 3u * 32u + local];
+        some1 += exchange[1u * 272u + 4u * 32u + local];
+        some1 += exchange[1u * 272u + 5u * 32u + local];
+        some1 += exchange[1u * 272u + 6u * 32u + local];
+        some1 += exchange[1u * 272u + 7u * 32u + local];
+        joined_sums[1][local] = some1;
+        var weight = 0.0;
+        weight += totals[0u * 2u + team];
+        weight += totals[1u * 2u + team];
+        weight += totals[2u * 2u + team];
+        weight += totals[3u * 2u + team];
+        weight += totals[4u * 2u + team];
+        weight += totals[5u * 2u + team];
+        weight += totals[6u * 2u + team];
+        weight += totals[7u * 2u + team];
+        if (member == 0u) {
+            joined_totals[team] = weight;
+        }
     }
     workgroupBarrier();
-    exchange[thread] = sums0[2];
-    exchange[thread + 128u] = sums1[2];
-    exchange[thread + 256u] = sums0[3];
-    exchange[thread + 384u] = sums1[3];
-    workgroupBarrier();
-    if (thread < 32u) {
-        finish(row_tile * 4u + (thread / 16u) % 2u + 2u, thread % 16u, mat2x4f(exchange[((thread / 16u) % 2u) * 256u + thread % 16u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 16u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 32u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 48u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 64u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 80u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 96u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 112u], exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 128u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 144u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 160u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 176u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 192u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 208u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 224u] + exchange[((thread / 16u) % 2u) * 256u + thread % 16u + 240u]), peak[(thread / 16u) % 2u + 2u], total[(thread / 16u) % 2u + 2u]);
+    if (local < 16u) {
+        total = 0.0;
+        var all0 = vec4f();
+        var all1 = vec4f();
+        total += joined_totals[0];
+        all0 += joined_sums[0][0u * 16u + local];
+        all1 += joined_sums[1][0u * 16u + local];
+        total += joined_totals[1];
+        all0 += joined_sums[0][1u * 16u + local];
+        all1 += joined_sums[1][1u * 16u + local];
+        finish(row, local, mat2x4f(all0, all1), top, total);
     }
 }
 
-fn fetch_keys(tile: u32) {
-    k_0_0 = k_load(tile * 64u + thread / 8u, thread % 8u);
-    k_0_1 = k_load(tile * 64u + thread / 8u, thread % 8u + 8u);
-    k_16_0 = k_load(tile * 64u + thread / 8u + 16u, thread % 8u);
-    k_16_1 = k_load(tile * 64u + thread / 8u + 16u, thread % 8u + 8u);
-    k_32_0 = k_load(tile * 64u + thread / 8u + 32u, thread % 8u);
-    k_32_1 = k_load(tile * 64u + thread / 8u + 32u, thread % 8u + 8u);
-    k_48_0 = k_load(tile * 64u + thread / 8u + 48u, thread % 8u);
-    k_48_1 = k_load(tile * 64u + thread / 8u + 48u, thread % 8u + 8u);
+fn score_of(product: f32, row: u32, key: u32, seen: u32) -> f32 {
+    return select(HIDDEN, scored(product, row, key), key < seen);
 }
 
-fn fetch_values(tile: u32) {
-    v_0 = v_load(tile * 64u + thread / 16u, thread % 16u);
-    v_1 = v_load(tile * 64u + thread / 16u + 8u, thread % 16u);
-    v_2 = v_load(tile * 64u + thread / 16u + 16u, thread % 16u);
-    v_3 = v_load(tile * 64u + thread / 16u + 24u, thread % 16u);
-    v_4 = v_load(tile * 64u + thread / 16u + 32u, thread % 16u);
-    v_5 = v_load(tile * 64u + thread / 16u + 40u, thread % 16u);
-    v_6 = v_load(tile * 64u + thread / 16u + 48u, thread % 16u);
-    v_7 = v_load(tile * 64u + thread / 16u + 56u, thread % 16u);
+// Between the bits of a float and a u32 that sorts as floats do, either way.
+fn in_order(bits: u32, is_negative: bool) -> u32 {
+    return bits ^ select(0x80000000u, 0xffffffffu, is_negative);
 }
 
-var<private> k_0_0: vec4u;
-var<private> k_0_1: vec4u;
-var<private> k_16_0: vec4u;
-var<private> k_16_1: vec4u;
-var<private> k_32_0: vec4u;
-var<private> k_32_1: vec4u;
-var<private> k_48_0: vec4u;
-var<private> k_48_1: vec4u;
-var<private> v_0: vec4u;
-var<private> v_1: vec4u;
-var<private> v_2: vec4u;
-var<private> v_3: vec4u;
-var<private> v_4: vec4u;
-var<private> v_5: vec4u;
-var<private> v_6: vec4u;
-var<private> v_7: vec4u;
-
-// A block of sums has four rows, of four columns each.
-fn add_weighted(sums: mat4x4f, w: vec4f, v: vec4f) -> mat4x4f {
-    return mat4x4f(sums[0] + w.x * v, sums[1] + w.y * v, sums[2] + w.z * v, sums[3] + w.w * v);
-}
-
-fn scale_rows(sums: mat4x4f, by: vec4f) -> mat4x4f {
-    return mat4x4f(sums[0] * by.x, sums[1] * by.y, sums[2] * by.z, sums[3] * by.w);
+fn fetch(first: u32, member: u32) {
+    k0 = k_load(first, member);
+    v0 = v_load(first, member);
+    k1 = k_load(first + 16u, member);
+    v1 = v_load(first + 16u, member);
+    k2 = k_load(first + 32u, member);
+    v2 = v_load(first + 32u, member);
+    k3 = k_load(first + 48u, member);
+    v3 = v_load(first + 48u, member);
+    k4 = k_load(first + 64u, member);
+    v4 = v_load(first + 64u, member);
+    k5 = k_load(first + 80u, member);
+    v5 = v_load(first + 80u, member);
+    k6 = k_load(first + 96u, member);
+    v6 = v_load(first + 96u, member);
 }
 
 fn q_load(any_line: u32, any_word: u32) -> vec4u {
@@ -339,12 +291,10 @@ fn finish(row: u32, word: u32, sums: mat2x4f, peak: f32, total: f32) {
     if (row >= (dim0() * 4u) || word >= 16u) {
         return;
     }
-    out0[part * (dim0() * 1088u) + batch * (dim0() * 136u) + (row % 4u) * (dim0() * 34u) + (row / 4u) * 34u + word * 2u] = sums[0];
-    out0[part * (dim0() * 1088u) + batch * (dim0() * 136u) + (row % 4u) * (dim0() * 34u) + (row / 4u) * 34u + word * 2u + 1u] = sums[1];
-    if (word == 0u) {
-        out0[part * (dim0() * 1088u) + batch * (dim0() * 136u) + (row % 4u) * (dim0() * 34u) + (row / 4u) * 34u + 32u] = vec4f(peak, total, 0.0, 0.0);
-        out0[part * (dim0() * 1088u) + batch * (dim0() * 136u) + (row % 4u) * (dim0() * 34u) + (row / 4u) * 34u + 33u] = vec4f();
-    }
+    let share = 1.0 / max(total, 1e-30);
+    let v0_lo = sums[0] * share;
+    let v0_hi = sums[1] * share;
+    out0[batch * (dim0() * 64u) + (row % 4u) * (dim0() * 16u) + (row / 4u) * 16u + word] = pack(v0_lo, v0_hi);
 }
 
 // The bound changes no value. Without it, NVIDIA's compiler can mistake one dim for another.
@@ -359,4 +309,17 @@ fn dim1() -> u32 {
 
 fn widen(quad: vec2u) -> vec4f {
     return vec4f(unpack2x16float(quad.x), unpack2x16float(quad.y));
+}
+
+fn pack(lo: vec4f, hi: vec4f) -> vec4u {
+    return vec4u(narrow(saturated(lo)), narrow(saturated(hi)));
+}
+
+// Held to f16's range. The lower bound follows x down to -inf, and otherwise rounds to -65504.
+fn saturated(x: vec4f) -> vec4f {
+    return clamp(x, x * 0x1p-126f - 65504.0, vec4f(65504.0));
+}
+
+fn narrow(x: vec4f) -> vec2u {
+    return vec2u(pack2x16float(x.xy), pack2x16float(x.zw));
 }

@@ -6,37 +6,31 @@
 @group(0) @binding(2) var<storage, read> in2: array<f32>; // b1: f32[512]
 @group(0) @binding(3) var<storage, read_write> out0: array<f32>; // temp.0: f32[512]
 
-var<workgroup> partials: array<f32, 256>;
+var<workgroup> partials: array<f32, 32>;
 
-// 512 rows of 256, held in registers; 16 threads to a row and 16 to a workgroup; whole words,
+// 512 rows of 256, held in registers; 32 threads to a row and 1 to a workgroup; whole words,
 // coalesced along the row.
-@compute @workgroup_size(256)
+@compute @workgroup_size(32)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = id.x;
-    let team = thread / 16u;
-    let member = thread % 16u;
-    let row = group * 16u + team;
+    let team = 0u;
+    let member = thread;
+    let row = group;
 
     let v0 = in1[row * 64u + member]; // w1
     let v1 = in0[member]; // x
     let v2 = v0 * v1;
-    let v3 = in1[row * 64u + member + 16u]; // w1
-    let v4 = in0[member + 16u]; // x
+    let v3 = in1[row * 64u + member + 32u]; // w1
+    let v4 = in0[member + 32u]; // x
     let v5 = v3 * v4;
-    let v6 = in1[row * 64u + member + 32u]; // w1
-    let v7 = in0[member + 32u]; // x
-    let v8 = v6 * v7;
-    let v9 = in1[row * 64u + member + 48u]; // w1
-    let v10 = in0[member + 48u]; // x
-    let v11 = v9 * v10;
-    let v12 = lanes_sum(v2 + v5 + v8 + v11);
-    let sum0 = team_sum(v12, team, member);
-    let v13 = in2_at(row); // b1
-    let v14 = sum0 + v13;
-    let v15 = max(v14, 0.0); // h1
+    let v6 = lanes_sum(v2 + v5);
+    let sum0 = team_sum(v6, team, member);
+    let v7 = in2_at(row); // b1
+    let v8 = sum0 + v7;
+    let v9 = max(v8, 0.0); // h1
 
     if (member == 0u) {
-        out0_put(row, v15);
+        out0_put(row, v9);
     }
 }
 
@@ -51,26 +45,26 @@ fn lanes_sum(v: vec4f) -> f32 {
 // Every member gets the same result, joined in the same order on every run. The steps are written
 // out, to spare them the guard that wgpu puts in every loop.
 fn team_sum(value: f32, team: u32, member: u32) -> f32 {
-    let first = team * 16u;
+    let first = team * 32u;
     let mine = first + member;
     partials[mine] = value;
+    workgroupBarrier();
+    if (member < 4u) {
+        var some = value;
+        some = add(some, partials[mine + 4u]);
+        some = add(some, partials[mine + 8u]);
+        some = add(some, partials[mine + 12u]);
+        some = add(some, partials[mine + 16u]);
+        some = add(some, partials[mine + 20u]);
+        some = add(some, partials[mine + 24u]);
+        some = add(some, partials[mine + 28u]);
+        partials[mine] = some;
+    }
     workgroupBarrier();
     var total = partials[first];
     total = add(total, partials[first + 1u]);
     total = add(total, partials[first + 2u]);
     total = add(total, partials[first + 3u]);
-    total = add(total, partials[first + 4u]);
-    total = add(total, partials[first + 5u]);
-    total = add(total, partials[first + 6u]);
-    total = add(total, partials[first + 7u]);
-    total = add(total, partials[first + 8u]);
-    total = add(total, partials[first + 9u]);
-    total = add(total, partials[first + 10u]);
-    total = add(total, partials[first + 11u]);
-    total = add(total, partials[first + 12u]);
-    total = add(total, partials[first + 13u]);
-    total = add(total, partials[first + 14u]);
-    total = add(total, partials[first + 15u]);
     workgroupBarrier();
     return total;
 }

@@ -174,6 +174,20 @@ class FewQueries(Attention):
 
     flops = 0
 
+    def operand_reuse(self, position: int) -> int:
+        return super().operand_reuse(position) if position else nominal(self.parts)
+
+
+@dataclass(frozen=True, eq=False)
+class ShortCache(Attention):
+    """So few queries and keys that a workgroup to each query beats a split, which needs a merge."""
+
+    flops = 0
+
+    def operand_reuse(self, position: int) -> int:
+        """Every team of a workgroup loads its query."""
+        return nominal(self.rows if position else self.keys) if position < len(self.stacks) else 1
+
 
 @dataclass(frozen=True, eq=False)
 class SmallProblems(Attention):

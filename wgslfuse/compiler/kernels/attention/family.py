@@ -10,17 +10,35 @@ from wgslfuse.compiler.family import KernelFamily, Scheduler
 from wgslfuse.compiler.ir.domain import Domain
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.ir.patterns import Match, Readers, Refusal
-from wgslfuse.compiler.kernels.attention import direct, few_queries, matrices, merge, tiles
-from wgslfuse.compiler.kernels.attention.domain import Attention, Merge, SmallProblems
+from wgslfuse.compiler.kernels.attention import (
+    direct,
+    few_queries,
+    matrices,
+    merge,
+    one_query,
+    tiles,
+)
+from wgslfuse.compiler.kernels.attention.domain import Attention, Merge, ShortCache, SmallProblems
 from wgslfuse.compiler.kernels.attention.pattern import match_attention
-from wgslfuse.compiler.kernels.attention.schedules import candidates, directs, mergings, scheduled
+from wgslfuse.compiler.kernels.attention.schedules import (
+    candidates,
+    directs,
+    mergings,
+    scheduled,
+    teamings,
+)
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.ops import OPS
 from wgslfuse.plan.target import Target
 
 Settings = (
-    tiles.Tiling | matrices.MatrixTiling | few_queries.Streaming | direct.Direct | merge.Merging
+    tiles.Tiling
+    | matrices.MatrixTiling
+    | few_queries.Streaming
+    | direct.Direct
+    | merge.Merging
+    | one_query.Teams
 )
 
 
@@ -47,6 +65,8 @@ class AttentionFamily(KernelFamily[Settings]):
             return mergings(group.domain.split, target)
         if isinstance(group.domain, SmallProblems):
             return directs(target)
+        if isinstance(group.domain, ShortCache):
+            return teamings(group.domain.work, group.lanes, target)
         assert isinstance(group.domain, Attention)
         return candidates(group.domain, group.lanes, target)
 
@@ -57,6 +77,8 @@ class AttentionFamily(KernelFamily[Settings]):
                 return merge.write_entry_point(group, group.domain.split, settings, target)
             case direct.Direct():
                 return direct.write_entry_point(group, settings, target)
+            case one_query.Teams():
+                return one_query.write_entry_point(group, settings, target)
             case tiles.Tiling():
                 return tiles.write_entry_point(group, settings, target)
             case matrices.MatrixTiling():

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
-from wgslfuse.compiler.kernels.attention import estimate, few_queries, matrices
+from wgslfuse.compiler.kernels.attention import estimate, few_queries, matrices, one_query
 from wgslfuse.compiler.kernels.attention.direct import Direct
 from wgslfuse.compiler.kernels.attention.domain import (
     Attention,
     FewQueries,
     MatrixAttention,
+    ShortCache,
     SmallProblems,
     Work,
 )
@@ -17,6 +18,7 @@ from wgslfuse.compiler.kernels.attention.estimate import CORES, Cost, microsecon
 from wgslfuse.compiler.kernels.attention.few_queries import Streaming
 from wgslfuse.compiler.kernels.attention.matrices import MatrixTiling
 from wgslfuse.compiler.kernels.attention.merge import Merging
+from wgslfuse.compiler.kernels.attention.one_query import Teams
 from wgslfuse.compiler.kernels.attention.tiles import Tiling
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.plan.target import Target
@@ -45,6 +47,13 @@ MAX_MATRIX_THREADS = 256
 SMALL_KEYS = 32
 SMALL_PRODUCTS = 1 << 12
 
+SHORT_CACHE = 1 << 16, 3 << 17
+"""The elements of keys and values that one workgroup reads in less time than a merge takes; and
+the most that a dynamic cache may grow to, where it takes twice as long as a split."""
+MAX_TEAM = 16
+TEAM_THREADS = (384, 256, 512, 768, 128)
+TURNS = 4, 8
+
 MERGE_THREADS = 128
 MERGED_PARTS = 4, 16
 """To a thread: where the results are few, and where they are many."""
@@ -63,7 +72,10 @@ def scheduled(attention: Attention, may_round: bool, lanes: int, target: Target)
     elif may_round and _matrix_tilings(work, target):
         kind = MatrixAttention
     attention = kind(**vars(attention))
-    return replace(attention, parts=_parts(attention, _costs(attention, lanes, target)))
+    parts = _parts(attention, _costs(attention, lanes, target))
+    if kind is FewQueries and parts != 1 and _is_short(work, lanes, target):
+        return ShortCache(**vars(attention))
+    return replace(attention, parts=parts)
 
 
 def candidates(attention: Attention, lanes: int, target: Target) -> list[Tiled]:
@@ -84,6 +96,25 @@ def mergings(attention: Attention, target: Target) -> list[Merging]:
     team = power_of_two(ceil_div(upper_bound(attention.parts), each))
     teams = dict.fromkeys(min(max(size, 1), threads // 4) for size in (team, team // 2, team * 2))
     return [Merging(size, count // size) for count in (threads, threads // 2) for size in teams]
+
+
+def teamings(work: Work, lanes: int, target: Target) -> list[Teams]:
+    """Each takes the keys of this size in as few steps as it can, and leaves few turns empty."""
+    team, found = one_query.team_size(work, lanes), []
+    for threads in (count for count in TEAM_THREADS if count % (one_query.JOINED * team) == 0):
+        teams = threads // team
+        steps = ceil_div(work.keys, teams * TURNS[-1])
+        least = min(TURNS[0], ceil_div(work.most_keys, teams))
+        found.append(Teams(threads, max(ceil_div(work.keys, teams * steps), least)))
+    return [t for t in found if target.holds(t.threads, t.workgroup_bytes(team, lanes))]
+
+
+def _is_short(work: Work, lanes: int, target: Target) -> bool:
+    """Its kernel may turn out to read only f32, and so to have fewer lanes."""
+    usual, most = (keys * (work.depth + work.width) for keys in (work.keys, work.most_keys))
+    is_short = usual <= SHORT_CACHE[0] and most <= SHORT_CACHE[1]
+    fits = one_query.team_size(work, lanes) <= MAX_TEAM and teamings(work, QUAD, target)
+    return is_short and work.batch * work.rows <= CORES and bool(fits)
 
 
 def _are_small(work: Work, lanes: int) -> bool:

@@ -45,9 +45,6 @@ class Norm:
             return None
         return cls(x, gain, total.operands[0], tuple(reversed(steps)))
 
-    def unscaled(self, op: Build) -> Node:
-        return op("mul", self.x, self.gain) if self.gain else self.x
-
     def scale(self, op: Build, total: Node) -> Node:
         for step in self.steps:
             assert step.op

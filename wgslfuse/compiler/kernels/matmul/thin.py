@@ -8,6 +8,7 @@ from wgslfuse.graph.op_kinds import Build, Reuse
 from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.ops.patches import Patches
 from wgslfuse.graph.ops.quantized import is_quantized
+from wgslfuse.graph.shape_rules import broadcast_shapes
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.symbolic.dynamic import nominal, upper_bound
 from wgslfuse.symbolic.index import ONE, ZERO
@@ -74,9 +75,12 @@ def as_sum_of_terms(
 
     if not (norm and _may_take_a_norm(product, reuse)):
         return summed(op("mul", spread(a), cols))
-    terms = op("mul", spread(norm.unscaled(op)), cols)
-    total = summed(op("expand", spread(norm.squares), terms.shape))
-    return op("mul", summed(terms), norm.scale(op, total))
+    # The gain comes once x is spread, or the kernel before would store x both ways.
+    spread_out = broadcast_shapes([(*a.shape[:-1], 1, 1), cols.shape])
+    x, squares = (op("expand", spread(rows), spread_out) for rows in (norm.x, norm.squares))
+    if gain := norm.gain:
+        x = op("mul", x, op("unsqueeze", gain, -2) if gain.shape else gain)
+    return op("mul", summed(op("mul", x, cols)), norm.scale(op, summed(squares)))
 
 
 def _may_take_a_norm(product: Product, reuse: Reuse | None) -> bool:

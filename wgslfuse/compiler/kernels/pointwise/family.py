@@ -57,7 +57,7 @@ class PointwiseFamily(KernelFamily[PointwiseSettings]):
             threads=threads,
             lanes=lanes,
             words=as_expr(words),
-            folded=grid.down > 1,
+            folded=grid.is_folded,
             threads_across=bracketed(grid.across * threads),
             tiled=bool(tiles),
             shifted=bool(lines),

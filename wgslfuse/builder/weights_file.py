@@ -1,0 +1,60 @@
+"""The safetensors file that holds a model's weights as its kernels read them."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from wgslfuse.frontend.checkpoints import SUFFIX
+from wgslfuse.plan.arrays import CODECS
+from wgslfuse.plan.dtypes import DType
+from wgslfuse.plan.plan import Buffer
+from wgslfuse.support.arrays import Array
+from wgslfuse.support.errors import InputError
+from wgslfuse.support.files import replacing
+from wgslfuse.support.progress import tracked
+
+LAYOUT_KEY = "wgslfuse_layout"
+
+
+def weights_name(dtype: DType) -> str:
+    """It lies beside the folders of the spec's sizes."""
+    return f"weights-{dtype}{SUFFIX}"
+
+
+def write_weights(
+    path: Path, layout: str, buffers: Sequence[Buffer], arrays: Mapping[str, Array]
+) -> None:
+    tensors = {b.name: _as_saved(b, arrays[b.name]) for b in tracked(buffers, "converting tensor")}
+    with replacing(path) as file:
+        mode = (draft := Path(file.name)).stat().st_mode
+        try:
+            save_file(tensors, draft, {LAYOUT_KEY: layout})
+        except SafetensorError as error:
+            raise InputError(f"cannot write {path}: {error}") from None
+        draft.chmod(mode)  # The library's own file is private, and a web server must read this.
+
+
+def holds_weights(
+    path: Path, layout: str, buffers: Sequence[Buffer], arrays: Mapping[str, Array]
+) -> bool:
+    try:
+        with safe_open(path, framework="numpy") as saved:
+            return saved.metadata() == {LAYOUT_KEY: layout} and all(
+                saved.get_tensor(b.name).tobytes() == _as_saved(b, arrays[b.name]).tobytes()
+                for b in tracked(buffers, "comparing tensor")
+            )
+    except (OSError, SafetensorError):
+        return False
+
+
+def _as_saved(buffer: Buffer, array: Array) -> Array:
+    """The format has no 4-bit integers, so those are its bytes, along one axis."""
+    data = CODECS[buffer.dtype].encode(array)
+    if buffer.dtype is DType.U4:
+        return data
+    dtype = np.dtype(ml_dtypes.bfloat16 if buffer.dtype is DType.BF16 else buffer.dtype.numpy)
+    return data.view(dtype).reshape(buffer.shape)
