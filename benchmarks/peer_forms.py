@@ -7,6 +7,7 @@ from wgslfuse.graph.graph import Graph
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.ops import call
 from wgslfuse.graph.reference import values_of
+from wgslfuse.graph.weights.rewriting import rewritten
 
 _LARGEST_GROUP = 16
 """More queries than this to a key head are a prompt's tokens, and not one token's heads."""
@@ -31,13 +32,8 @@ def with_queries_as_heads(graph: Graph) -> Graph | None:
 
 
 def _rewritten(graph: Graph, rewrite: Callable[[Node], Node | None]) -> Graph | None:
-    twins: dict[Node, Node] = {}
-    for node in graph.nodes():
-        twin = node.reading(twins)
-        twins[node] = rewrite(twin) or twin
-    if all(twin.op is node.op for node, twin in twins.items()):
-        return None
-    return replace(graph, outputs=tuple(replace(o, node=twins[o.node]) for o in graph.outputs))
+    new = rewritten(graph, lambda _, node: rewrite(node))
+    return None if new.outputs == graph.outputs else new
 
 
 def _as_attention(node: Node, graph: Graph) -> Node | None:
@@ -65,6 +61,8 @@ def _is_transposed(node: Node) -> bool:
 
 def weights_of(graph: Graph) -> set[Node]:
     """The inputs that a model would hold as constants: those of its layers, and their biases."""
+    if graph.weights:
+        return {item.node for item in graph.weights}
     found: set[Node] = set()
     for node in graph.nodes():
         first = node.operands[0] if node.operands else None

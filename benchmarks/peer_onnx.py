@@ -13,6 +13,7 @@ import onnxruntime as ort
 import onnxruntime_ep_webgpu as webgpu
 from peer import Entrant, NotComparableError
 from peer_forms import weights_of, with_fused_attention
+from peer_models import with_growing_caches
 from peer_onnx_model import Model
 
 from wgslfuse.graph.graph import Graph, Input, Output
@@ -29,6 +30,8 @@ _RUNS_TO_CAPTURE = 3
 
 
 def enter(graph: Graph, inputs: Mapping[str, Array], dtype: DType) -> Entrant:
+    if graph.weights and graph.writes:
+        graph, inputs = with_growing_caches(graph, inputs)
     entrants, reasons = [], []
     for form, model, layout in _forms(graph, inputs, dtype):
         for is_captured in (True, False):  # Some graphs cannot be captured.
@@ -50,7 +53,7 @@ def _forms(
 ) -> Iterator[tuple[list[str], Model, str]]:
     """Each one's name in parts, its model, and its layout of images."""
     arrays = {item.node: inputs[item.name] for item in graph.inputs}
-    weights = {node: array for node, array in arrays.items() if node in weights_of(graph)}
+    weights = {node: arrays[node] for node in sorted(weights_of(graph), key=list(arrays).index)}
     ops = {node.op_name for node in graph.nodes()}
     graphs = [([], graph)]
     if fused := with_fused_attention(graph):
@@ -60,7 +63,8 @@ def _forms(
             yield [f"MatMulNBits at accuracy {level}"], Model(graph, dtype, weights, level), "NHWC"
         return
     constants = [(["constant weights"], weights)] if weights else []
-    if not weights or ops & {"linear", "matvec"}:  # These are other ops with constant weights.
+    # These are other ops with constant weights. A model's are always constant.
+    if not weights or (ops & {"linear", "matvec"} and not graph.weights):
         constants.append(([], {}))
     for (fusing, stated), (folding, held) in product(graphs, constants):
         model = Model(stated, dtype, held)

@@ -6,9 +6,12 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 from peer import NotComparableError
+from peer_models import rope_of
 
 from wgslfuse.graph.graph import Graph
 from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.op_kinds import viewed
+from wgslfuse.graph.ops.patches import Windows
 from wgslfuse.graph.ops.quantized import DEQUANTIZE
 from wgslfuse.plan.arrays import CODECS
 from wgslfuse.plan.dtypes import DType
@@ -22,7 +25,7 @@ _OPSET = 21
 _IR_VERSION = 11
 _TYPES = {
     dtype: helper.np_dtype_to_tensor_dtype(np.dtype(dtype.numpy))
-    for dtype in (DType.F32, DType.F16, DType.I32, DType.U8)
+    for dtype in (DType.F32, DType.F16, DType.I32, DType.U8, DType.BOOL)
 }
 _CAPITALISED = "add sub mul div pow neg abs sqrt reciprocal exp log sin cos erf tanh sigmoid relu"
 _ONE_TO_ONE = {
@@ -36,6 +39,15 @@ _ONE_TO_ONE = {
 }
 
 
+def _sliding(windows: Windows) -> dict[str, list[int]]:
+    down, across = windows
+    return {
+        "strides": [down.stride, across.stride],
+        "dilations": [down.dilation, across.dilation],
+        "pads": [down.before, across.before, down.after, across.after],
+    }
+
+
 class Model:
     """All arithmetic is in the case's dtype, as in a model that was exported in it."""
 
@@ -47,22 +59,30 @@ class Model:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[str, Array] = {}
         self.inputs = {f"in{i}": it for i, it in enumerate(graph.inputs) if it.node not in weights}
-        if any(item.dtype not in (dtype, DType.I32, DType.U8) for item in self.inputs.values()):
+        if any(
+            item.dtype not in (dtype, DType.I32, DType.U8, DType.BOOL)
+            for item in self.inputs.values()
+        ):
             raise NotComparableError("no translation of pinned inputs")
         names = {item.node: name for name, item in self.inputs.items()}
         names |= {node: self._constant(array) for node, array in weights.items()}
+        self._names = names
+        self._biases: dict[Node, str] = {}
+        self._in_f32: set[Node] = set()
         for node in graph.nodes():
+            if node.op_name == "cast" or not self._in_f32.isdisjoint(node.operands):
+                self._in_f32.add(node)
             if node.constant is not None:
                 names[node] = self._constant(np.array(node.constant, dtype.numpy))
             elif node.op is DEQUANTIZE:
                 names[node] = ""  # Only `linear` can read it.
             elif node.op:
                 typed = zip(node.operands, node.operand_types, strict=True)
-                names[node] = self._translate(node, [self._as(names[o], o, t) for o, t in typed])
+                names[node] = self._translate(node, [self._as(node, *pair) for pair in typed])
         self.outputs = {}
         for output in graph.outputs:
             name = names[output.node]
-            if output.dtype is not dtype:
+            if output.dtype is not dtype and output.node not in self._in_f32:
                 name = self._add("Cast", name, to=_TYPES[output.dtype])
             self.outputs[name] = output
 
@@ -74,16 +94,23 @@ class Model:
             ]
             for end in (self.inputs, self.outputs)
         )
-        used = {name for node in self._nodes for name in node.input}
+        used, nodes = set(self.outputs), []
+        for node in reversed(self._nodes):  # Fused ops leave their spelled-out forms unread.
+            if node.output[0] in used:
+                nodes.insert(0, node)
+                used.update(node.input)
         constants = [numpy_helper.from_array(a, n) for n, a in self._constants.items() if n in used]
         return helper.make_model(
-            helper.make_graph(self._nodes, "case", inputs, outputs, constants),
+            helper.make_graph(nodes, "case", inputs, outputs, constants),
             opset_imports=[helper.make_opsetid("", _OPSET), helper.make_opsetid(_CONTRIB, 1)],
             ir_version=_IR_VERSION,
         ).SerializeToString()
 
-    def _as(self, name: str, node: Node, type: ElementType) -> str:
+    def _as(self, reader: Node, node: Node, type: ElementType) -> str:
+        if node.constant is not None and reader in self._in_f32:
+            return self._constant(np.array(node.constant, np.float32))
         is_widened = node.element is ElementType.I32 and type is ElementType.F32
+        name = self._names[node]
         return self._add("Cast", name, to=_TYPES[self._dtype]) if is_widened else name
 
     def _translate(self, node: Node, operands: list[str]) -> str:
@@ -100,6 +127,19 @@ class Model:
                 )
             case "index_select":
                 return self._add("Gather", *operands, **attrs)
+            case "cast" if attrs["dtype"] is DType.F32:
+                return self._add("Cast", x, to=_TYPES[DType.F32])
+            case "concat" if rotated := rope_of(node):
+                return self._rope(node, *rotated)
+            case "mean" if attrs["axis"] == (2, 3) and len(node.operands[0].shape) == 4:
+                return self._reshape(self._add("GlobalAveragePool", x), node.shape)
+            case "batch_norm" if len(tensors) == 5:
+                _, mean, variance, gain, shift = tensors
+                eps = node.operands[-1].constant
+                return self._add("BatchNormalization", x, gain, shift, mean, variance, epsilon=eps)
+            case "max_pool2d":
+                taps = [window.taps for window in attrs["windows"]]
+                return self._add("MaxPool", x, kernel_shape=taps, **_sliding(attrs["windows"]))
             case _ if name in _ONE_TO_ONE:
                 return self._add(_ONE_TO_ONE[name], *operands, **attrs)
             case "square":
@@ -143,15 +183,8 @@ class Model:
                 bias = operands[2:] if node.operands[2].constant != 0 else []
                 return self._linear(x, operands[1], node.operands[0].shape, node.shape, *bias)
             case "conv2d":
-                down, across = attrs["windows"]
-                return self._add(
-                    "Conv",
-                    *tensors,
-                    strides=[down.stride, across.stride],
-                    dilations=[down.dilation, across.dilation],
-                    pads=[down.before, across.before, down.after, across.after],
-                    group=attrs["groups"],
-                )
+                sliding = _sliding(attrs["windows"])
+                return self._add("Conv", *tensors, group=attrs["groups"], **sliding)
             case "reshape":
                 return self._reshape(x, node.shape)
             case "transpose":
@@ -195,30 +228,60 @@ class Model:
     def _attention(self, node: Node, q: str, k: str, v: str) -> str:
         """Its ops take queries, and give results, with the heads side by side."""
         _, keys, values, mask, bias, *scale = node.operands
-        is_plain = (mask.constant, bias.constant) == (1, 0) and all(s.constant for s in scale)
-        if not is_plain or len(node.shape) != 3 or keys.shape != values.shape:
+        is_plain = bias.constant == 0 and all(s.constant for s in scale)
+        if not is_plain or len(node.shape) not in (3, 4) or keys.shape != values.shape:
             raise NotComparableError("no translation of such an attention")
-        heads, length, d = nominal_shape(node.shape)
-        key_heads, seen, _ = nominal_shape(keys.shape)
+        batch, heads, length, d = nominal_shape((1, *node.shape)[-4:])
+        key_heads, seen, _ = nominal_shape(keys.shape[-3:])
         factor = scale[0].constant if scale else d**-0.5
         attrs = {"domain": _CONTRIB, "num_heads": heads, "scale": factor}
+        order = [0, 2, 1, 3] if len(node.shape) == 4 else [1, 0, 2]
 
-        def side_by_side(x: str, count: int) -> str:
-            return self._reshape(self._add("Transpose", x, perm=[1, 0, 2]), (1, count, -1))
+        def side_by_side(x: str) -> str:
+            return self._reshape(self._add("Transpose", x, perm=order), (batch, length, -1))
 
-        q = side_by_side(q, length)
-        if node.attrs["causal"] and length == seen:
-            k, v = side_by_side(k, seen), side_by_side(v, seen)
-            lengths = (self._constant(np.array(n, np.int32)) for n in ([seen - 1], seen))
-            operands = q, k, v, "", "", *lengths
+        def with_batch(x: str) -> str:
+            return self._reshape(x, (batch, key_heads, -1, d))
+
+        is_appended = all(t.op_name == "concat" and not rope_of(t) for t in (keys, values))
+        if node.attrs["causal"] and mask.constant == 1 and (length == seen or is_appended):
+            past = ["", ""]
+            if length != seen:
+                past = [with_batch(self._names[t.operands[0]]) for t in (keys, values)]
+                k, v = (self._names[t.operands[1]] for t in (keys, values))
+            lengths = (self._constant(np.array(n, np.int32)) for n in ([seen - 1] * batch, seen))
+            operands = *map(side_by_side, (q, k, v)), *past, *lengths
             joined = self._add("GroupQueryAttention", *operands, kv_num_heads=key_heads, **attrs)
             self._nodes[-1].output.extend([f"{joined}_keys", f"{joined}_values"])
         elif not node.attrs["causal"] and heads == key_heads:
-            k, v = (self._reshape(tensor, (1, heads, -1, d)) for tensor in (k, v))
-            joined = self._add("MultiHeadAttention", q, k, v, **attrs)
+            masking = (
+                [] if mask.constant == 1 else ["", "", self._as_bias(mask, batch, length, seen)]
+            )
+            k, v = map(
+                with_batch if len(node.shape) == 3 or length != seen else side_by_side, (k, v)
+            )
+            joined = self._add("MultiHeadAttention", side_by_side(q), k, v, *masking, **attrs)
         else:
             raise NotComparableError("no translation of such an attention")
-        return self._add("Transpose", self._reshape(joined, (length, heads, d)), perm=[1, 0, 2])
+        by_token = self._reshape(joined, (batch, length, heads, d)[-len(node.shape) :])
+        return self._add("Transpose", by_token, perm=order)
+
+    def _as_bias(self, mask: Node, batch: int, queries: int, keys: int) -> str:
+        """Once for all the layers that read views of one mask."""
+        if (source := viewed(mask)) not in self._biases:
+            one, low = (self._constant(np.array(n, self._dtype.numpy)) for n in (1, 1e4))
+            live = self._add("Cast", self._names[source], to=_TYPES[self._dtype])
+            bias = self._reshape(self._add("Mul", self._add("Sub", live, one), low), mask.shape)
+            shape = self._constant(np.array([batch, 1, queries, keys], np.int64))
+            self._biases[source] = self._add("Expand", bias, shape)
+        return self._biases[source]
+
+    def _rope(self, node: Node, x: Node, cos: Node, sin: Node) -> str:
+        positions = self._constant(np.arange(node.shape[-2])[None])
+        heads = self._reshape(self._names[x], (1, *node.shape))
+        tables = self._names[cos], self._names[sin]
+        turned = self._add("RotaryEmbedding", heads, positions, *tables, domain=_CONTRIB)
+        return self._reshape(turned, node.shape)
 
     def _slice(self, x: str, key: Sequence[int | range | None], shape: tuple[int, ...]) -> str:
         picks = [range(p, p + 1) if isinstance(p, int) else p for p in key if p is not None]

@@ -62,18 +62,31 @@ def _attention(
     causal: bool,
 ) -> Operand:
     """Its fast kernels want four axes."""
-    if _tensor_or_none(mask, 1) is not None or _tensor_or_none(bias, 0) is not None:
-        raise NotComparableError("no translation of attention's mask or bias")
-    if causal and q.shape[-2] != k.shape[-2]:
-        raise NotComparableError("no translation of causal attention over earlier keys")
+    if _tensor_or_none(bias, 0) is not None:
+        raise NotComparableError("no translation of attention's bias")
+    causal, mask = causal and q.shape[-2] > 1, _tensor_or_none(mask, 1)
+    if causal and ((past := k.shape[-2] - q.shape[-2]) or mask is not None):
+        seen = q.new_ones((q.shape[-2], k.shape[-2]), dtype=torch.bool).tril(past)
+        causal, mask = False, seen if mask is None else seen & mask.bool()
     shape = (*q.shape[:-1], v.shape[-1])
     q, k, v = (x[(None,) * (4 - x.ndim)] for x in (q, k, v))
     options = {"is_causal": causal, "scale": scale, "enable_gqa": q.shape[-3] != k.shape[-3]}
-    return functional.scaled_dot_product_attention(q, k, v, **options).reshape(shape)
+    mask = None if mask is None else mask.bool()
+    return functional.scaled_dot_product_attention(q, k, v, mask, **options).reshape(shape)
 
 
 def _slice(x: Operand, key: Sequence[int | range | None]) -> Operand:
     return x[tuple(slice(p.start, p.stop, p.step) if isinstance(p, range) else p for p in key)]
+
+
+def _write(old: Operand, value: Operand, key: Sequence[int | range | None], **_: object) -> Operand:
+    _slice(old, key).copy_(value)
+    return old
+
+
+def _max_pool2d(x: Operand, windows: Windows) -> Operand:
+    names = "taps", "stride", "before", "dilation"
+    return functional.max_pool2d(x, *([getattr(w, name) for w in windows] for name in names))
 
 
 _IN_TORCH = "neg abs square sqrt rsqrt reciprocal exp log log1p sin cos erf tanh sigmoid relu"
@@ -101,6 +114,9 @@ OPS: dict[str, Callable[..., Operand]] = {
     "matvec": lambda m, v: m @ v if v.ndim == 1 else (m @ v[..., None])[..., 0],
     "linear": lambda x, weight, bias: functional.linear(x, weight, _tensor_or_none(bias, 0)),
     "conv2d": _conv2d,
+    "max_pool2d": _max_pool2d,
+    "write": _write,
+    "cast": lambda x, dtype: x.to(_DTYPES[dtype]),
     "transpose": lambda x, a, b: x.transpose(a, b),
     "permute": lambda x, axes: x.permute(axes),
     "concat": lambda *tensors, axis: torch.cat(tensors, axis),
@@ -141,13 +157,18 @@ def enter(graph: Graph, inputs: Mapping[str, Array], compiled: bool) -> Entrant:
         raise NotComparableError(ON_THE_CPU)
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
-    tensors = [torch.from_numpy(array).to("cpu" if on_cpu else "cuda") for array in inputs.values()]
+    place = "cpu" if on_cpu else "cuda"
+    tensors = [torch.tensor(inputs[item.name], device=place) for item in graph.inputs]
     forms = {
         "scaled_dot_product_attention": with_fused_attention(graph),
         "scaled_dot_product_attention, queries as heads": with_queries_as_heads(graph),
     }
     entrant = _entrant(graph, tensors, compiled)
     others = [replace(_entrant(g, tensors, compiled), form=name) for name, g in forms.items() if g]
+    if graph.weights and not compiled and any(tensor.ndim == 4 for tensor in tensors):
+        # torch.compile chooses a layout by itself.
+        last = [t.to(memory_format=torch.channels_last) if t.ndim == 4 else t for t in tensors]
+        others.append(replace(_entrant(graph, last, compiled), form="channels last"))
     return replace(entrant, alternatives=others)
 
 

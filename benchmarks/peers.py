@@ -1,7 +1,7 @@
 """Races wgslfuse against PyTorch and ONNX Runtime's WebGPU provider, on one GPU.
 
 With no paths it takes specs/, benchmarks/linear_rows.yaml and benchmarks/field/, less the sizes
-that are only for tests.
+that are only for tests. Whole models are under examples/models/.
 
 The peers are optional: pip install torch onnx onnxruntime onnxruntime-ep-webgpu
 """
@@ -21,15 +21,17 @@ from typing import Any, Literal
 
 import click
 from peer import ON_THE_CPU, Entrant, NotComparableError
+from peer_models import Statement, for_peers
 from rich.console import Console
 
 import wgslfuse
-from wgslfuse.bench.check.data import generate_inputs
+from wgslfuse.bench.check.data import generate_inputs, weights_for
 from wgslfuse.bench.check.error import max_error
 from wgslfuse.bench.timing.rig import Rig
 from wgslfuse.bench.timing.sampling import Contender, Timing, race
 from wgslfuse.cli.options import Selection, adapter_option, as_json_text, selection_options
 from wgslfuse.compiler.pipeline import compile_graph
+from wgslfuse.frontend.weights import StoredWeights
 from wgslfuse.graph.graph import Graph
 from wgslfuse.plan.limits import check_plan
 from wgslfuse.plan.outcome import Outcome
@@ -114,15 +116,18 @@ class Field:
     def compare(self, spec: wgslfuse.Spec, case: Case) -> Comparison:
         result, graph, fixed = Comparison(case), spec.graph(case), _fixed_graph(spec, case)
         with result.catching(), ExitStack() as held, ThreadPoolExecutor() as pool:
-            inputs = generate_inputs(graph)
+            given, weights = generate_inputs(graph), weights_for(spec, case, graph)
+            inputs = {**given, **weights}
             # Side by side, since uploading and compiling take far longer than the race.
             entering = pool.map(
                 lambda rig: _own(rig, graph, case, inputs, held), self._rigs.values()
             )
-            onnx = pool.submit(_entered, self._onnx, fixed, inputs, case.dtype)
+            statements = _statements(fixed, given, weights, case) if spec.is_model else {}
+            best = next(iter(statements.values()), (fixed, inputs))
+            onnx = pool.submit(_entered, self._onnx, statements or {"": best}, case.dtype)
             entered = {
-                EAGER: _entered(self._torch, fixed, inputs, False),
-                COMPILED: _entered(self._torch, fixed, inputs, True),
+                EAGER: _entered(self._torch, {"": best}, False),
+                COMPILED: _entered(self._torch, {"": best}, True),
                 ORT: onnx.result(),
             }
             own = dict(zip(self._rigs, entering, strict=True))
@@ -179,16 +184,35 @@ def _fixed_graph(spec: wgslfuse.Spec, case: Case) -> Graph:
     return replace(spec, dynamic={}, params=()).graph(replace(case, dims={**case.dims, **numbers}))
 
 
-def _entered(module: ModuleType | ImportError, *arguments: object) -> Entrant | PeerResult:
+def _statements(
+    fixed: Graph, given: Mapping[str, Array], weights: StoredWeights, case: Case
+) -> dict[str, Statement]:
+    """Of a model, by name: with its weights as wgslfuse stores them, and as they are written."""
+    assert fixed.as_written
+    return {
+        "joined and folded": for_peers(fixed, {**given, **weights}, case.dtype),
+        "as declared": for_peers(fixed.as_written, {**given, **weights.declared}, case.dtype),
+    }
+
+
+def _entered(
+    module: ModuleType | ImportError, statements: Mapping[str, Statement], option: object
+) -> Entrant | PeerResult:
     if isinstance(module, ImportError):
         return PeerResult("missing", str(module))
     enter: Callable[..., Entrant] = module.enter
     try:
-        return enter(*arguments)
+        entrants = {name: enter(*statement, option) for name, statement in statements.items()}
     except NotComparableError as error:
         return PeerResult("not comparable", str(error))
     except Exception as error:  # Each peer has errors of its own, and none should end the run.
         return PeerResult("error", f"{type(error).__name__}: {' '.join(str(error).split())[:200]}")
+    first, *others = (
+        replace(form, form=", ".join(filter(None, (name, form.form))), alternatives=())
+        for name, entrant in entrants.items()
+        for form in (entrant, *entrant.alternatives)
+    )
+    return replace(first, alternatives=others)
 
 
 def _judged(peer: Entrant | PeerResult, own: Entrant, bound: float) -> list[Form]:
@@ -198,7 +222,7 @@ def _judged(peer: Entrant | PeerResult, own: Entrant, bound: float) -> list[Form
 
 
 def _verdict(peer: Entrant, own: Entrant, bound: float) -> PeerResult:
-    error = max(max_error(peer.outputs[name], values) for name, values in own.outputs.items())
+    error = max(max_error(values, own.outputs[name]) for name, values in peer.outputs.items())
     if error <= bound and not peer.clocks:
         return PeerResult("not comparable", ON_THE_CPU, error)
     if error <= bound:

@@ -2,12 +2,15 @@
 
 from wgslfuse.compiler.kernels.attention import schedules
 
-KINDS = ("tiles", "few queries", "a word to a thread")
+KINDS = ("tiles", "few queries", "a word to a thread", "a query to a workgroup")
 
 
 def split_if_named(monkeypatch, schedule):
     """The shape decides the rest. Left alone, the split would follow an estimate of time."""
-    monkeypatch.setattr(schedules, "PARTS", (3,) if schedule.startswith("split") else (1,))
+    is_for_a_split = schedule.startswith(("split", "a query"))
+    monkeypatch.setattr(schedules, "PARTS", (3,) if is_for_a_split else (1,))
+    if schedule.startswith("split"):
+        monkeypatch.setattr(schedules, "SHORT_CACHE", (0, 0))
 
 
 def schedule_of(program):

@@ -48,13 +48,13 @@ def _each_kernel(
         for dispatch in plan.dispatches
     )
     rotated = {b: min(copies, rotation_copies([b], device.adapter)) for b in plan.buffers}
-    times: dict[str, Measurement] = {}
+    times: dict[tuple[str, int], Measurement] = {}
     with allocate(device, rotated) as memory:
         write_inputs(memory, inputs)
         for dispatch in tracked(plan.dispatches, "timing kernel"):
             alone = BoundPlan(device, [dispatch], memory, copies)
             for _ in range(copies):
                 alone.run()
-            if dispatch.file not in times:
-                times[dispatch.file] = Measurement(dispatch.bytes_moved, *rig.race([alone]))
-    return [(dispatch.file, times[dispatch.file]) for dispatch in plan.dispatches]
+            if (work := (dispatch.file, dispatch.bytes_moved)) not in times:
+                times[work] = Measurement(dispatch.bytes_moved, *rig.race([alone]))
+    return [(d.file, times[d.file, d.bytes_moved]) for d in plan.dispatches]

@@ -1,6 +1,5 @@
 """A Program's decisions as plain data, for `wgslfuse explain`."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,10 +36,6 @@ class KernelExplanation:
     slow: list[str]
     """Each large tensor that it cannot read or write once and in whole words, and why."""
     wgsl: str
-
-    @property
-    def family(self) -> str:
-        return re.split("[:,]", self.schedule)[0]
 
 
 @dataclass(frozen=True)

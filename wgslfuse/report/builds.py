@@ -45,11 +45,11 @@ def print_costs(console: Console, plan: Plan, other: Plan | None, fused: bool) -
 
 
 def print_summary(console: Console, groups: Sequence[KernelGroup]) -> None:
-    table = make_table(["kernel", "family"], ["count", "each moves", "of time, estimated"])
+    table = make_table(["kernel"], ["count", "each moves", "share of the time, estimated"])
     for group in groups:
         kernel = group.kernel
         figures = f"{group.count:,}", show_bytes(kernel.bytes), f"{group.time_share:.1%}"
-        table.add_row(kernel.file.removesuffix(".wgsl"), kernel.family, *figures)
+        table.add_row(kernel.file.removesuffix(".wgsl"), *figures)
     console.print()
     console.print(table)
     console.print()

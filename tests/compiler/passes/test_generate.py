@@ -61,11 +61,13 @@ def test_a_build_holds_one_file_for_each_shader(cli):
 
 
 @pytest.mark.no_device
-def test_other_settings_for_one_dispatch_give_it_a_file_of_its_own():
-    program = program_of(spec_of({"x": [8]}, "exp", "exp", "exp"), fused=False)
+def test_other_settings_go_to_every_dispatch_that_does_the_same_work():
+    program = program_of(spec_of({"x": [8]}, "exp", "tanh", "exp", "tanh"), fused=False)
     writer = program.writers[0]
     plan = program.with_kernel(0, writer.write(writer.candidates[1])).plan
-    assert [d.file for d in plan.dispatches] == ["1_exp.wgsl", "2_exp.wgsl", "2_exp.wgsl"]
+    assert [d.file for d in plan.dispatches] == ["1_exp.wgsl", "2_tanh.wgsl"] * 2
+    assert [d.workgroup_size[0] for d in plan.dispatches] == [128, 256] * 2
+    assert [d.bindings for d in plan.dispatches] == [d.bindings for d in program.plan.dispatches]
 
 
 def test_bench_times_each_dispatch_of_a_shared_file(cli):

@@ -20,6 +20,9 @@ EXPRESSION: Schema = {"type": ["string", "number"]}
 EXTENT: Schema = {"anyOf": [{"type": "integer", "minimum": 1}, TEXT]}
 COUNT: Schema = {"anyOf": [{"type": "integer", "minimum": 0}, TEXT]}
 STEP: Schema = {"$ref": "#/definitions/step"}
+STEPS: Schema = {"$ref": "#/definitions/steps"}
+STEPS_AND_CALLS: Schema = {"$ref": "#/definitions/steps_and_calls"}
+CALL: Schema = {"type": "object", "minProperties": 1, "maxProperties": 1}
 ARGUMENT: Schema = {"$ref": "#/definitions/argument"}
 VALUE: Schema = {"$ref": "#/definitions/value"}
 
@@ -30,7 +33,7 @@ def spec_schema() -> Schema:
             "Name to shape, or to {shape, dtype, range}. The running value starts as the first.",
             {**by_name(_input(INPUT_DTYPE)), "minProperties": 1},
         ),
-        "ops": described("The steps. Each replaces the running value, `_`.", _some(STEP)),
+        "ops": described("The steps. Each replaces the running value, `_`.", STEPS_AND_CALLS),
     }
     optional = {
         "name": described("The name of its built folder. By default, the file's stem.", EXPRESSION),
@@ -43,7 +46,7 @@ def spec_schema() -> Schema:
         ),
         "functions": described(
             "`name(a, b)` to steps. The running value starts as the first argument.",
-            by_name(_some(STEP)),
+            by_name(STEPS_AND_CALLS),
         ),
         "sizes": described(
             "Label to dims; or a sweep, dim to a number or a list.",
@@ -71,11 +74,20 @@ def spec_schema() -> Schema:
     }
     optional = {key: _or_blank(schema) for key, schema in optional.items()}
     value = either(EXPRESSION, FLAG, list_of(VALUE), by_name(VALUE))
-    definitions = {"step": _step(), "argument": _argument(), "value": value}
+    definitions = {
+        "step": _step(),
+        "steps": _some(either(STEP, _repeat(STEPS))),
+        "steps_and_calls": _some(either(STEP, _repeat(STEPS_AND_CALLS), CALL)),
+        "argument": _argument(),
+        "value": value,
+    }
     return {
         "$schema": DRAFT_7,
         "title": "wgslfuse spec",
         **record(required, optional),
+        # A step may name one of the spec's functions, which no schema can know.
+        "if": {"required": ["functions"]},
+        "else": {"properties": {"ops": STEPS}},
         "definitions": definitions,
     }
 
@@ -104,10 +116,10 @@ def _lasting_tensors() -> dict[str, Schema]:
     }
 
 
-def _repeat() -> Schema:
+def _repeat(steps: Schema) -> Schema:
     required = {
         "repeat": described("How many rounds to run.", COUNT),
-        "ops": described("The steps of each round.", _some(STEP)),
+        "ops": described("The steps of each round.", steps),
     }
     optional = {
         "index": described("A name for the round's number, as a dim and in `from`.", TEXT),
@@ -185,7 +197,6 @@ def _step() -> Schema:
     alone = [op for op in chained if all(param.default is not REQUIRED for param in op.params[1:])]
     with_arguments = record({}, {op.name: _arguments(op) for op in chained})
     return either(
-        _repeat(),
         *(described(_summary(op), {"const": op.name}) for op in alone),
         {**with_arguments, "minProperties": 1, "maxProperties": 1},
         described("An expression, such as `h = silu(gate) * up`.", EXPRESSION),

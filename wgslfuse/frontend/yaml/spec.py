@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from wgslfuse.frontend.yaml.blocks import Block, Function, declared_in
+from wgslfuse.frontend.yaml.blocks import Block, Function, Repeat, declared_in
 from wgslfuse.frontend.yaml.declarations import (
     InputDeclaration,
     OutputDeclaration,
@@ -18,6 +18,7 @@ from wgslfuse.frontend.yaml.inventory import Inventory
 from wgslfuse.frontend.yaml.scope import RUNNING_VALUE, Scope, Tally, identifier
 from wgslfuse.frontend.yaml.shaders import HandwrittenShader, ShaderDeclaration
 from wgslfuse.frontend.yaml.steps import Stepper, call_function
+from wgslfuse.frontend.yaml.syntax import Step
 from wgslfuse.graph.conditions import conditions_of
 from wgslfuse.graph.graph import Graph, Input, Output
 from wgslfuse.graph.nodes import Node
@@ -56,6 +57,10 @@ class Spec:
     """Those that all sizes share. `sizes` has them too, unless a size replaces one."""
     functions: Mapping[str, Function] = field(default_factory=dict, repr=False)
     checkpoint: Path | None = None
+
+    @property
+    def steps(self) -> tuple[Step | Repeat, ...]:
+        return self.body.steps
 
     @cached_property
     def is_model(self) -> bool:

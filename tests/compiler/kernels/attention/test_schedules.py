@@ -18,6 +18,7 @@ SHAPES = {
     "split tiles": (2, 2, 11, 150, 8, 12),
     "few queries": (6, 2, 1, 21, 13, 3),
     "split few queries": (4, 2, 2, 300, 16, 8),
+    "a query to a workgroup": (4, 2, 2, 901, 29, 19),
     "a word to a thread": (1200, 600, 3, 5, 10, 9),
 }
 

@@ -34,6 +34,7 @@ BLOCK_SUMS = 48
 """The most that a thread keeps in registers."""
 MAX_WORK_WITH_A_NORM = 1 << 21
 """Multiplications. With more, summing the squares again costs more than their dispatch did."""
+MANY_PAIRS = 512
 
 
 def is_thin(product: Product, a: Node, b: Node, on_matrices: bool) -> bool:
@@ -75,6 +76,8 @@ def as_sum_of_terms(
 
     if not (norm and _may_take_a_norm(product, reuse)):
         return summed(op("mul", spread(a), cols))
+    if not reuse and nominal(product.cols) >= MANY_PAIRS and product.fills_words(2):
+        reuse = Reuse(2, 1)  # Two results share their loads of x and of the gain.
     # The gain comes once x is spread, or the kernel before would store x both ways.
     spread_out = broadcast_shapes([(*a.shape[:-1], 1, 1), cols.shape])
     x, squares = (op("expand", spread(rows), spread_out) for rows in (norm.x, norm.squares))

@@ -32,7 +32,10 @@ BLOCKS_FILL = 1 << 16
 wider only to take no more steps than the first, or to give a GPU as many threads as the second."""
 DEALT_SUMS = 512
 """A block's team times its sums. More members would spend longer on folding those."""
+LONE_TEAMS = 256
 LONE_WARP_LOADS = 3
+"""Where so many short rows do not fill a GPU, each has a workgroup: one subgroup, if so many loads
+by each thread cover it."""
 STAGED_LOADS = 3
 """By each thread of a short row whose results pass through workgroup memory."""
 TRANSPOSED_ROWS = 16
@@ -60,7 +63,7 @@ def divide_along(walk: Walk, passes: int, target: Target) -> Sizes:
             are_few = stacks * nominal(rows.parts) <= ENOUGH_WORKGROUPS
             return min(WIDE_THREADS if are_few else usual, widest), 1, unroll
         return min(max(power_of_two(FILL // (2 * stacks)), usual), widest), 1, unroll
-    if passes == 1 and loads > WARP and ENOUGH_WORKGROUPS <= stacks < FILL * unroll // loads:
+    if passes == 1 and loads > WARP and LONE_TEAMS <= stacks < FILL * unroll // loads:
         # Its time is that of one row, which then waits for no other, and seldom at a barrier.
         team = WARP if loads <= LONE_WARP_LOADS * WARP else min(round_up(loads, WARP), usual)
         return team, 1, ceil_div(loads, team)
