@@ -37,6 +37,18 @@ def _layer_norm(x: Operand, weight: Operand, bias: Operand, eps: float, **_: obj
     return functional.layer_norm(x, x.shape[-1:], *affine, eps)
 
 
+def _batch_norm(
+    x: Operand,
+    running_mean: Operand,
+    running_var: Operand,
+    weight: Operand,
+    bias: Operand,
+    eps: float,
+) -> Operand:
+    affine = _tensor_or_none(weight, 1), _tensor_or_none(bias, 0)
+    return functional.batch_norm(x, running_mean, running_var, *affine, eps=eps)
+
+
 def _rms_norm(x: Operand, weight: Operand, eps: float, **_: object) -> Operand:
     return functional.rms_norm(x, x.shape[-1:], _tensor_or_none(weight, 1), eps)
 
@@ -111,6 +123,7 @@ OPS: dict[str, Callable[..., Operand]] = {
     "log_softmax": lambda x, axis: x.log_softmax(*axis),
     "layer_norm": _layer_norm,
     "rms_norm": _rms_norm,
+    "batch_norm": _batch_norm,
     "matvec": lambda m, v: m @ v if v.ndim == 1 else (m @ v[..., None])[..., 0],
     "linear": lambda x, weight, bias: functional.linear(x, weight, _tensor_or_none(bias, 0)),
     "conv2d": _conv2d,

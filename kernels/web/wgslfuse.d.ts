@@ -2,12 +2,25 @@
 // Written by wgslfuse: the next build replaces any edit.
 
 /**
- * Fetches a built case and compiles its shaders.
+ * Fetches a built case, compiles its shaders, and streams a model's weights to the device.
  *
- * @param url The case's folder, or its `manifest.json`. Its query is kept for the shaders.
- * @param options Without a `device`, the kernel opens one with the features and limits it needs.
+ * @param urls A case's folder, or its `manifest.json`. Its query is kept for the other files.
+ *   Or a list of builds of one spec. They share weights and state, and each call takes the size
+ *   that suits its dims. Of builds with different features, it uses the best that the device has.
  */
-export function load(url: string | URL, options?: { device?: GPUDevice }): Promise<Kernel>;
+export function load(
+  urls: string | URL | readonly (string | URL)[],
+  options?: LoadOptions,
+): Promise<Kernel>;
+
+export interface LoadOptions {
+  /** Without one, the kernel opens its own, with the features and limits it needs. */
+  device?: GPUDevice;
+  /** The file of weights that `build` wrote, if it is no longer where the manifest says. */
+  weights?: string | URL;
+  /** Called as the weights arrive, with their bytes. */
+  onProgress?: (progress: { loaded: number; total: number }) => void;
+}
 
 /** Opens one device with the features and limits that all of these cases need. */
 export function requestDevice(
@@ -16,6 +29,8 @@ export function requestDevice(
 ): Promise<GPUDevice>;
 
 export interface Kernel {
+  /** Of the builds in use, one for each size; and the first of them. */
+  readonly manifests: readonly Manifest[];
   readonly manifest: Manifest;
   readonly device: GPUDevice;
 
@@ -48,7 +63,7 @@ export interface Kernel {
    */
   bind(buffers: Named<GPUBuffer | GPUBufferBinding>, values?: Values): Call;
 
-  /** Destroys its state, the calls that are left, and the device if `load` opened it. */
+  /** Destroys its weights and state, the calls that are left, and the device if `load` opened it. */
   destroy(): void;
 }
 
@@ -66,7 +81,10 @@ export interface Call {
 
 export type Named<T> = Readonly<Record<string, T>> | ReadonlyMap<string, T>;
 
-/** Dynamic dims and params. One that is left out keeps the manifest's value. */
+/**
+ * Dynamic dims and params. One that is left out keeps the manifest's value.
+ * With several sizes, every dim in which they differ must be given.
+ */
 export type Values = Named<number>;
 
 /** `Float16Array`, if your TypeScript library has it. */
@@ -106,6 +124,8 @@ export interface Manifest {
   required_limits: Record<string, number>;
   /** What must hold between dynamic dims. */
   conditions?: { value: Rule; at_most: Rule; text: string }[];
+  /** Of a model: its safetensors file, from this folder, and the layout that it must have. */
+  weights?: { file: string; layout: string };
   buffers: (Tensor | Uniform | Constant)[];
   dispatches: Dispatch[];
 }
@@ -114,7 +134,7 @@ export interface Tensor {
   name: string;
   /** The name in the spec, where it differs: the output `p` of `p = p - g` is the buffer `p.out`. */
   tensor?: string;
-  role: "input" | "output" | "state" | "temp";
+  role: "input" | "output" | "state" | "weight" | "temp";
   dtype: DType;
   /** If it holds codes, whose scales are the buffer `<name>.scales`. */
   quantized?: "q4" | "q8";

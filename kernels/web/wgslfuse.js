@@ -9,6 +9,10 @@ const GRID_LIMIT = "maxComputeWorkgroupsPerDimension";
 
 const BINDING_TYPES = { read: "read-only-storage", read_write: "storage", uniform: "uniform" };
 
+// Weights go to the device in pieces, so that the page never holds a whole model.
+const PIECE_BYTES = 4 << 20;
+const MAX_HEADER_BYTES = 100e6;
+
 const SETTERS = {
   u32: (view, offset, value) => view.setUint32(offset, value, true),
   i32: (view, offset, value) => view.setInt32(offset, value, true),
@@ -26,40 +30,46 @@ const OPERATORS = {
   max: Math.max,
 };
 
-export async function load(url, { device } = {}) {
-  const build = await fetchBuild(url);
-  const ownsDevice = !device;
-  device ??= await openDevice([build.manifest]);
+export async function load(urls, { device, weights, onProgress } = {}) {
+  const given = await fetchBuilds([urls].flat());
+  const adapter = device ? undefined : await findAdapter();
+  const builds = bestBuilds(given, device ?? adapter, device ? "device" : "adapter");
+  device ??= await openDevice(adapter, builds);
+  const lasting = new LastingBuffers(device);
+  const stop = new AbortController();
   try {
-    checkSupport(build.manifest, device, "device");
-    return new Kernel(build.manifest, device, await compileAll(device, build), ownsDevice);
+    for (const { manifest } of builds) checkSupport(manifest, device, "device");
+    const [sizes] = await Promise.all([
+      Promise.all(builds.map((build) => compileSize(device, build))),
+      loadWeights(device, builds[0], lasting, { url: weights, onProgress, signal: stop.signal }),
+    ]);
+    return new Kernel(sizes, device, lasting, Boolean(adapter));
   } catch (error) {
-    if (ownsDevice) device.destroy();
+    stop.abort();
+    lasting.free();
+    if (adapter) device.destroy();
     throw error;
   }
 }
 
 export async function requestDevice(urls, options) {
   const builds = await Promise.all(urls.map(fetchBuild));
-  const manifests = builds.map((build) => build.manifest);
-  return openDevice(manifests, options);
+  return openDevice(await findAdapter(options), builds);
 }
 
 class Kernel {
-  #pipelines;
-  #usages;
+  #sizes;
+  #lasting;
   #ownsDevice;
   #calls = new Set();
-  #stateMemory;
-  #state = new Map();
 
-  constructor(manifest, device, pipelines, ownsDevice) {
-    this.manifest = manifest;
+  constructor(sizes, device, lasting, ownsDevice) {
+    this.manifests = sizes.map((size) => size.manifest);
+    this.manifest = this.manifests[0];
     this.device = device;
-    this.#pipelines = pipelines;
-    this.#usages = usagesOf(manifest);
+    this.#sizes = sizes;
+    this.#lasting = lasting;
     this.#ownsDevice = ownsDevice;
-    this.#stateMemory = new Memory(device);
   }
 
   tensors(values) {
@@ -73,18 +83,19 @@ class Kernel {
     const outputs = plan.buffers.filter(({ role }) => role === "output");
     const wanted = plan.buffers.filter(({ role }) => role === "input");
     const named = withScales(byName(inputs ?? {}, wanted, "input"), wanted);
-    const arrays = pick(named, wanted, "input").map((array, i) => toStorage(wanted[i], array));
+    const given = pick(named, wanted, "input");
+    const arrays = new Map(wanted.map((input, i) => [input.name, toStorage(input, given[i])]));
     const memory = new Memory(device);
-    const { COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
-    const own = (b, data) => ({ buffer: memory.create(b, this.#usageOf(b) | COPY_SRC, data) });
     try {
       const readbacks = await watched(device, () => {
-        const given = new Map([...wanted, ...outputs].map((b, i) => [b.name, own(b, arrays[i])]));
+        const isModel = Boolean(this.manifest.weights);
+        const work = isModel ? this.#workKept(plan, arrays) : this.#workOnce(plan, arrays, memory);
         const encoder = device.createCommandEncoder();
-        record(encoder, this.#prepare(plan, given, memory));
+        record(encoder, work);
         const copies = outputs.map((output) => {
-          const copy = memory.create(output, COPY_DST | MAP_READ);
-          encoder.copyBufferToBuffer(given.get(output.name).buffer, 0, copy, 0, output.bytes);
+          const copy = memory.create(output, GPUBufferUsage.COPY_DST | GPUBufferUsage.MAP_READ);
+          const { buffer } = work.resources.get(output.name);
+          encoder.copyBufferToBuffer(buffer, 0, copy, 0, output.bytes);
           return copy;
         });
         device.queue.submit([encoder.finish()]);
@@ -94,6 +105,9 @@ class Kernel {
       return Object.fromEntries(
         outputs.map((b, i) => [b.tensor ?? b.name, fromStorage(b, readbacks[i].getMappedRange())]),
       );
+    } catch (error) {
+      this.#dropKeptWork(plan.size); // Its buffers may be what failed.
+      throw error;
     } finally {
       memory.free();
     }
@@ -101,7 +115,7 @@ class Kernel {
 
   bind(buffers, values) {
     const plan = this.#planAt(values);
-    const given = checkBuffers(plan, this.#usages, buffers, this.device.limits);
+    const given = checkBuffers(plan, plan.size.usages, buffers, this.device.limits);
     const memory = new Memory(this.device);
     const work = this.#prepare(plan, given, memory);
     const call = {
@@ -124,7 +138,7 @@ class Kernel {
     try {
       const copy = memory.create(entry, GPUBufferUsage.COPY_DST | GPUBufferUsage.MAP_READ);
       const encoder = this.device.createCommandEncoder();
-      encoder.copyBufferToBuffer(this.#stateBuffer(entry), 0, copy, 0, entry.bytes);
+      encoder.copyBufferToBuffer(this.#lastingBuffer(entry), 0, copy, 0, entry.bytes);
       this.device.queue.submit([encoder.finish()]);
       await copy.mapAsync(GPUMapMode.READ);
       return fromStorage(entry, copy.getMappedRange());
@@ -135,49 +149,90 @@ class Kernel {
 
   writeState(name, array) {
     const entry = this.#stateNamed(name);
-    const padded = new Uint8Array(entry.bytes);
-    padded.set(bytesOf(toStorage(entry, array)));
-    this.device.queue.writeBuffer(this.#stateBuffer(entry), 0, padded);
+    writePadded(this.device, this.#lastingBuffer(entry), 0, bytesOf(toStorage(entry, array)));
   }
 
   reset() {
-    this.#planAt();
     const encoder = this.device.createCommandEncoder();
-    for (const buffer of this.#state.values()) encoder.clearBuffer(buffer);
+    for (const { name } of this.#state()) {
+      if (this.#lasting.has(name)) encoder.clearBuffer(this.#lasting.get(name));
+    }
     this.device.queue.submit([encoder.finish()]);
   }
 
   destroy() {
     for (const call of this.#calls) call.destroy();
-    this.#stateMemory.free();
+    for (const size of this.#sizes ?? []) this.#dropKeptWork(size);
+    this.#lasting.free();
     if (this.#ownsDevice) this.device.destroy();
-    this.#pipelines = null;
+    this.#sizes = null;
   }
 
-  #planAt(values = {}) {
-    if (!this.#pipelines) throw new Error(`${caseName(this.manifest)} was destroyed`);
-    const plan = planAt(this.manifest, fieldValues(this.manifest, values));
+  #liveSizes() {
+    if (!this.#sizes) throw new Error(`${caseName(this.manifest)} was destroyed`);
+    return this.#sizes;
+  }
+
+  #planAt(given = {}) {
+    const [size, values] = sizeFor(this.#liveSizes(), given);
+    const plan = planAt(size.manifest, fieldValues(size.manifest, values));
     checkFit(plan, this.device.limits);
-    return plan;
+    return { ...plan, size };
+  }
+
+  #state() {
+    return this.#liveSizes()[0].manifest.buffers.filter(isState);
   }
 
   #stateNamed(name) {
-    const state = this.#planAt().buffers.filter(isState);
-    byName(new Map([[name]]), state, "state");
-    return state.find((entry) => entry.name === name);
+    byName(new Map([[name]]), this.#state(), "state");
+    return this.#state().find((entry) => entry.name === name);
   }
 
-  // Made at its first use, since a caller may bind buffers of their own instead.
-  #stateBuffer(entry) {
-    if (!this.#state.has(entry.name)) {
-      const usage = this.#usageOf(entry) | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
-      this.#state.set(entry.name, this.#stateMemory.create(entry, usage));
+  // State is made at its first use, since a caller may bind buffers of their own instead.
+  #lastingBuffer(entry) {
+    const usage = usageOf(this.#sizes[0], entry) | copyable();
+    return this.#lasting.get(entry.name) ?? this.#lasting.create(entry, usage);
+  }
+
+  #workOnce(plan, arrays, memory) {
+    const own = plan.buffers.filter(isTensor).map((entry) => {
+      const usage = usageOf(plan.size, entry) | GPUBufferUsage.COPY_SRC;
+      return [entry.name, { buffer: memory.create(entry, usage, arrays.get(entry.name)) }];
+    });
+    return this.#prepare(plan, new Map(own), memory);
+  }
+
+  // A model has hundreds of bind groups, so they and their buffers stay until dims outgrow them.
+  #workKept(plan, arrays) {
+    const { device } = this;
+    const { size } = plan;
+    const roomIn = ({ name }) => size.kept?.resources.get(name).size ?? 0;
+    if (plan.buffers.some((entry) => entry.bytes > roomIn(entry))) {
+      const most = Math.min(...BUFFER_LIMITS.map((limit) => device.limits[limit]));
+      const buffers = plan.buffers.map((entry) => {
+        const ample = Math.min(2 ** Math.ceil(Math.log2(entry.bytes)), most);
+        return entry.bytes_rule ? { ...entry, bytes: Math.max(ample, roomIn(entry)) } : entry;
+      });
+      this.#dropKeptWork(size);
+      const memory = new Memory(device);
+      const own = buffers
+        .filter((entry) => isTensor(entry) || entry.fields)
+        .map((it) => [it.name, { buffer: memory.create(it, usageOf(size, it) | copyable()) }]);
+      size.kept = { ...this.#prepare({ ...plan, buffers }, new Map(own), memory), memory };
     }
-    return this.#state.get(entry.name);
+    const { resources, steps } = size.kept;
+    for (const entry of plan.buffers) {
+      const data = arrays.get(entry.name) ?? packNumbers(entry, plan.values);
+      if (data) writePadded(device, resources.get(entry.name).buffer, 0, bytesOf(data));
+    }
+    const resized = (step, i) => ({ ...step, workgroups: plan.dispatches[i].workgroups });
+    return { resources, resets: [], steps: steps.map(resized) };
   }
 
-  #usageOf({ name }) {
-    return this.#usages.get(name).reduce((flags, usage) => flags | GPUBufferUsage[usage], 0);
+  #dropKeptWork(size) {
+    size.kept?.memory.free();
+    size.kept = undefined;
   }
 
   // Each call has a uniform buffer of its own, so calls that share a submit keep their values.
@@ -186,14 +241,15 @@ class Kernel {
     for (const entry of plan.buffers) {
       const preset = isReset(entry) ? undefined : packNumbers(entry, plan.values);
       const resource = given.get(entry.name) ?? {
-        buffer: isState(entry)
-          ? this.#stateBuffer(entry)
-          : memory.create(entry, this.#usageOf(entry), preset),
+        buffer:
+          isState(entry) || isWeight(entry)
+            ? this.#lastingBuffer(entry)
+            : memory.create(entry, usageOf(plan.size, entry), preset),
       };
       resources.set(entry.name, { offset: 0, ...resource, size: entry.bytes });
     }
     const steps = plan.dispatches.map((dispatch, i) => {
-      const pipeline = this.#pipelines[i];
+      const pipeline = plan.size.pipelines[i];
       const bindGroups = groupsOf(dispatch).map((bindings, group) => {
         const entries = bindings.map(({ binding, buffer, size }) => {
           const whole = resources.get(buffer);
@@ -204,11 +260,52 @@ class Kernel {
       });
       return { pipeline, bindGroups, workgroups: dispatch.workgroups };
     });
-    return { resets: [...resetsOf(plan, resources, memory)], steps };
+    return { resources, resets: [...resetsOf(plan, resources, memory)], steps };
   }
 }
 
 // Loading
+
+// A test size has weights, and no file of them.
+async function fetchBuilds(urls) {
+  if (!urls.length) throw new TypeError("`load` needs the URL of at least one build");
+  const all = await Promise.all(urls.map(fetchBuild));
+  const builds = all.filter(({ manifest }) => manifest.weights || !manifest.buffers.some(isWeight));
+  if (!builds.length) {
+    throw new Error(`${caseName(all[0].manifest)} is at a test size, which no checkpoint fits`);
+  }
+  const lasting = ({ weights, buffers }) =>
+    JSON.stringify([weights?.layout, buffers.filter(isState)]);
+  for (const { manifest } of builds) {
+    const first = builds.find((build) => build.manifest.dtype === manifest.dtype).manifest;
+    if (manifest.spec !== builds[0].manifest.spec || lasting(manifest) !== lasting(first)) {
+      const other = caseName(manifest === first ? builds[0].manifest : first);
+      throw new Error(`${caseName(manifest)} cannot share weights and state with ${other}`);
+    }
+  }
+  return builds;
+}
+
+// For each size, the build with the most features of those that can run, and all of one dtype.
+function bestBuilds(builds, gpu, holder) {
+  const refusals = [];
+  const runnable = builds.filter(({ manifest }) => {
+    try {
+      checkSupport(manifest, gpu, holder);
+      return true;
+    } catch (refusal) {
+      refusals.push(refusal);
+      return false;
+    }
+  });
+  if (!runnable.length) throw refusals[0];
+  const features = ({ manifest }) => manifest.required_features.length;
+  const ranked = runnable.toSorted((a, b) => features(b) - features(a));
+  const { dtype } = ranked[0].manifest;
+  const bestOf = (size) =>
+    ranked.find(({ manifest }) => manifest.size === size && manifest.dtype === dtype);
+  return runnable.filter((build) => build === bestOf(build.manifest.size));
+}
 
 async function fetchBuild(url) {
   const [, path, query] = /^([^?#]*)(.*)$/s.exec(url);
@@ -224,17 +321,22 @@ async function fetchBuild(url) {
   return { manifest, url: response.url, query };
 }
 
-async function fetchOk(url) {
-  const response = await fetch(url).catch((cause) => {
+async function fetchOk(url, options) {
+  const response = await fetch(url, options).catch((cause) => {
     throw new Error(`cannot fetch ${url}: ${cause.message}`, { cause });
   });
   if (!response.ok) throw new Error(`cannot fetch ${url}: HTTP ${response.status}`);
   return response;
 }
 
-async function openDevice(manifests, options) {
+async function findAdapter(options) {
   const adapter = await globalThis.navigator?.gpu?.requestAdapter(options);
   if (!adapter) throw new Error("no WebGPU adapter: WebGPU needs https or localhost, and a GPU");
+  return adapter;
+}
+
+function openDevice(adapter, builds) {
+  const manifests = builds.map((build) => build.manifest);
   const requiredLimits = {};
   for (const manifest of manifests) {
     checkSupport(manifest, adapter, "adapter");
@@ -310,7 +412,7 @@ function checkLimit(user, limit, needed, limits, holder = "device") {
 }
 
 // A pipeline for each dispatch. All are compiled side by side, and those that share a file once.
-function compileAll(device, build) {
+async function compileSize(device, build) {
   const pipelines = new Map();
   const pending = build.manifest.dispatches.map((dispatch) => {
     const { file, entry_point: entryPoint, overrides } = dispatch;
@@ -318,7 +420,8 @@ function compileAll(device, build) {
     if (!pipelines.has(key)) pipelines.set(key, compile(device, dispatch, build));
     return pipelines.get(key);
   });
-  return Promise.all(pending);
+  const { manifest } = build;
+  return { manifest, pipelines: await Promise.all(pending), usages: usagesOf(manifest) };
 }
 
 async function compile(device, dispatch, build) {
@@ -362,12 +465,81 @@ function groupsOf({ bindings }) {
   return Array.from(groups, (group) => group ?? []);
 }
 
+// Weights
+
+// A safetensors file is the length of a JSON header, that header, and then each tensor's bytes.
+async function loadWeights(device, build, lasting, { url, onProgress, signal }) {
+  const { manifest } = build;
+  if (!manifest.weights) return;
+  url ??= new URL(manifest.weights.file, build.url) + build.query;
+  const response = await fetchOk(url, { signal }).catch((cause) => {
+    throw new Error(`${cause.message}. \`wgslfuse build --weights\` writes it`, { cause });
+  });
+  const stream = new ByteStream(response);
+  const header = await readHeader(stream);
+  const weights = manifest.buffers.filter(isWeight);
+  const spanOf = ({ name }) => (Object.hasOwn(header, name) ? header[name].data_offsets : []);
+  const fits = (entry, [start, end]) => Math.ceil((end - start) / 16) * 16 === entry.bytes;
+  const hasLayout = header.__metadata__?.wgslfuse_layout === manifest.weights.layout;
+  if (!hasLayout || !weights.every((entry) => fits(entry, spanOf(entry)))) {
+    throw new Error(`${url} was not built for ${caseName(manifest)}: build both again`);
+  }
+  weights.sort((a, b) => spanOf(a)[0] - spanOf(b)[0]);
+  const total = spanOf(weights.at(-1) ?? {})[1] ?? 0;
+  let loaded = 0;
+  onProgress?.({ loaded, total });
+  for (const entry of weights) {
+    const [start, end] = spanOf(entry);
+    const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_DST;
+    signal.throwIfAborted(); // By then, all that was made has been freed.
+    const buffer = await watched(device, () => lasting.create(entry, usage));
+    for (; loaded < end; onProgress?.({ loaded, total })) {
+      const piece = await stream.read(Math.min(end - loaded, PIECE_BYTES));
+      writePadded(device, buffer, loaded - start, piece);
+      loaded += piece.length;
+      await device.queue.onSubmittedWorkDone(); // Or a fast download would pile up in staging.
+    }
+  }
+}
+
+async function readHeader(stream) {
+  const length = new DataView((await stream.read(8)).buffer).getBigUint64(0, true);
+  const fault = new Error(`${stream.url} is not a safetensors file`);
+  if (length > MAX_HEADER_BYTES) throw fault;
+  return new Response(await stream.read(Number(length))).json().catch(() => Promise.reject(fault));
+}
+
+class ByteStream {
+  #reader;
+  #chunk = new Uint8Array();
+
+  constructor(response) {
+    this.url = response.url;
+    this.#reader = response.body.getReader();
+  }
+
+  // The next so many bytes.
+  async read(count) {
+    const bytes = new Uint8Array(count);
+    for (let filled = 0; filled < count; ) {
+      if (!this.#chunk.length) this.#chunk = (await this.#reader.read()).value;
+      if (!this.#chunk) throw new Error(`${this.url} is cut short`);
+      const taken = this.#chunk.subarray(0, count - filled);
+      bytes.set(taken, filled);
+      filled += taken.length;
+      this.#chunk = this.#chunk.subarray(taken.length);
+    }
+    return bytes;
+  }
+}
+
 // Dims and params
 
 const caseName = ({ spec, size, dtype }) => `${spec}/${size}/${dtype}`;
 const isDim = (field) => field.type === "u32";
 const isTensor = ({ role }) => role === "input" || role === "output";
 const isState = ({ role }) => role === "state";
+const isWeight = ({ role }) => role === "weight";
 const elementCount = ({ shape }) => shape.reduce((count, extent) => count * extent, 1);
 
 // What a caller may set. A hand-written shader's own struct may hold a param too.
@@ -396,6 +568,39 @@ function pick(given, known, what) {
     if (!found.get(name)) throw new TypeError(`missing ${what} '${name}'`);
     return found.get(name);
   });
+}
+
+// The size that suits these values, and the values less any fixed dims, which only choose it.
+function sizeFor(sizes, given) {
+  if (sizes.length === 1) return [sizes[0], given];
+  const values = new Map(given instanceof Map ? given : Object.entries(given));
+  const { dims, buffers, spec } = sizes[0].manifest;
+  const differs = (name) => sizes.some(({ manifest }) => manifest.dims[name] !== dims[name]);
+  const differing = Object.keys(dims).filter(differs);
+  const missing = differing.find((name) => !values.has(name));
+  if (missing) throw new TypeError(`missing dim '${missing}': the sizes of ${spec} differ in it`);
+
+  const isDynamic = (name) => fieldsOf(sizes[0].manifest).some((field) => field.name === name);
+  const fixed = differing.filter((name) => !isDynamic(name));
+  const fitting = sizes.filter((s) => fixed.every((n) => s.manifest.dims[n] === values.get(n)));
+  if (!fitting.length) {
+    const wanted = fixed.map((name) => `${name} = ${values.get(name)}`).join(", ");
+    throw new RangeError(`no size of ${spec} that was loaded has ${wanted}`);
+  }
+  for (const name of fixed) values.delete(name);
+
+  // The dims that shape the inputs come first: one token is no prompt.
+  const namesIn = (rule) => rule.args?.flatMap(namesIn) ?? [rule];
+  const inputs = buffers.filter(({ role }) => role === "input");
+  const shaping = inputs.flatMap((input) => input.shape_rule ?? []).flatMap(namesIn);
+  const distance = ({ manifest }, isShaping) =>
+    differing
+      .filter((name) => isDynamic(name) && shaping.includes(name) === isShaping)
+      .map((name) => Math.abs(Math.log((manifest.dims[name] + 1) / (Number(values.get(name)) + 1))))
+      .reduce(OPERATORS.add, 0);
+  const nearer = (a, b) =>
+    distance(a, true) - distance(b, true) || distance(a, false) - distance(b, false);
+  return [fitting.sort(nearer)[0], values];
 }
 
 function fieldValues(manifest, given) {
@@ -483,6 +688,37 @@ class Memory {
   free() {
     for (const buffer of this.#buffers.splice(0)) buffer.destroy();
   }
+}
+
+// Weights and state, by name. All sizes share them.
+class LastingBuffers extends Map {
+  #memory;
+
+  constructor(device) {
+    super();
+    this.#memory = new Memory(device);
+  }
+
+  create(entry, usage) {
+    return this.set(entry.name, this.#memory.create(entry, usage)).get(entry.name);
+  }
+
+  free() {
+    this.#memory.free();
+  }
+}
+
+const copyable = () => GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
+
+function usageOf({ usages }, { name }) {
+  return usages.get(name).reduce((flags, usage) => flags | GPUBufferUsage[usage], 0);
+}
+
+// A write must be whole words of four bytes.
+function writePadded(device, buffer, offset, bytes) {
+  const padded = bytes.length % 4 ? new Uint8Array(Math.ceil(bytes.length / 4) * 4) : bytes;
+  if (padded !== bytes) padded.set(bytes);
+  device.queue.writeBuffer(buffer, offset, padded);
 }
 
 // Whether each run must first put something in it. Only hand-written shaders have such buffers.

@@ -20,6 +20,7 @@ from tests.helpers.chromium import open_page
 from tests.helpers.handwritten import HEADED, HEADED_BINDINGS, changed, write_norm, write_spec
 from tests.helpers.harness import SPECS, first_case, graph_of
 from tests.helpers.known_answers import arrays_of, assert_is_the_answer, cases_in, document_of
+from tests.helpers.models import SUMMER, Summer, rows, write_summer
 from tests.project.docs.test_shipping import PAGE, build_the_example, example
 from wgslfuse.bench.check.checking import reference_for
 from wgslfuse.bench.check.data import generate_inputs
@@ -258,6 +259,124 @@ def state_lasts_until_it_is_reset(site):
         """
     )
     assert found == [5, 18, [5, 6, 7, 0], 9, [0, 0, 0, 9]]
+
+
+def build_summer(site, *options, dtype="f32", text=SUMMER):
+    """The folders of its real sizes."""
+    write_summer().write_text(text)
+    options = "--target", "web", "--no-compile", "--dtype", dtype, "--json", *options
+    built = site.cli("build", "summer.yaml", "--weights", "w.safetensors", *options)
+    return [Path(case["folder"]).as_posix() for case in json.loads(built.stdout)["cases"]]
+
+
+@check
+def a_model_s_sizes_share_weights_and_state(site):
+    calls = [(rows(count, past), past) for count, past in ((2, 0), (1, 2), (5, 3), (1, 3))]
+    progress, found, refused, uploaded, seen, first_again = site.run(
+        """
+        const progress = [], found = [], sizes = [];
+        const model = await load(urls, { device, onProgress: (it) => progress.push(it) });
+        const call = async ([x, past]) =>
+          [...(await model.run({ x: floats(...x) }, { t: x.length / 8, past })).y];
+        for (const it of calls) found.push(await call(it));
+        const refused = await refusal(() => call([calls[0][0], 7]));
+        const { writeBuffer } = device.queue;
+        device.queue.writeBuffer = (buffer, ...rest) =>
+          (sizes.push(buffer.label), writeBuffer.call(device.queue, buffer, ...rest));
+        await call(calls.at(-1));
+        const uploaded = [...sizes], seen = [...(await model.readState("seen.1"))];
+        model.reset();
+        const again = await call([calls[0][0], 4]);
+        model.destroy();
+        return [progress, found, refused, uploaded, seen, again];
+        """,
+        urls=build_summer(site),
+        calls=[(x.ravel().tolist(), past) for x, past in calls],
+    )
+    twin = Summer()
+    for outputs, call in zip(found, calls, strict=True):
+        assert outputs == pytest.approx(twin(*call).ravel(), abs=1e-4)
+    assert seen == pytest.approx(twin.seen[1].ravel(), abs=1e-4)
+    assert first_again == pytest.approx(Summer()(calls[0][0], 4).ravel(), abs=1e-4)
+    assert "past + t <= limit must hold" in refused
+    assert len(uploaded) == 2 and "x" in uploaded  # The other holds the dims.
+    assert progress == [{"loaded": loaded, "total": 1024} for loaded in (0, 512, 1024)]
+
+
+@slow_check
+def a_model_s_calls_may_overlap_and_each_takes_its_size(site):
+    calls = [(rows(count, past), past) for count, past in ((1, 0), (4, 1), (1, 5), (8, 0))]
+    found, files = site.run(
+        """
+        const model = await load(urls, { device }), used = [];
+        const { setPipeline } = GPUComputePassEncoder.prototype, pipelines = new Map();
+        const runs = calls.map(([x, past]) => {
+          const own = new Set();
+          used.push(own);
+          GPUComputePassEncoder.prototype.setPipeline = function (pipeline) {
+            own.add(pipelines.get(pipeline) ?? pipelines.set(pipeline, pipelines.size).size - 1);
+            setPipeline.call(this, pipeline);
+          };
+          return model.run({ x: floats(...x) }, { t: x.length / 8, past });
+        });
+        const found = (await Promise.all(runs)).map(({ y }) => [...y]);
+        model.destroy();
+        return [found, used.map((own) => [...own])];
+        """,
+        urls=build_summer(site),
+        calls=[(x.ravel().tolist(), past) for x, past in calls],
+    )
+    twin = Summer()
+    for outputs, call in zip(found, calls, strict=True):
+        assert outputs == pytest.approx(twin(*call).ravel(), rel=1e-4, abs=1e-4)
+    assert files[0] == files[2] != files[1] == files[3]
+
+
+@slow_check
+def the_best_build_that_the_device_can_run_is_taken(site):
+    text = SUMMER.replace("x * gain", "softmax(concat([x, -x], 1) * gain)")
+    urls = build_summer(site, dtype="f16", text=text)
+    for feature in ("shader-f16", SUBGROUPS):
+        urls += build_summer(site, "--out", feature, "--feature", feature, dtype="f16", text=text)
+    chosen = site.run(
+        """
+        const chosen = [];
+        for (const options of [{ device }, {}]) {
+          const model = await load(urls, options);
+          await model.run({ x: new Float32Array(8) }, { t: 1, past: 0 });
+          chosen.push(model.manifests.map((it) => [it.size, ...it.required_features]));
+          model.destroy();
+        }
+        return chosen;
+        """,
+        urls=urls,
+    )
+    assert chosen == [[["step"], ["run"]], [["step", SUBGROUPS], ["run", SUBGROUPS]]]
+
+
+@slow_check
+def weights_that_do_not_fit_are_refused(site):
+    Path("wide.yaml").write_text(SUMMER.replace("d: 8", "d: 16") + "name: summer")
+    site.cli("build", "wide.yaml", "--target", "web", "--no-compile", "--out", "wide")
+    urls = build_summer(site)
+    whole = Path("kernels/web/summer/weights-f32.safetensors").read_bytes()
+    Path("cut").write_bytes(whole[:-100])
+    Path("moved").write_bytes(whole)
+    Path("page").write_text("<!doctype html><title>Not found</title>")
+    site.refusals(
+        "const from = (weights) => load(urls, { device, weights })",
+        {
+            "from('moved').then((model) => model.destroy())": "not refused",
+            "from('cut')": "cut is cut short",
+            "from('page')": "page is not a safetensors file",
+            "from('w.safetensors')": "w.safetensors was not built for summer/step/f32",
+            "from('absent')": "HTTP 404. `wgslfuse build --weights` writes it",
+            "load([urls[0], 'wide/web/summer/run-f32'])": "cannot share weights and state",
+            "load('wide/web/summer/tiny-f32')": "is at a test size",
+            "load([])": "at least one build",
+        },
+        urls=urls,
+    )
 
 
 @slow_check

@@ -14,6 +14,7 @@ from jsonschema import Draft7Validator
 
 from tests.helpers.handwritten import SHADER, changed, write_spec
 from tests.helpers.harness import ROOT, SPECS
+from tests.helpers.models import write_summer
 from wgslfuse.cli import main
 from wgslfuse.frontend.yaml import bindings, reader, shaders
 from wgslfuse.graph.ops import OPS
@@ -111,6 +112,13 @@ def test_the_spec_schema_has_the_readers_keys_and_the_tables_ops():
         ("inputs: {x: 4, y: [], z: '(2, 3)'}", True),
         ("outputs: [x]\nsizes:\ntolerance: 1e-3", True),
         ("outputs: {x: }\nsizes: {n: [1, 2], m: 2 * 3}\ndynamic: n", True),
+        ("weights: {w: {shape: [4], from: a.b}}\ncheckpoint: w\nops: [add: w]", True),
+        ("functions: {'f(a, b)': [a + b, relu]}\nops: ['f(x, x)']", True),
+        ("ops: [{repeat: 2, index: i, from: 'l.{i}.', weights: {w: [4]}, ops: [add: w]}]", True),
+        ("ops: [{repeat: 2}]", False),
+        ("ops: [{repeat: 2, ops: [relu], inputs: {y: [4]}}]", False),
+        ("functions: {f: [relu]}", False),
+        ("inputs: {x: {shape: [4], from: a}}", False),
         ("opps: [relu]", False),
         ("ops: []", False),
         ("ops: [{rleu: 1}]", False),
@@ -153,8 +161,8 @@ def test_the_manuals_example_names_the_schema_that_it_saves(cli):
 
 def test_every_built_manifest_is_valid(cli):
     in_place = {"ops": ["x = maximum(x, floor)"], "params": {"floor": "-inf"}, "shaders": None}
-    specs = write_spec(spec=in_place), ROOT / "examples", SPECS / "bias_gelu.yaml"
-    cli("build", *specs, "--no-compile")
+    specs = write_spec(spec=in_place), ROOT / "examples/plain_matmul.yaml", SPECS / "bias_gelu.yaml"
+    cli("build", *specs, write_summer(), "--weights", "w.safetensors", "--no-compile")
     cli("build", specs[-1], "--target", "web", "--unfused", "-k", "large/f32", "--no-compile")
     files = [*Path().rglob("manifest.json"), *ROOT.glob("kernels/web/*/small-*/manifest.json")]
     assert any("shaders" in file.parts for file in files) and MANIFEST in files

@@ -9,8 +9,11 @@ import pytest
 from click.testing import CliRunner
 
 import wgslfuse
-from tests.helpers.harness import ROOT, graph_of
-from wgslfuse.bench.check.data import generate_inputs
+from tests.helpers.harness import ROOT, first_case, graph_of
+from tests.helpers.models import MODELS
+from wgslfuse.bench.check.data import generate_inputs, weights_for
+from wgslfuse.bench.check.error import max_error
+from wgslfuse.graph.reference import evaluate_op_by_op
 
 
 @pytest.fixture
@@ -84,6 +87,24 @@ def test_pytorch_decodes_in_three_forms_that_agree(monkeypatch):
     assert as_heads.form.endswith("queries as heads")
     for form in (fused, as_heads):
         np.testing.assert_allclose(form.outputs["out"], entrant.outputs["out"], atol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.torch
+@pytest.mark.no_device
+@pytest.mark.parametrize("name", ["minilm", "resnet18", "smollm2"])
+def test_a_model_is_the_same_in_each_statement_for_the_peers(monkeypatch, name):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    peers, peer_torch = map(importlib.import_module, ["peers", "peer_torch"])
+    spec = wgslfuse.load(MODELS / f"{name}.yaml")
+    case, graph = first_case(spec), graph_of(spec)
+    given, weights = generate_inputs(graph), weights_for(spec, case, graph)
+    exact = evaluate_op_by_op(graph.as_written, {**given, **weights.declared})
+    statements = peers._statements(peers._fixed_graph(spec, case), given, weights, case)
+    assert len(statements) == 2
+    for statement in statements.values():
+        outputs = peer_torch.enter(*statement, False).outputs
+        assert max(max_error(values, exact[name]) for name, values in outputs.items()) < 1e-4
 
 
 def fall_back(peer, x):

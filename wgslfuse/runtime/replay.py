@@ -1,6 +1,7 @@
 """Runs one Plan again and again, as a model is run: its buffers and bind groups are made once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -64,9 +65,10 @@ class Replay:
             commands = (is_steady and ahead) or self._encode(handle, work, {}, places)
             self._upload(handle, work, fields, inputs)
             handle.queue.submit([commands])
-            if is_steady:  # As from token to token. Encoding takes as long as the work does.
-                self._ahead = self._encode(handle, work, {}, places)
-            return self._read(work.outputs, places)
+            with self._reading(work.outputs, places) as outputs:
+                if is_steady:  # As from token to token. Encoding takes as long as the work does.
+                    self._ahead = self._encode(handle, work, {}, places)
+        return outputs
 
     def launch(
         self, fields: Sequence[Field], arrays: Mapping[str, Array], tensors: Mapping[str, Tensor]
@@ -155,19 +157,26 @@ class Replay:
             self._staging = create_buffer(self._device.gpu, "outputs", size, "MAP_READ|COPY_DST")
         return [Block(self._staging, at, b.bytes) for at, b in zip(starts, outputs, strict=True)]
 
-    def _read(self, outputs: Sequence[Buffer], places: Sequence[Block]) -> dict[str, Array]:
-        if not places:
-            return {}
-        staging, size = places[-1].buffer, places[-1].offset + places[-1].size
-        self._staging = None  # If the wait is interrupted, it is left half mapped.
-        staging.map_sync("READ", 0, size)
+    @contextmanager
+    def _reading(
+        self, outputs: Sequence[Buffer], places: Sequence[Block]
+    ) -> Iterator[dict[str, Array]]:
+        """The arrays arrive while the block runs, and are in the dict after it."""
+        arrays: dict[str, Array] = {}
+        staging, size = self._staging, sum(place.size for place in places)
+        if not (staging and size):
+            yield arrays
+            return
+        self._staging = None  # If this is interrupted, it is left half mapped.
+        mapping = staging.map_async("READ", 0, size)
+        yield arrays
+        mapping.sync_wait()
         data = np.frombuffer(staging.read_mapped(0, size), np.uint8)
         staging.unmap()
         self._staging = staging
-        return {
-            b.tensor: CODECS[b.dtype].decode(data[place.offset :], b.count).reshape(b.shape)
-            for b, place in zip(outputs, places, strict=True)
-        }
+        for buffer, place in zip(outputs, places, strict=True):
+            values = CODECS[buffer.dtype].decode(data[place.offset :], buffer.count)
+            arrays[buffer.tensor] = values.reshape(buffer.shape)
 
 
 def _copy(encoder: wgpu.GPUCommandEncoder, source: Block, to: Block, size: int) -> None:

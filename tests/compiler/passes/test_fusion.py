@@ -82,6 +82,14 @@ def test_kernels_that_need_no_cut_between_them_say_why_they_are_apart():
     assert second.apart.code == "too-many-buffers"
 
 
+def test_a_costly_value_that_every_layer_reads_is_stored_once():
+    layers = {"repeat": 10, "ops": ["x = (x * angle) @ w"]}
+    spec = spec_of({"x": [1, 8], "a": [8], "w": [8, 8]}, "angle = cos(a)", layers)
+    program = program_of(spec)
+    assert reason_codes(program).count("many-readers") == 1
+    assert sum("cos" in dispatch.file for dispatch in program.plan.dispatches) == 1
+
+
 def test_a_cut_says_why():
     program = program_of(spec_of(many(8), " + ".join(many(8))))
     assert reason_codes(program) == ["binding-limit"]

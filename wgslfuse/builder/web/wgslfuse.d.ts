@@ -5,8 +5,8 @@
  * Fetches a built case, compiles its shaders, and streams a model's weights to the device.
  *
  * @param urls A case's folder, or its `manifest.json`. Its query is kept for the other files.
- *   Or a list of builds of one spec. They share weights and state, and each call takes the size that
- *   suits its dims. Of builds with different features, it uses the best that the device has.
+ *   Or a list of builds of one spec. They share weights and state, and each call takes the size
+ *   that suits its dims. Of builds with different features, it uses the best that the device has.
  */
 export function load(
   urls: string | URL | readonly (string | URL)[],
@@ -124,7 +124,7 @@ export interface Manifest {
   required_limits: Record<string, number>;
   /** What must hold between dynamic dims. */
   conditions?: { value: Rule; at_most: Rule; text: string }[];
-  /** Of a model: its safetensors file, from this folder, and the layout that the file must have. */
+  /** Of a model: its safetensors file, from this folder, and the layout that it must have. */
   weights?: { file: string; layout: string };
   buffers: (Tensor | Uniform | Constant)[];
   dispatches: Dispatch[];

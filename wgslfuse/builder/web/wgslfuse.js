@@ -203,7 +203,7 @@ class Kernel {
     return this.#prepare(plan, new Map(own), memory);
   }
 
-  // A model has hundreds of bind groups, so they and their buffers are kept until dims outgrow them.
+  // A model has hundreds of bind groups, so they and their buffers stay until dims outgrow them.
   #workKept(plan, arrays) {
     const { device } = this;
     const { size } = plan;
@@ -274,7 +274,8 @@ async function fetchBuilds(urls) {
   if (!builds.length) {
     throw new Error(`${caseName(all[0].manifest)} is at a test size, which no checkpoint fits`);
   }
-  const lasting = ({ weights, buffers }) => JSON.stringify([weights?.layout, buffers.filter(isState)]);
+  const lasting = ({ weights, buffers }) =>
+    JSON.stringify([weights?.layout, buffers.filter(isState)]);
   for (const { manifest } of builds) {
     const first = builds.find((build) => build.manifest.dtype === manifest.dtype).manifest;
     if (manifest.spec !== builds[0].manifest.spec || lasting(manifest) !== lasting(first)) {
@@ -301,7 +302,8 @@ function bestBuilds(builds, gpu, holder) {
   const features = ({ manifest }) => manifest.required_features.length;
   const ranked = runnable.toSorted((a, b) => features(b) - features(a));
   const { dtype } = ranked[0].manifest;
-  const bestOf = (size) => ranked.find((b) => b.manifest.size === size && b.manifest.dtype === dtype);
+  const bestOf = (size) =>
+    ranked.find(({ manifest }) => manifest.size === size && manifest.dtype === dtype);
   return runnable.filter((build) => build === bestOf(build.manifest.size));
 }
 
@@ -573,9 +575,10 @@ function sizeFor(sizes, given) {
   if (sizes.length === 1) return [sizes[0], given];
   const values = new Map(given instanceof Map ? given : Object.entries(given));
   const { dims, buffers, spec } = sizes[0].manifest;
-  const differing = Object.keys(dims).filter((n) => sizes.some((s) => s.manifest.dims[n] !== dims[n]));
+  const differs = (name) => sizes.some(({ manifest }) => manifest.dims[name] !== dims[name]);
+  const differing = Object.keys(dims).filter(differs);
   const missing = differing.find((name) => !values.has(name));
-  if (missing) throw new TypeError(`missing dim '${missing}', in which the sizes of ${spec} differ`);
+  if (missing) throw new TypeError(`missing dim '${missing}': the sizes of ${spec} differ in it`);
 
   const isDynamic = (name) => fieldsOf(sizes[0].manifest).some((field) => field.name === name);
   const fixed = differing.filter((name) => !isDynamic(name));

@@ -46,7 +46,7 @@ def spec_schema() -> Schema:
         ),
         "functions": described(
             "`name(a, b)` to steps. The running value starts as the first argument.",
-            by_name(STEPS_AND_CALLS),
+            by_name(STEPS_AND_CALLS) | {"propertyNames": {"pattern": r"\(.*\)\s*$"}},
         ),
         "sizes": described(
             "Label to dims; or a sweep, dim to a number or a list.",

@@ -6,16 +6,16 @@
 @group(0) @binding(2) var<storage, read> in2: array<vec4u>; // temp.1: f16[512]
 @group(0) @binding(3) var<storage, read_write> out0: array<atomic<u32>>; // y: f16[256]
 
-var<workgroup> partials: array<f32, 256>;
+var<workgroup> partials: array<f32, 32>;
 
-// 256 rows of 512, held in registers; 32 threads to a row and 8 to a workgroup; whole words,
+// 256 rows of 512, held in registers; 32 threads to a row and 1 to a workgroup; whole words,
 // coalesced along the row.
-@compute @workgroup_size(256)
+@compute @workgroup_size(32)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = id.x;
-    let team = thread / 32u;
-    let member = thread % 32u;
-    let row = group * 8u + team;
+    let team = 0u;
+    let member = thread;
+    let row = group;
 
     let v0 = unpack(in0[row * 64u + member]); // w3
     let v1 = unpack(in2[member]); // h2

@@ -6,37 +6,28 @@
 @group(0) @binding(2) var<storage, read> in2: array<vec4f>; // temp.1: f32[512]
 @group(0) @binding(3) var<storage, read_write> out0: array<f32>; // y: f32[256]
 
-var<workgroup> partials: array<f32, 256>;
+var<workgroup> partials: array<f32, 128>;
 
-// 256 rows of 512, held in registers; 32 threads to a row and 8 to a workgroup; whole words,
+// 256 rows of 512, held in registers; 128 threads to a row and 1 to a workgroup; whole words,
 // coalesced along the row.
-@compute @workgroup_size(256)
+@compute @workgroup_size(128)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let group = id.x;
-    let team = thread / 32u;
-    let member = thread % 32u;
-    let row = group * 8u + team;
+    let team = 0u;
+    let member = thread;
+    let row = group;
 
     let v0 = in0[row * 128u + member]; // w3
     let v1 = in2[member]; // h2
     let v2 = v0 * v1;
-    let v3 = in0[row * 128u + member + 32u]; // w3
-    let v4 = in2[member + 32u]; // h2
-    let v5 = v3 * v4;
-    let v6 = in0[row * 128u + member + 64u]; // w3
-    let v7 = in2[member + 64u]; // h2
-    let v8 = v6 * v7;
-    let v9 = in0[row * 128u + member + 96u]; // w3
-    let v10 = in2[member + 96u]; // h2
-    let v11 = v9 * v10;
-    let v12 = lanes_sum(v2 + v5 + v8 + v11);
-    let sum0 = team_sum(v12, team, member);
-    let v13 = in1_at(row); // b3
-    let v14 = sum0 + v13;
-    let v15 = precise_tanh(vec4f(v14)).x; // y
+    let v3 = lanes_sum(v2);
+    let sum0 = team_sum(v3, team, member);
+    let v4 = in1_at(row); // b3
+    let v5 = sum0 + v4;
+    let v6 = precise_tanh(vec4f(v5)).x; // y
 
     if (member == 0u) {
-        out0_put(row, v15);
+        out0_put(row, v6);
     }
 }
 
@@ -51,19 +42,27 @@ fn lanes_sum(v: vec4f) -> f32 {
 // Every member gets the same result, joined in the same order on every run. The steps are written
 // out, to spare them the guard that wgpu puts in every loop.
 fn team_sum(value: f32, team: u32, member: u32) -> f32 {
-    let first = team * 32u;
+    let first = team * 128u;
     let mine = first + member;
     partials[mine] = value;
     workgroupBarrier();
-    if (member < 4u) {
+    if (member < 8u) {
         var some = value;
-        some = add(some, partials[mine + 4u]);
         some = add(some, partials[mine + 8u]);
-        some = add(some, partials[mine + 12u]);
         some = add(some, partials[mine + 16u]);
-        some = add(some, partials[mine + 20u]);
         some = add(some, partials[mine + 24u]);
-        some = add(some, partials[mine + 28u]);
+        some = add(some, partials[mine + 32u]);
+        some = add(some, partials[mine + 40u]);
+        some = add(some, partials[mine + 48u]);
+        some = add(some, partials[mine + 56u]);
+        some = add(some, partials[mine + 64u]);
+        some = add(some, partials[mine + 72u]);
+        some = add(some, partials[mine + 80u]);
+        some = add(some, partials[mine + 88u]);
+        some = add(some, partials[mine + 96u]);
+        some = add(some, partials[mine + 104u]);
+        some = add(some, partials[mine + 112u]);
+        some = add(some, partials[mine + 120u]);
         partials[mine] = some;
     }
     workgroupBarrier();
@@ -71,6 +70,10 @@ fn team_sum(value: f32, team: u32, member: u32) -> f32 {
     total = add(total, partials[first + 1u]);
     total = add(total, partials[first + 2u]);
     total = add(total, partials[first + 3u]);
+    total = add(total, partials[first + 4u]);
+    total = add(total, partials[first + 5u]);
+    total = add(total, partials[first + 6u]);
+    total = add(total, partials[first + 7u]);
     workgroupBarrier();
     return total;
 }

@@ -67,6 +67,16 @@ def test_a_folded_grid_covers_every_element(device):
     assert program.plan.dispatches[0].workgroups == (4, 3, 1)
 
 
+def test_a_grid_that_grows_by_whole_rows_keeps_its_width(device):
+    target = replace(WEB, limits={**DEFAULT_LIMITS, Limit.WORKGROUPS: 4})
+    spec = spec_of({"x": ["n", 3 * 1024]}, "neg", sizes={"n": 2}, dynamic={"n": [1, 4]})
+    harness = Harness(device, "f32", target)
+    program = harness.check(spec)
+    for n in (1, 4):
+        assert program.plan.at({"n": n}).dispatches[0].workgroups == (3, n, 1)
+        harness.check_at(spec, program, n=n)
+
+
 def test_grids_fold_past_65535_workgroups():
     spec = wgslfuse.load(SPECS / "chain8.yaml")
     plan = plan_of(replace(spec, sizes={"large": spec.sizes["large"]}))
