@@ -22,6 +22,7 @@ RUN_ELSEWHERE = {
     "extending.md": "graph/test_elementwise.py",
     "handwritten.md": "handwritten/test_commands.py",
     "install.md": "project/docs/test_install.py",
+    "models.md": "project/docs/test_models_page.py",
     "python.md": "project/docs/test_python.py",
     "shipping.md": "project/docs/test_shipping.py",
 }
@@ -40,9 +41,17 @@ STAND_INS = {
     "benchmarks/linear_rows.yaml": ["1", "4", "16"],
     "benchmarks/ops/q4_rows.yaml": ["one"],
     "benchmarks/ops/q8_row.yaml": ["default"],
+    "examples/models/minilm.yaml": ["query"],
 }
+DECODER_STAND_IN = """
+inputs: {ids: {shape: [t], dtype: i32}}
+weights: {table: [8, 8]}
+dynamic: {t: [1, 256], past: [0, 511]}
+sizes: {decode: {t: 1, past: 256}}
+ops: ["next = argmax(table[ids][-1] + past)"]
+"""
 BRIEFLY = {"budget": 0, "calls": 5, "same": 1, "slower": 0, "layers": 1, "steps": 2, "repeats": 1}
-BRIEFLY |= {"cases": 3, "mib": 0.01}
+BRIEFLY |= {"cases": 3, "mib": 0.01, "tokens": 2}
 
 
 def blocks(page, language):
@@ -73,9 +82,10 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setattr("peers._PATHS", (tmp_path / "specs",))
     monkeypatch.setattr("peers._RACE_SECONDS", 0)
     for name, labels in STAND_INS.items():
-        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
         sizes = ", ".join(f"{label}: {{rows: 2, cols: 8}}" for label in labels)
         Path(name).write_text(STAND_IN % sizes)
+    Path("examples/models/smollm2.yaml").write_text(DECODER_STAND_IN)
     np.save("x.npy", np.ones((2, 8)))
     np.save("bias.npy", np.ones(8))
 
