@@ -150,3 +150,17 @@ def test_run_takes_weights_and_the_state_of_rounds(fuse):
     for wrong, words in [({"seen.0": rows(2)}, "must have"), ({"seen.2": rows(8)}, "no input")]:
         with pytest.raises(InputError, match=words):
             wgslfuse.run(spec, {"x": rows(1), **wrong}, **keywords)
+
+
+@pytest.mark.parametrize("keys", [{"outputs": {"y": "f32"}}, {"temporaries": {"h": "f32"}}])
+def test_joined_products_keep_what_is_pinned_to_f32(keys):
+    steps = "h = transpose(linear(x, a)) + 1", "y = h / 4 - transpose(linear(x, b))"
+    spec = spec_of({"x": [16, 32]}, *steps, weights={"a": [8, 32], "b": [8, 32]}, **keys)
+    weights = {"a": np.full((8, 32), 64), "b": np.full((8, 32), 16)}
+    assert (wgslfuse.Model(spec, weights, "f16")({"x": np.full((16, 32), 64)})["y"] == 0.25).all()
+
+
+def test_inputs_must_be_a_mapping(model):
+    for call in (model, lambda x: wgslfuse.run(spec_of({"x": [8]}, "relu"), x)):
+        with pytest.raises(wgslfuse.InputError, match="maps names to arrays, and is no ndarray"):
+            call(rows(1))

@@ -90,6 +90,31 @@ def test_a_checkpoint_that_does_not_fit_writes_nothing(cli, summer):
 
 
 @pytest.mark.no_device
+@pytest.mark.parametrize(
+    ("weights", "words"),
+    [
+        ("w: {shape: [8, 8], from: 'layers.{n - 1}.a.weight'}", "'1' and '2' cannot share weights"),
+        ("__metadata__: {shape: [8, 8], from: layers.0.a.weight}", "rename that weight"),
+    ],
+)
+def test_weights_that_one_file_cannot_hold_are_refused(cli, summer, weights, words):
+    head, name = "inputs: {x: [8]}\nsizes: {n: [1, 2]}", weights.partition(":")[0]
+    summer.write_text(f"{head}\nweights:\n  {weights}\nops: x * {name}")
+    assert words in cli("build", summer, *WEB, *WEIGHTS, code=2).output
+    assert not Path("kernels/web/summer").exists()
+
+
+@pytest.mark.no_device
+def test_a_test_size_says_that_it_takes_no_checkpoint(cli, summer):
+    output = cli("build", summer, *WEB, *WEIGHTS, *TINY, "--quiet").output
+    assert "with no weights for the test size summer/tiny" in output
+    assert (
+        "nope: no such file"
+        in cli("build", summer, *WEB, "--weights", "nope", *TINY, code=2).output
+    )
+
+
+@pytest.mark.no_device
 def test_no_command_overwrites_its_checkpoint(cli, summer):
     BUILT.mkdir(parents=True)
     before = Path("w.safetensors").read_bytes()
@@ -133,7 +158,7 @@ def test_check_seeds_weights_or_reads_them_and_then_leaves_test_sizes_out(cli, s
     assert "No checkpoint" not in read.stderr
     assert [case["size"] for case in cases_of(read)] == ["step", "run"]
     save_file({name: w * np.nan for name, w in summer_weights().items()}, "w.safetensors")
-    cli("check", summer, *WEIGHTS, *TINY)
+    assert "seeded at the test size summer/tiny" in cli("check", summer, *WEIGHTS, *TINY).stderr
     assert "not finite" in cli("check", summer, *WEIGHTS, "-k", "step/f32", code=1).output
 
 

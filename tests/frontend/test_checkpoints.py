@@ -55,6 +55,36 @@ def test_shards_are_found_beside_other_files():
         loaded(".")
 
 
+def test_an_index_says_which_files_are_shards():
+    save_file({"fc.weight": W}, "1.safetensors")
+    save_file({"fc.weight": -W, "b": -B}, "consolidated.safetensors")
+    index = Path("model.safetensors.index.json")
+    index.write_text('{"weight_map": {"fc.weight": "1.safetensors", "b": "2.safetensors"}}')
+    with pytest.raises(InputError, match=r"names the shard 2\.safetensors, which is not beside"):
+        loaded(".")
+    save_file({"b": B}, "2.safetensors")
+    assert (loaded(".")["w"] == W).all() and (loaded(index)["b"] == B).all()
+    index.write_text("{}")
+    with pytest.raises(InputError, match="cannot read the index"):
+        loaded(".")
+
+
+def test_a_mapping_has_one_naming_throughout():
+    weights = {"a": {"shape": [2], "from": "b"}, "b": {"shape": [2], "from": "c"}}
+    graph = graph_of(spec_of({"x": [2]}, "x * a - b", weights=weights))
+    for mapping in ({"a": B, "b": -B}, {"b": B, "c": -B}):
+        found = weights_from(open_checkpoint(mapping), graph)
+        assert (found["a"] == B).all() and (found["b"] == -B).all()
+
+
+def test_integers_in_a_file_are_not_taken_for_floats():
+    save_file({"fc.weight": (W * 4).astype(np.int8), "b": B}, "m.safetensors")
+    assert (loaded("m.safetensors", dtype="i8")["w"] == W * 4).all()
+    for dtype in ("f16", "q8"):
+        with pytest.raises(InputError, match=f"is I8, which is not read as {dtype}"):
+            loaded("m.safetensors", dtype=dtype)
+
+
 def test_a_mapping_may_use_the_spec_s_names_and_lists():
     assert (loaded({"w": W.tolist(), "b": B})["w"] == W).all()
 

@@ -17,7 +17,7 @@ from wgslfuse.frontend.model_calls import CallBinder
 from wgslfuse.frontend.weights import checkpoint_for, weights_from
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.plan.limits import check_plan
-from wgslfuse.plan.plan import Buffer, Case
+from wgslfuse.plan.plan import Buffer
 from wgslfuse.runtime.blocks import Block, create_buffer
 from wgslfuse.runtime.device import Device, WgpuDevice
 from wgslfuse.runtime.replay import USAGE, Replay
@@ -48,8 +48,8 @@ class Model:
             raise InputError(f"expected a Spec or a path, not {type(spec).__name__}")
         self.spec = spec = spec if isinstance(spec, Spec) else load(spec)
         self.dtype = choose_dtype(spec, parse_dtype(dtype))
-        cases = [Case(spec.name, size, self.dtype, dims) for size, dims in spec.real_sizes.items()]
-        graphs = list(map(spec.graph, cases))
+        cases = [spec.case(size, self.dtype) for size in spec.real_sizes]
+        graphs = spec.real_graphs(self.dtype)
         self._binder = CallBinder(spec, cases, graphs)
         arrays = weights_from(checkpoint_for(spec, weights), graphs[0])
 

@@ -73,6 +73,8 @@ def run(
 
 def split_inputs(inputs: Mapping[str, ArrayLike]) -> tuple[dict[str, ArrayLike], dict[str, Tensor]]:
     """All of them, with a stand-in for each that is on a device; and those, by buffer."""
+    if not hasattr(inputs, "items"):
+        raise InputError(f"`inputs` maps names to arrays, and is no {type(inputs).__name__}")
     tensors = _by_buffer({name: v for name, v in inputs.items() if isinstance(v, Tensor)})
     blanks = {name: stand_in(tensor.shape, tensor.dtype) for name, tensor in tensors.items()}
     return {**inputs, **blanks}, tensors

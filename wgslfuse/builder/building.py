@@ -120,6 +120,7 @@ class Builder:
                 raise InputError(f"the build would replace {path}, which it also reads", hint=_MOVE)
             contents = layout, plan.with_role("weight"), weights_from(checkpoint_for(spec), graph)
             if path not in self._weights_done:
+                spec.real_graphs(plan.case.dtype)  # One file must serve them all.
                 if not self.check_only:
                     write_weights(path, *contents)
                 self._weights_done[path] = not self.check_only or holds_weights(path, *contents)

@@ -18,6 +18,7 @@ from wgslfuse.support.files import replacing
 from wgslfuse.support.progress import tracked
 
 LAYOUT_KEY = "wgslfuse_layout"
+_METADATA = "__metadata__"
 
 
 def weights_name(dtype: DType) -> str:
@@ -28,6 +29,8 @@ def weights_name(dtype: DType) -> str:
 def write_weights(
     path: Path, layout: str, buffers: Sequence[Buffer], arrays: Mapping[str, Array]
 ) -> None:
+    if any(buffer.name == _METADATA for buffer in buffers):
+        raise InputError(f"safetensors keeps the name '{_METADATA}'", hint="rename that weight")
     tensors = {b.name: _as_saved(b, arrays[b.name]) for b in tracked(buffers, "converting tensor")}
     with replacing(path) as file:
         mode = (draft := Path(file.name)).stat().st_mode

@@ -14,6 +14,7 @@ from wgslfuse.cli.options import (
     PATH,
     Machine,
     Selection,
+    at_test_sizes,
     json_option,
     machine_options,
     print_json,
@@ -87,6 +88,8 @@ def build(
     line = f"{done} {'up to date' if check else 'built'} in {folder}"
     if names := without_checkpoint(cases):
         line += f", with no weights: there is no checkpoint for {names}. See --weights."
+    elif names := at_test_sizes(cases):
+        line += f", with no weights for the test size {names}"
     console.print(line, soft_wrap=True)
     if stale:
         console.print(f"stale or missing in {folder}: {', '.join(stale)}")

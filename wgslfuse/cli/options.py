@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -200,7 +200,16 @@ def with_checkpoint(specs: list[Spec], weights: Path | None) -> list[Spec]:
             f"--weights is for one spec with `weights`, and there are {count}",
             hint="name its file" if count else None,
         )
+    from wgslfuse.frontend.checkpoints import open_checkpoint
+
+    open_checkpoint(weights)  # A slip in the path is refused even where no case would read it.
     return [replace(s, checkpoint=user_path(weights)) if s.is_model else s for s in specs]
+
+
+def at_test_sizes(cases: Iterable[tuple[Spec, Case]]) -> str:
+    """Those that leave their spec's checkpoint unused."""
+    unused = (f"{s.name}/{c.size}" for s, c in cases if s.checkpoint and s.is_test_size(c.size))
+    return ", ".join(dict.fromkeys(unused))
 
 
 def without_checkpoint(cases: Iterable[tuple[Spec, Case]]) -> str:
@@ -224,7 +233,9 @@ def files_of(spec: Spec) -> list[Path]:
     return files
 
 
-def say_what_is_seeded(cases: Iterable[tuple[Spec, Case]]) -> None:
+def say_what_is_seeded(cases: Sequence[tuple[Spec, Case]]) -> None:
+    if names := at_test_sizes(cases):
+        click.echo(f"The weights are seeded at the test size {names}.", err=True)
     if names := without_checkpoint(cases):
         click.echo(f"No checkpoint for {names}: the weights are seeded. See --weights.", err=True)
 

@@ -2,13 +2,14 @@
 
 import difflib
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import ml_dtypes
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 from safetensors import SafetensorError, safe_open
@@ -22,7 +23,11 @@ from wgslfuse.symbolic.shapes import StaticShape, nominal_shape, show_shape
 
 WeightsChoice: TypeAlias = str | PathLike[str] | Mapping[str, ArrayLike]
 
+Read = Callable[[Input], Array]
+"""Gives the values of a declared weight, in any dtype."""
+
 SUFFIX = ".safetensors"
+_INDEX = f"{SUFFIX}.index.json"
 
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
 _NEVER_PICKLES = "pickles are never read: save it with safetensors.torch.save_file"
@@ -34,21 +39,24 @@ _FAULTS_SHOWN = 5
 class Checkpoint(ABC):
     """It reads a tensor at a time, and keeps none."""
 
-    def check(self, weights: Sequence[Input]) -> None:
-        """Refuses, before any is read, if it lacks one of these or has it in another shape."""
-        faults = [fault for item in weights if item.source and (fault := self._fault(item))]
+    def reader(self, weights: Sequence[Input]) -> Read:
+        """Refuses, before any is read, if it lacks one of these or has it in another form."""
+        keys = self._keys([item for item in weights if item.source])
+        faults = [(key, fault) for item, key in keys.items() if (fault := self._fault(item, key))]
         if len(faults) > 1:
             shown = [self._explained(*fault) for fault in faults[:_FAULTS_SHOWN]]
-            shown += [f"and {len(faults) - len(shown):,} more"] * (len(faults) > len(shown))
+            if more := len(faults) - len(shown):
+                shown.append(f"and {more:,} more")
             heading = f"{self} does not fit {len(faults):,} of the spec's weights"
             raise InputError("\n  ".join([heading, *shown]))
         if faults:
             raise InputError(f"{self}: {self._explained(*faults[0])}")
 
-    def read(self, weight: Input) -> Array:
-        """As it is in the checkpoint, but that bf16 becomes float32."""
-        array = self._array(self._key(weight))
-        return array.astype(np.float32) if array.dtype == ml_dtypes.bfloat16 else array
+        def read(weight: Input) -> Array:
+            array = self._array(keys[weight])
+            return array.astype(np.float32) if array.dtype == ml_dtypes.bfloat16 else array
+
+        return read
 
     @abstractmethod
     def _names(self) -> Collection[str]: ...
@@ -59,21 +67,21 @@ class Checkpoint(ABC):
     @abstractmethod
     def _array(self, name: str) -> Array: ...
 
-    def _key(self, weight: Input) -> str:
-        return str(weight.source)
+    def _keys(self, weights: Sequence[Input]) -> dict[Input, str]:
+        return {weight: str(weight.source) for weight in weights}
 
-    def _fault(self, weight: Input) -> tuple[Input, str] | None:
-        key, wanted = self._key(weight), nominal_shape(weight.node.shape)
+    def _fault(self, weight: Input, key: str) -> str | None:
+        wanted = nominal_shape(weight.node.shape)
         needs = f"the weight '{weight.name}' needs '{printable(key)}' of {show_shape(wanted)}"
         if key not in self._names():
-            return weight, f"{needs}, which is missing"
+            return f"{needs}, which is missing"
         if (found := self._shape(key)) != wanted:
-            return weight, f"{needs}, and that is {show_shape(found)}"
+            return f"{needs}, and that is {show_shape(found)}"
         return None
 
-    def _explained(self, weight: Input, fault: str) -> str:
-        others = [name for name in self._names() if name != self._key(weight)]
-        nearest = difflib.get_close_matches(self._key(weight), others, _NEAREST_NAMES, cutoff=0)
+    def _explained(self, key: str, fault: str) -> str:
+        others = [name for name in self._names() if name != key]
+        nearest = difflib.get_close_matches(key, others, _NEAREST_NAMES, cutoff=0)
         listed = ", ".join(
             f"'{abridged(name)}' {show_shape(self._shape(name))}" for name in nearest
         )
@@ -106,11 +114,22 @@ class Files(Checkpoint):
     def _shape(self, name: str) -> StaticShape:
         return self._tensors[name][1]
 
+    def _fault(self, weight: Input, key: str) -> str | None:
+        if fault := super()._fault(weight, key):
+            return fault
+        file, _, dtype = self._tensors[key]
+        # Integers for floats would be the codes of a quantised checkpoint, without their scales.
+        takes_integers = weight.dtype.is_integer and not weight.quantized
+        if dtype not in _REAL_DTYPES and not (dtype[0] in "IU" and takes_integers):
+            raise InputError(
+                f"{file}: '{abridged(key)}' is {dtype}, "
+                f"which is not read as {weight.quantized or weight.dtype}",
+                hint="save it in f32, f16 or bf16; or for integers, pin the weight's `dtype`",
+            )
+        return None
+
     def _array(self, name: str) -> Array:
-        file, _, dtype = self._tensors[name]
-        if dtype not in _REAL_DTYPES and dtype[0] not in "IU":
-            hint = "save it in f32, f16 or bf16"
-            raise InputError(f"{file}: '{abridged(name)}' is {dtype}, which is not read", hint=hint)
+        file = self._tensors[name][0]
         with _opened(file) as tensors:  # Anew each time: what stays mapped counts as memory.
             return np.asarray(tensors.get_tensor(name))
 
@@ -124,9 +143,10 @@ class Arrays(Checkpoint):
     def __str__(self) -> str:
         return "the mapping of weights"
 
-    def _key(self, weight: Input) -> str:
-        by_own_name = weight.source not in self._arrays and weight.name in self._arrays
-        return weight.name if by_own_name else str(weight.source)
+    def _keys(self, weights: Sequence[Input]) -> dict[Input, str]:
+        """One naming for all, since one weight's own name may be another's in a checkpoint."""
+        namings = super()._keys(weights), {weight: weight.name for weight in weights}
+        return max(namings, key=lambda keys: sum(key in self._arrays for key in keys.values()))
 
     def _names(self) -> Collection[str]:
         return [name for name in self._arrays if isinstance(name, str)]
@@ -151,10 +171,30 @@ def open_checkpoint(choice: WeightsChoice) -> Checkpoint:
 
 
 def checkpoint_files(path: Path) -> list[Path]:
+    """A folder's index, if it has just one, says which of its files are the shards."""
     if not path.is_dir():
-        return [path] if path.exists() else []
-    found = (file for file in path.iterdir() if not file.name.startswith("."))
-    return sorted(file for file in found if file.suffix.lower() == SUFFIX)
+        if not path.exists():
+            return []
+        return _shards(path) if path.name.endswith(_INDEX) else [path]
+    found = sorted(file for file in path.iterdir() if not file.name.startswith("."))
+    if len(indices := [file for file in found if file.name.endswith(_INDEX)]) == 1:
+        return _shards(*indices)
+    return [file for file in found if file.suffix.lower() == SUFFIX]
+
+
+class _Index(msgspec.Struct):
+    weight_map: dict[str, str]
+
+
+def _shards(index: Path) -> list[Path]:
+    try:
+        names = msgspec.json.decode(index.read_bytes(), type=_Index).weight_map.values()
+    except (OSError, msgspec.MsgspecError) as error:
+        raise InputError(f"cannot read the index {index}: {error}") from None
+    shards = sorted({index.parent / Path(name).name for name in names})
+    if missing := [shard.name for shard in shards if not shard.exists()]:
+        raise InputError(f"{index} names the shard {printable(missing[0])}, which is not beside it")
+    return shards
 
 
 def _no_files(path: Path) -> InputError:
@@ -172,8 +212,11 @@ def _opened(file: Path) -> Iterator[Any]:
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror or error}") from None
     except SafetensorError as error:
-        hint = "it may be cut short, or be a Git LFS pointer: download it again"
+        hints = {
+            SUFFIX: "it may be cut short, or be a Git LFS pointer: download it again",
+            **dict.fromkeys(_PICKLES, _NEVER_PICKLES),
+        }
         raise InputError(
             f"{file} is not a whole {SUFFIX} file: {error}",
-            hint=_NEVER_PICKLES if file.suffix.lower() in _PICKLES else hint,
+            hint=hints.get(file.suffix.lower(), "no other format is read"),
         ) from None

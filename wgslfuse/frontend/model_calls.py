@@ -12,7 +12,6 @@ from wgslfuse.frontend.host_arrays import stored_inputs
 from wgslfuse.frontend.yaml.scope import identifier
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.graph.graph import Graph
-from wgslfuse.graph.weights import layout_key
 from wgslfuse.plan.plan import Case
 from wgslfuse.plan.sizes import nearest_size
 from wgslfuse.plan.uniforms import with_values
@@ -22,7 +21,6 @@ from wgslfuse.support.errors import InputError
 class CallBinder:
     def __init__(self, spec: Spec, cases: Sequence[Case], graphs: Sequence[Graph]) -> None:
         """There is a case and a graph for each size."""
-        _check_shared(cases, graphs)
         self._spec, self._cases, self._graphs = spec, cases, graphs
         self._sizes = [{identifier(name): n for name, n in case.dims.items()} for case in cases]
         self._inputs = [item for item in graphs[0].inputs if item.role == "input"]
@@ -47,8 +45,9 @@ class CallBinder:
         check_names(spec, inputs, [item.name for item in self._inputs], params)
         arrays = read_arrays(inputs)
         dims = {identifier(name): value for name, value in dims.items()}
-        for name in (name for name, value in dims.items() if not isinstance(value, Integral)):
-            raise InputError(f"the dim '{name}' is {dims[name]!r}, and must be a whole number")
+        for name, value in dims.items():
+            if not isinstance(value, Integral):
+                raise InputError(f"the dim '{name}' is {value!r}, and must be a whole number")
         free = {name: dims.pop(name) for name in self._dynamic - self._shaping if name in dims}
         shapes = tuple((name, array.shape) for name, array in arrays.items())
         found = self._infer_dims(shapes, tuple(dims.items())) | free
@@ -75,18 +74,3 @@ class CallBinder:
             )
         values = {name: dims[name] for name in self._dynamic}
         return fitting[nearest_size([self._sizes[at] for at in fitting], values, self._shaping)]
-
-
-def _check_shared(cases: Sequence[Case], graphs: Sequence[Graph]) -> None:
-    def lasting(graph: Graph) -> object:
-        state = [(item.name, item.node.shape) for item in graph.inputs if item.role == "state"]
-        return layout_key(graph), state
-
-    first = lasting(graphs[0])
-    for case, graph in zip(cases[1:], graphs[1:], strict=True):
-        if lasting(graph) != first:
-            raise InputError(
-                f"the sizes '{cases[0].size}' and '{case.size}' cannot share weights and state, "
-                "since those differ in shape",
-                hint="give the dims that shape them under `dims`",
-            )

@@ -1,13 +1,13 @@
 """A model's weights as arrays. Each is made when it is asked for, so none need be held."""
 
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import cast
 
 import numpy as np
 
-from wgslfuse.frontend.checkpoints import Checkpoint, WeightsChoice, open_checkpoint
+from wgslfuse.frontend.checkpoints import Checkpoint, Read, WeightsChoice, open_checkpoint
 from wgslfuse.frontend.host_arrays import quantized, stored
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.graph.graph import Graph, Input
@@ -15,9 +15,6 @@ from wgslfuse.graph.nodes import Node, in_order
 from wgslfuse.graph.weights.folding import only_moves
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import InputError
-
-Read = Callable[[Input], Array]
-"""Gives the values of a declared weight, in any dtype."""
 
 
 class DeclaredWeights(Mapping[str, Array]):
@@ -32,20 +29,27 @@ class DeclaredWeights(Mapping[str, Array]):
 
     def __getitem__(self, name: str) -> Array:
         if codes := self._codes.get(name):
-            if codes not in self._scales:
-                self[codes.name]
-            return self._scales.pop(codes)
+            return self._scales.pop(codes) if codes in self._scales else self._quantized(codes)[1]
         item = self._items[name]
-        what, values = f"weight '{item.source}'", self._read(item)
         if item.quantized:
-            values, self._scales[item] = quantized(what, values, item.quantized)
-        return stored(what, values, item.dtype) if item.dtype.is_integer else values
+            values, self._scales[item] = self._quantized(item)
+        else:
+            values = self._read(item)
+        return stored(_named(item), values, item.dtype) if item.dtype.is_integer else values
+
+    def _quantized(self, item: Input) -> tuple[Array, Array]:
+        assert item.quantized
+        return quantized(_named(item), self._read(item), item.quantized)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._items)
 
     def __len__(self) -> int:
         return len(self._items)
+
+
+def _named(weight: Input) -> str:
+    return f"weight '{weight.source}'"
 
 
 class StoredWeights(Mapping[str, Array]):
@@ -93,8 +97,7 @@ def checkpoint_for(spec: Spec, choice: WeightsChoice | None = None) -> Checkpoin
 
 
 def weights_from(checkpoint: Checkpoint, graph: Graph) -> StoredWeights:
-    checkpoint.check((graph.as_written or graph).weights)
-    return StoredWeights(graph, checkpoint.read)
+    return StoredWeights(graph, checkpoint.reader((graph.as_written or graph).weights))
 
 
 def with_weights(arrays: dict[str, Array], weights: Mapping[str, Array]) -> Mapping[str, Array]:

@@ -117,6 +117,27 @@ def test_no_weight_is_stored_twice_or_larger(weights, step):
     assert {name.removesuffix(".scales") for name in stored([3, 32], weights, step)} == {*weights}
 
 
+BF16, F16, F32 = ({"shape": [6, 6], "dtype": dtype} for dtype in ("bf16", "f16", "f32"))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "weights", "ops", "keys"),
+    [
+        ("f16", {"w": [6, 6]}, ["x * (w * 100000)"], {}),
+        ("f16", {"w": [6, 6]}, ["a = w * 1000", "linear(x, a + 1)"], {"temporaries": {"a": "f32"}}),
+        ("f16", {"w": [6, 6]}, ["a = w * 1e5", "y = x @ a"], {"outputs": {"a": "f32", "y": None}}),
+        ("f16", {"w": [6, 6], "v": F32}, ["linear(x, concat([w, v]))"], {}),
+        ("f16", {"w": BF16}, ["linear(x, w + 1)"], {}),
+        ("f32", {"w": F16}, ["linear(x, w + 1)"], {}),
+        ("f32", {"w": BF16, **STATISTICS}, ["linear(x, w)", NORM], {}),
+    ],
+    ids=["elementwise", "pinned", "an output", "mixed", "bf16", "f16 in f32", "a batch norm"],
+)
+def test_folding_rounds_only_a_product_s_matrix_to_the_case_s_dtype(dtype, weights, ops, keys):
+    graph = graph_of(spec_of({"x": [6, 6]}, *ops, weights=weights, **keys), dtype)
+    assert {item.dtype for item in graph.weights if item.recipe} <= {DType.F32}
+
+
 @pytest.mark.parametrize("step", ["x * exp(w[n])", "x * exp(w[0] + n)", "x * exp(w[0] * p)"])
 def test_what_is_set_at_run_time_is_never_folded(step):
     keys = {"dynamic": {"n": [0, 3]}, "sizes": {"n": 2}, "params": {"p": 2}}

@@ -32,8 +32,7 @@ def check_model(
         error = max_error(results[result.name], exact[result.name], result.dtype)
         # The kernels' errors are independent, so they add up as a random walk does.
         drift.append(Deviation(result.name, error, own * math.sqrt(len(plan.dispatches))))
-    if stepwise.saturated and not any(deviation.is_wrong for deviation in deviations):
-        deviations += [replace(d, storage_fault=stepwise.saturated) for d in drift if d.is_wrong][
-            :1
-        ]
+    moved = next((deviation for deviation in drift if deviation.is_wrong), None)
+    if moved and stepwise.saturated and not any(deviation.is_wrong for deviation in deviations):
+        deviations.append(replace(moved, storage_fault=stepwise.saturated))
     return deviations, drift

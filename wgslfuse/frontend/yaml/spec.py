@@ -27,7 +27,7 @@ from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.plan.plan import Case
 from wgslfuse.plan.uniforms import Field
-from wgslfuse.support.errors import suggest
+from wgslfuse.support.errors import InputError, suggest
 
 DEFAULT_OUTPUT = "out"
 
@@ -101,7 +101,22 @@ class Spec:
         graph = self.graph_as_written(case)
         if not self.is_model:
             return graph
-        return with_stored_weights(graph, self.is_test_size(case.size) or self._folds_alike)
+        folds = self.is_test_size(case.size) or self._folds_alike
+        return with_stored_weights(graph, case.dtype, folds)
+
+    def real_graphs(self, dtype: DType) -> list[Graph]:
+        """Of its real sizes. It refuses if they cannot share one set of weights and of state."""
+        cases = [self.case(size, dtype) for size in self.real_sizes]
+        graphs = list(map(self.graph, cases))
+        first, *others = map(_lasting, graphs)
+        for case, other in zip(cases[1:], others, strict=True):
+            if other != first:
+                raise InputError(
+                    f"the sizes '{cases[0].size}' and '{case.size}' cannot share weights and "
+                    "state, since those differ in shape",
+                    hint="give the dims that shape them under `dims`",
+                )
+        return graphs
 
     def graph_as_written(self, case: Case, tally: Tally | None = None) -> Graph:
         dynamic = self.dynamic_fields(case.dims)
@@ -136,10 +151,13 @@ class Spec:
         distinct = {
             frozenset(item for item in dims.items() if item[0] not in self.dynamic): label
             for label, dims in self.real_sizes.items()
-        }
-        cases = [Case(self.name, s, self.dtypes[0], self.real_sizes[s]) for s in distinct.values()]
-        keys = (layout_key(with_stored_weights(self.graph_as_written(case))) for case in cases)
-        return len(cases) == 1 or len(set(keys)) == 1
+        }.values()
+
+        def keys_in(dtype: DType) -> set[str]:
+            graphs = (self.graph_as_written(self.case(size, dtype)) for size in distinct)
+            return {layout_key(with_stored_weights(graph, dtype)) for graph in graphs}
+
+        return len(distinct) == 1 or all(len(keys_in(dtype)) == 1 for dtype in self.dtypes)
 
     def shaders_at(self, graph: Graph, dims: Mapping[str, int]) -> list[HandwrittenShader]:
         return [
@@ -183,7 +201,7 @@ class Spec:
         for name, dtype in self.temporaries:
             if not (values := [value for value, own in named if own == identifier(name.text)]):
                 hint = suggest(name.text, [own for _, own in named])
-                hint = hint or f"name a step, as in `{name.text} = ...`"
+                hint = hint or f"name a step outside any function, as in `{name.text} = ...`"
                 raise name.span.error(f"no step gives a value the name '{name.text}'", hint)
             if not (fitting := [v for v in values if v.element is dtype.storage.element]):
                 kind = "a float" if dtype.is_integer else "an integer"
@@ -193,3 +211,8 @@ class Spec:
                 )
             pinned |= dict.fromkeys(fitting, dtype)
         return pinned
+
+
+def _lasting(graph: Graph) -> object:
+    state = [(item.name, item.node.shape) for item in graph.inputs if item.role == "state"]
+    return layout_key(graph), state

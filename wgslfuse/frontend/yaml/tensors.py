@@ -19,6 +19,7 @@ from wgslfuse.graph.graph import InputRole
 from wgslfuse.graph.shape_rules import MAX_RANK
 from wgslfuse.plan.dtypes import DType
 
+_KEYS = ("shape", "dtype", "range")
 _ROLES: Mapping[str, InputRole] = {"inputs": "input", "state": "state", "weights": "weight"}
 
 
@@ -48,8 +49,7 @@ def read_source(entry: Entry) -> SourceName:
 def _tensor(role: InputRole, key: Scalar, entry: Entry) -> InputDeclaration:
     fields, what = {"shape": entry}, f"{role} '{key.text}'"
     if isinstance(entry, Fields):
-        keys = ("shape", "dtype", "range", *["from"] * (role == "weight"))
-        fields = known_fields(entry, what, keys, {})
+        fields = known_fields(entry, what, (*_KEYS, "from") if role == "weight" else _KEYS, {})
     if "shape" not in fields or is_blank(fields["shape"]):
         raise key.span.error(f"{what} has no shape", "a scalar's shape is []")
     shape = tuple(map(_as_extent, parse_list(fields["shape"])))

@@ -11,20 +11,17 @@ from wgslfuse.graph.nodes import in_order
 from wgslfuse.graph.weights.folding import fold_weights
 from wgslfuse.graph.weights.joining import join_products
 from wgslfuse.graph.weights.products import absorb_batch_norms, lay_out_matrices
-
-REWRITES = (
-    lay_out_matrices,  # `x @ w` becomes a `linear`, whose rows lie along the depth.
-    absorb_batch_norms,  # Each goes into the weights and the bias of the product before it.
-    join_products,  # Those that share an input become one, on their weights side by side.
-    fold_weights,  # What depends on weights alone is computed when they are loaded.
-)
+from wgslfuse.plan.dtypes import DType
 
 
-def with_stored_weights(graph: Graph, folds: bool = True) -> Graph:
-    """Unless it `folds`, each weight is stored as it is declared."""
+def with_stored_weights(graph: Graph, dtype: DType, folds: bool = True) -> Graph:
+    """Unless it `folds`, each weight is stored as it is declared. `dtype` is the case's."""
     stored = graph
-    for rewrite in REWRITES if folds else ():
-        stored = rewrite(stored)
+    if folds:
+        stored = lay_out_matrices(stored)  # `x @ w` becomes a `linear`.
+        stored = absorb_batch_norms(stored)  # Each goes into the product before it.
+        stored = join_products(stored)  # Those that share an input become one.
+        stored = fold_weights(stored, dtype)  # What weights alone decide is computed on loading.
     return replace(stored, as_written=graph)
 
 

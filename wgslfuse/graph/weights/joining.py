@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise
 
 from wgslfuse.graph.graph import Graph
 from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.op_kinds import Elementwise, View
 from wgslfuse.graph.ops import call
 from wgslfuse.graph.ops.quantized import DEQUANTIZE
 from wgslfuse.graph.ops.slices import subscript
 from wgslfuse.graph.weights.rewriting import Uses, rewritten
+from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.target import DEFAULT_LIMITS, Limit
 from wgslfuse.symbolic.dynamic import nominal
 
@@ -28,7 +31,18 @@ def join_products(graph: Graph) -> Graph:
             results.update(zip(teams[node], _results(same.operands[0], teams[node]), strict=True))
         return results.get(node)
 
-    return rewritten(graph, joined)
+    # What followed a product in its kernel now reads it from memory, so that must be as precise.
+    pins = dict.fromkeys(_leading_to_f32(uses) & teams.keys(), DType.F32)
+    return rewritten(replace(graph, temporaries={**pins, **graph.temporaries}), joined)
+
+
+def _leading_to_f32(uses: Uses) -> set[Node]:
+    """The values that are kept in f32, or become such by elementwise ops and views."""
+    found = set(uses.kept_in_f32)
+    for node in reversed(uses.nodes):
+        if node in found and isinstance(node.op, Elementwise | View):
+            found.update(node.operands)
+    return found
 
 
 def _teams(uses: Uses) -> Iterator[list[Node]]:

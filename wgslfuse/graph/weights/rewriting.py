@@ -6,6 +6,7 @@ from dataclasses import is_dataclass, replace
 
 from wgslfuse.graph.graph import Graph, Output
 from wgslfuse.graph.nodes import Node, in_order
+from wgslfuse.graph.op_kinds import viewed
 from wgslfuse.graph.ops.quantized import DEQUANTIZE
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.symbolic.dynamic import Dynamic, nominal
@@ -30,9 +31,12 @@ class Uses:
                 is_fixed = not _varies((node.shape, *node.attrs.values()))
             else:
                 is_fixed = node in self.weights or node.constant is not None
-            self.fixed.update([node] * is_fixed)
+            if is_fixed:
+                self.fixed.add(node)
         for result in graph.results:
             self.readers[result.node].append(None)
+        pins = [*graph.temporaries.items(), *((r.node, r.dtype) for r in graph.results)]
+        self.kept_in_f32 = {viewed(node) for node, dtype in pins if dtype is DType.F32}
 
     def sources(self, node: Node) -> list[Node]:
         """The weights that a fixed value is made of."""

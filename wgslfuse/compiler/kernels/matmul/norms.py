@@ -39,7 +39,8 @@ class Norm:
         if total.shape != (*x.shape[:-1], 1):
             return None
         while total not in stored and _keeps_its_place(total):
-            steps += [total] * isinstance(total.op, Elementwise)
+            if isinstance(total.op, Elementwise):
+                steps.append(total)
             total = total.operands[0]
         if total in stored or not _sums_each_row(total, x):
             return None

@@ -66,6 +66,10 @@ def as_sum_of_terms(
     """`norm` is that of the rows of `a`, if they have one."""
     cols = op("reshape", op("transpose", b), (*b.shape[:-2], 1, b.shape[-1], b.shape[-2]))
     reuse = _reuse(product, a, b)
+    if not _may_take_a_norm(product, reuse):
+        norm = None
+    if norm and not reuse and nominal(product.cols) >= MANY_PAIRS and product.fills_words(2):
+        reuse = Reuse(2, 1)  # Two results share their loads of x and of the gain.
 
     def spread(rows: Node) -> Node:
         return op("reshape", rows, (*a.shape[:-1], 1, a.shape[-1]))
@@ -74,10 +78,8 @@ def as_sum_of_terms(
         attrs = {"axis": (len(terms.shape) - 1,), "keepdims": False, "reuse": reuse}
         return op(Node(shape, OPS["sum"], (terms,), attrs))
 
-    if not (norm and _may_take_a_norm(product, reuse)):
+    if not norm:
         return summed(op("mul", spread(a), cols))
-    if not reuse and nominal(product.cols) >= MANY_PAIRS and product.fills_words(2):
-        reuse = Reuse(2, 1)  # Two results share their loads of x and of the gain.
     # The gain comes once x is spread, or the kernel before would store x both ways.
     spread_out = broadcast_shapes([(*a.shape[:-1], 1, 1), cols.shape])
     x, squares = (op("expand", spread(rows), spread_out) for rows in (norm.x, norm.squares))
