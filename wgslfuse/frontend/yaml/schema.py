@@ -22,7 +22,6 @@ COUNT: Schema = {"anyOf": [{"type": "integer", "minimum": 0}, TEXT]}
 STEP: Schema = {"$ref": "#/definitions/step"}
 STEPS: Schema = {"$ref": "#/definitions/steps"}
 STEPS_AND_CALLS: Schema = {"$ref": "#/definitions/steps_and_calls"}
-CALL: Schema = {"type": "object", "minProperties": 1, "maxProperties": 1}
 ARGUMENT: Schema = {"$ref": "#/definitions/argument"}
 VALUE: Schema = {"$ref": "#/definitions/value"}
 
@@ -74,10 +73,11 @@ def spec_schema() -> Schema:
     }
     optional = {key: _or_blank(schema) for key, schema in optional.items()}
     value = either(EXPRESSION, FLAG, list_of(VALUE), by_name(VALUE))
+    call = {**by_name(either(ARGUMENT, by_name(ARGUMENT))), "minProperties": 1, "maxProperties": 1}
     definitions = {
         "step": _step(),
         "steps": _some(either(STEP, _repeat(STEPS))),
-        "steps_and_calls": _some(either(STEP, _repeat(STEPS_AND_CALLS), CALL)),
+        "steps_and_calls": _some(either(STEP, _repeat(STEPS_AND_CALLS), call)),
         "argument": _argument(),
         "value": value,
     }
