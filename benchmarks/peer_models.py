@@ -19,9 +19,9 @@ Statement = tuple[Graph, dict[str, Array]]
 
 
 def for_peers(graph: Graph, arrays: Mapping[str, Array], dtype: DType) -> Statement:
-    """They compute no integer output, such as the next token, and no table, such as RoPE's."""
+    """They compute no table, such as RoPE's, and no next token beside its logits."""
     floats = tuple(output for output in graph.outputs if not output.dtype.is_integer)
-    graph, tables = _with_tables(replace(graph, outputs=floats))
+    graph, tables = _with_tables(replace(graph, outputs=floats or graph.outputs))
     graph = rewritten(graph, lambda _, node: _in_f32(node) if node.op_name == "sum" else None)
     inputs = [
         item if item.dtype.is_integer else replace(item, dtype=dtype)

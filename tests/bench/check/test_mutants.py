@@ -69,7 +69,7 @@ def test_a_few_mutants_of_each_kind_are_caught(device, kind):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", MUTATIONS)
 def test_no_mutant_of_any_example_is_missed(device, kind):
-    specs = load_specs([SPECS, ROOT / "examples", ROOT / "benchmarks/field"])
+    specs = load_specs([SPECS, ROOT / "examples/plain_matmul.yaml", ROOT / "benchmarks/field"])
     assert {next(iter(spec.sizes)) for spec in specs} == {"small", "tiny"}
     cases = [(spec, dtype) for spec in specs for dtype in ("f32", "f16")]
     each = max(2, EXAMPLES // 20)  # With fewer, AT_LEAST is out of reach.

@@ -42,6 +42,7 @@ STAND_INS = {
     "benchmarks/ops/q4_rows.yaml": ["one"],
     "benchmarks/ops/q8_row.yaml": ["default"],
     "examples/models/minilm.yaml": ["query"],
+    "examples/models/resnet18.yaml": ["one"],
 }
 DECODER_STAND_IN = """
 inputs: {ids: {shape: [t], dtype: i32}}
