@@ -10,7 +10,7 @@ def split_if_named(monkeypatch, schedule):
     is_for_a_split = schedule.startswith(("split", "a query"))
     monkeypatch.setattr(schedules, "PARTS", (3,) if is_for_a_split else (1,))
     if schedule.startswith("split"):
-        monkeypatch.setattr(schedules, "SHORT_CACHE", (0, 0))
+        monkeypatch.setattr(schedules, "SHORT_CACHE_WORDS", 0)
 
 
 def schedule_of(program):

@@ -47,9 +47,10 @@ MAX_MATRIX_THREADS = 256
 SMALL_KEYS = 32
 SMALL_PRODUCTS = 1 << 12
 
-SHORT_CACHE = 1 << 16, 3 << 17
-"""The elements of keys and values that one workgroup reads in less time than a merge takes; and
-the most that a dynamic cache may grow to, where it takes twice as long as a split."""
+SHORT_CACHE_WORDS = 11 << 10
+"""Of keys and values: one workgroup reads them in less time than a split and its merge take."""
+SHORT_CACHE_GROWTH = 3 << 17
+"""The elements that a dynamic one may grow to, where it takes twice as long as a split."""
 MAX_TEAM = 16
 TEAM_THREADS = (384, 256, 512, 768, 128)
 TURNS = 4, 8
@@ -112,7 +113,7 @@ def teamings(work: Work, lanes: int, target: Target) -> list[Teams]:
 def _is_short(work: Work, lanes: int, target: Target) -> bool:
     """Its kernel may turn out to read only f32, and so to have fewer lanes."""
     usual, most = (keys * (work.depth + work.width) for keys in (work.keys, work.most_keys))
-    is_short = usual <= SHORT_CACHE[0] and most <= SHORT_CACHE[1]
+    is_short = usual <= SHORT_CACHE_WORDS * lanes and most <= SHORT_CACHE_GROWTH
     fits = one_query.team_size(work, lanes) <= MAX_TEAM and teamings(work, QUAD, target)
     return is_short and work.batch * work.rows <= CORES and bool(fits)
 
