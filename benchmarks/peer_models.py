@@ -9,6 +9,7 @@ from wgslfuse.graph.graph import Graph, Input
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Write, viewed
 from wgslfuse.graph.ops import call
+from wgslfuse.graph.ops.slices import subscript
 from wgslfuse.graph.reference import values_of
 from wgslfuse.graph.weights.rewriting import rewritten
 from wgslfuse.plan.dtypes import DType
@@ -35,7 +36,7 @@ def for_peers(graph: Graph, arrays: Mapping[str, Array], dtype: DType) -> Statem
 
 
 def with_growing_caches(graph: Graph, arrays: Mapping[str, Array]) -> Statement:
-    """As exported decoders are: the part of a cache in use is an input, joined to the new."""
+    """As exported decoders are: a cache is an input with a batch axis, and room for the new."""
     state = {item.node: item for item in graph.inputs if item.role == "state"}
     inputs = {item.name: item for item in graph.inputs if item.role != "state"}
     arrays = dict(arrays)
@@ -50,9 +51,11 @@ def with_growing_caches(graph: Graph, arrays: Mapping[str, Array]) -> Statement:
         if not written.start:
             return new
         name = state[old].name
-        arrays[name] = np.ascontiguousarray(arrays[name][..., : written.start, :])
+        cache = arrays[name][..., : written.stop, :]
+        arrays[name] = np.ascontiguousarray(cache.reshape(-1, *cache.shape[-3:]))
         inputs[name] = Input.of(name, arrays[name].shape, state[old].dtype)
-        return call("concat", [inputs[name].node, new], -2)
+        whole = call("reshape", inputs[name].node, cache.shape)
+        return call("concat", [subscript(whole, [..., slice(written.start), slice(None)]), new], -2)
 
     graph = replace(rewritten(graph, joined), inputs=tuple(inputs.values()), writes=())
     return graph, {name: arrays[name] for name in inputs}

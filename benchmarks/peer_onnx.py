@@ -80,20 +80,25 @@ class _Session:
         self._names = [output.name for output in model.outputs.values()]
         self._binding = binding = session.io_binding()
         self._seconds_a_run = float("inf")
+        values = {}
         for name, item in model.inputs.items():
             array = inputs[item.name]
-            value = session.create_ortvalue_from_shape_and_type(array.shape, array.dtype, "webgpu")
+            value = values[name] = session.create_ortvalue_from_shape_and_type(
+                array.shape, array.dtype, "webgpu"
+            )
             value.update_inplace(array)
             binding.bind_ortvalue_input(name, value)
         for name, output in model.outputs.items():
             shape, dtype = output.node.shape, np.dtype(output.dtype.numpy)
             value = session.create_ortvalue_from_shape_and_type(shape, dtype, "webgpu")
             binding.bind_ortvalue_output(name, value)
+        for present, past in model.in_place.items():
+            binding.bind_ortvalue_output(present, values[past])
         for _ in range(_RUNS_TO_CAPTURE):
             session.run_with_iobinding(binding)
 
     def outputs(self) -> dict[str, Array]:
-        return dict(zip(self._names, self._binding.copy_outputs_to_cpu(), strict=True))
+        return dict(zip(self._names, self._binding.copy_outputs_to_cpu(), strict=False))
 
     def seconds(self, runs: int) -> float:
         """By the wall clock, since the provider gives no timestamps, less one idle round trip."""

@@ -67,6 +67,8 @@ class Model:
         names = {item.node: name for name, item in self.inputs.items()}
         names |= {node: self._constant(array) for node, array in weights.items()}
         self._names = names
+        self.in_place: dict[str, str] = {}
+        """Further outputs, each with the input whose buffer it must be given."""
         self._biases: dict[Node, str] = {}
         self._in_f32: set[Node] = set()
         for node in graph.nodes():
@@ -87,12 +89,13 @@ class Model:
             self.outputs[name] = output
 
     def serialized(self) -> bytes:
+        caches = {present: self.inputs[past] for present, past in self.in_place.items()}
         inputs, outputs = (
             [
                 helper.make_tensor_value_info(n, _TYPES[i.dtype], i.node.shape)
                 for n, i in end.items()
             ]
-            for end in (self.inputs, self.outputs)
+            for end in (self.inputs, self.outputs | caches)
         )
         used, nodes = set(self.outputs), []
         for node in reversed(self._nodes):  # Fused ops leave their spelled-out forms unread.
@@ -243,16 +246,23 @@ class Model:
         def with_batch(x: str) -> str:
             return self._reshape(x, (batch, key_heads, -1, d))
 
+        def cache_of(old: Node) -> str:
+            has_room = not viewed(old).op and viewed(old).shape == (batch, key_heads, seen, d)
+            return self._names[viewed(old)] if has_room else with_batch(self._names[old])
+
         is_appended = all(t.op_name == "concat" and not rope_of(t) for t in (keys, values))
         if node.attrs["causal"] and mask.constant == 1 and (length == seen or is_appended):
             past = ["", ""]
             if length != seen:
-                past = [with_batch(self._names[t.operands[0]]) for t in (keys, values)]
+                past = [cache_of(t.operands[0]) for t in (keys, values)]
                 k, v = (self._names[t.operands[1]] for t in (keys, values))
             lengths = (self._constant(np.array(n, np.int32)) for n in ([seen - 1] * batch, seen))
             operands = *map(side_by_side, (q, k, v)), *past, *lengths
             joined = self._add("GroupQueryAttention", *operands, kv_num_heads=key_heads, **attrs)
-            self._nodes[-1].output.extend([f"{joined}_keys", f"{joined}_values"])
+            self._nodes[-1].output.extend(present := [f"{joined}_keys", f"{joined}_values"])
+            # Only a cache that is written in place allows graph capture.
+            if self.inputs.keys() >= set(past):
+                self.in_place |= dict(zip(present, past, strict=True))
         elif not node.attrs["causal"] and heads == key_heads:
             masking = (
                 [] if mask.constant == 1 else ["", "", self._as_bias(mask, batch, length, seen)]
