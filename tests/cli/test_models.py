@@ -4,11 +4,13 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
+from tests.helpers.harness import fresh_process
 from tests.helpers.models import SUMMER, Summer, rows, summer_weights, write_summer
 from wgslfuse.bench.check import checking
 from wgslfuse.frontend.weights import StoredWeights
@@ -80,6 +82,22 @@ def test_build_check_sees_other_weights(cli, summer):
     save_file({name: -values for name, values in summer_weights().items()}, "w.safetensors")
     result = cli("build", summer, *WEB, *WEIGHTS, "--check", code=1)
     assert "stale or missing: kernels/web/summer/weights-f16.safetensors" in result.output
+
+
+@pytest.mark.slow
+@pytest.mark.no_device
+def test_bf16_is_read_and_written_by_a_process_that_has_not_met_it(cli, summer):
+    halves = {name: w.astype(ml_dtypes.bfloat16) for name, w in summer_weights().items()}
+    save_file(halves, "halves.safetensors")
+    summer.write_text(SUMMER.replace("from: a.weight", "from: a.weight, dtype: bf16"))
+    for options in (["--weights", "halves.safetensors"], [*WEIGHTS, "--check"]):
+        done = fresh_process("-X", "importtime", "-m", "wgslfuse", "build", summer, *WEB, *options)
+        assert done.returncode == 0 and "ml_dtypes" in done.stderr
+    assert (
+        load_file(BUILT / "weights-f32.safetensors")["a.1"] == halves["layers.1.a.weight"]
+    ).all()
+    done = fresh_process("-X", "importtime", "-m", "wgslfuse", "build", summer, *WEB)
+    assert done.returncode == 0 and "ml_dtypes" not in done.stderr
 
 
 @pytest.mark.no_device

@@ -3,12 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import ml_dtypes
-import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from wgslfuse.frontend.checkpoints import SUFFIX
+from wgslfuse.frontend.checkpoints import SUFFIX, numpy_bfloat16
 from wgslfuse.plan.arrays import CODECS
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.plan import Buffer
@@ -46,8 +44,9 @@ def holds_weights(
 ) -> bool:
     try:
         with safe_open(path, framework="numpy") as saved:
+            # Ours comes first, since that makes bf16 known.
             return saved.metadata() == {LAYOUT_KEY: layout} and all(
-                saved.get_tensor(b.name).tobytes() == _as_saved(b, arrays[b.name]).tobytes()
+                _as_saved(b, arrays[b.name]).tobytes() == saved.get_tensor(b.name).tobytes()
                 for b in tracked(buffers, "comparing tensor")
             )
     except (OSError, SafetensorError):
@@ -59,5 +58,5 @@ def _as_saved(buffer: Buffer, array: Array) -> Array:
     data = CODECS[buffer.dtype].encode(array)
     if buffer.dtype is DType.U4:
         return data
-    dtype = np.dtype(ml_dtypes.bfloat16 if buffer.dtype is DType.BF16 else buffer.dtype.numpy)
+    dtype = numpy_bfloat16() if buffer.dtype is DType.BF16 else buffer.dtype.numpy
     return data.view(dtype).reshape(buffer.shape)

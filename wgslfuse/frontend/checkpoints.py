@@ -8,7 +8,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +31,7 @@ _INDEX = f"{SUFFIX}.index.json"
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
 _NEVER_PICKLES = "pickles are never read: save it with safetensors.torch.save_file"
 _REAL_DTYPES = ("F64", "F32", "F16", "BF16", "BOOL")
+_BFLOAT16 = "bfloat16"
 _NEAREST_NAMES = 3
 _FAULTS_SHOWN = 5
 
@@ -54,7 +54,7 @@ class Checkpoint(ABC):
 
         def read(weight: Input) -> Array:
             array = self._array(keys[weight])
-            return array.astype(np.float32) if array.dtype == ml_dtypes.bfloat16 else array
+            return array.astype(np.float32) if array.dtype.name == _BFLOAT16 else array
 
         return read
 
@@ -129,7 +129,9 @@ class Files(Checkpoint):
         return None
 
     def _array(self, name: str) -> Array:
-        file = self._tensors[name][0]
+        file, _, dtype = self._tensors[name]
+        if dtype == "BF16":
+            numpy_bfloat16()
         with _opened(file) as tensors:  # Anew each time: what stays mapped counts as memory.
             return np.asarray(tensors.get_tensor(name))
 
@@ -157,9 +159,17 @@ class Arrays(Checkpoint):
 
     def _array(self, name: str) -> Array:
         values = self._arrays[name]
-        if isinstance(values, np.ndarray) and values.dtype == ml_dtypes.bfloat16:
+        if isinstance(values, np.ndarray) and values.dtype.name == _BFLOAT16:
             return values
         return as_numbers(f"weight '{abridged(name)}'", values)
+
+
+def numpy_bfloat16() -> np.dtype[Any]:
+    """NumPy, and so safetensors, knows it only from here on. It is slow to import."""
+    import ml_dtypes
+
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def open_checkpoint(choice: WeightsChoice) -> Checkpoint:
