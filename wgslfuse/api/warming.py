@@ -87,13 +87,9 @@ def _cases(
     dims = [name for size in sizes if isinstance(size, Mapping) for name in size]
     _check_known("dim", dims, [name for spec in specs for name in spec.usual_dims])
     for spec in specs:
-        for size, dtype in product(sizes or _real_labels(spec), spec.dtypes):
+        for size, dtype in product(sizes or spec.real_sizes, spec.dtypes):
             if (not wanted or dtype in wanted) and (case := _case(spec, size, dtype)):
                 yield spec, case
-
-
-def _real_labels(spec: Spec) -> list[str]:
-    return [size for size in spec.sizes if not spec.is_test_size(size)]
 
 
 def _case(spec: Spec, size: Size, dtype: DType) -> Case | None:

@@ -116,18 +116,24 @@ class Builder:
         _warn_of_large_tensors(plan)
         path, layout = folder / weights_name(plan.case.dtype), layout_key(graph)
         if spec.checkpoint:
-            if real_path(path) in map(real_path, checkpoint_files(spec.checkpoint)):
-                raise InputError(f"the build would replace {path}, which it also reads", hint=_MOVE)
-            contents = layout, plan.with_role("weight"), weights_from(checkpoint_for(spec), graph)
             if path not in self._weights_done:
-                spec.real_graphs(plan.case.dtype)  # One file must serve them all.
-                if not self.check_only:
-                    write_weights(path, *contents)
-                self._weights_done[path] = not self.check_only or holds_weights(path, *contents)
+                self._weights_done[path] = self._write_weights(path, layout, spec, graph, plan)
             built.weights = path
             if not self._weights_done[path]:
                 built.status, built.reason = "error", f"stale or missing: {path}"
         return replace(plan, weights=WeightsFile(f"../{path.name}", layout))
+
+    def _write_weights(self, path: Path, layout: str, spec: Spec, graph: Graph, plan: Plan) -> bool:
+        """Whether their file is then up to date."""
+        assert spec.checkpoint
+        if real_path(path) in map(real_path, checkpoint_files(spec.checkpoint)):
+            raise InputError(f"the build would replace {path}, which it also reads", hint=_MOVE)
+        buffers, arrays = plan.with_role("weight"), weights_from(checkpoint_for(spec), graph)
+        spec.real_graphs(plan.case.dtype)  # One file must serve them all.
+        if self.check_only:
+            return holds_weights(path, layout, buffers, arrays)
+        write_weights(path, layout, buffers, arrays)
+        return True
 
     def _build_shader(
         self, shader: HandwrittenShader, graph: Graph, case: Case, folder: Path

@@ -14,15 +14,14 @@ from wgslfuse.cli.options import (
     PATH,
     Machine,
     Selection,
-    at_test_sizes,
     json_option,
     machine_options,
     print_json,
     selection_options,
     unfused_option,
-    without_checkpoint,
 )
 from wgslfuse.cli.overwriting import FileKind, check_destination
+from wgslfuse.cli.weights import at_test_sizes, without_checkpoint
 from wgslfuse.plan.outcome import Outcome, succeeded
 from wgslfuse.plan.target import WEB, Target
 from wgslfuse.support.errors import LimitError, annotated, printable
@@ -166,15 +165,14 @@ def explain(
             print_costs(console, program.plan, other, not unfused)
             if summary:
                 groups = explanation.summarize(program, kernels)
+                kernels = [group.kernel for group in groups]
                 print_summary(console, groups)
             else:
                 print_explanation(console, kernels)
-        for kernel in ([group.kernel for group in groups] if summary else kernels) if wgsl else ():
+        for kernel in kernels if wgsl else ():
             console.out(kernel.wgsl)
-        details = (
-            {"groups": [*map(asdict, groups)]} if summary else {"kernels": [*map(asdict, kernels)]}
-        )
-        entries.append(outcome.to_json() | details)
+        key, parts = ("groups", groups) if summary else ("kernels", kernels)
+        entries.append({**outcome.to_json(), key: list(map(asdict, parts))})
     print_reasons(console, outcomes)
     if as_json:
         print_json({"target": target.name, "cases": entries})

@@ -10,9 +10,9 @@ from wgslfuse.cli.options import (
     json_option,
     machine_options,
     print_json,
-    say_what_is_seeded,
     selection_options,
 )
+from wgslfuse.cli.weights import say_what_is_seeded
 from wgslfuse.plan.outcome import succeeded
 from wgslfuse.support.errors import InputError
 

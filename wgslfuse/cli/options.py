@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wgslfuse.cli.features import FeatureType, web_target
+from wgslfuse.cli.weights import say_what_is_seeded, with_checkpoint
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.target import WEB, SubgroupMatrix, Target
 from wgslfuse.plan.tuning import find_tuning
@@ -192,31 +193,6 @@ class Selection:
         return [*(size for size in self.sizes if spec.is_test_size(size)), *spec.real_sizes]
 
 
-def with_checkpoint(specs: list[Spec], weights: Path | None) -> list[Spec]:
-    if not weights:
-        return specs
-    if (count := sum(spec.is_model for spec in specs)) != 1:
-        raise InputError(
-            f"--weights is for one spec with `weights`, and there are {count}",
-            hint="name its file" if count else None,
-        )
-    from wgslfuse.frontend.checkpoints import open_checkpoint
-
-    open_checkpoint(weights)  # A slip in the path is refused even where no case would read it.
-    return [replace(s, checkpoint=user_path(weights)) if s.is_model else s for s in specs]
-
-
-def at_test_sizes(cases: Iterable[tuple[Spec, Case]]) -> str:
-    """Those that leave their spec's checkpoint unused."""
-    unused = (f"{s.name}/{c.size}" for s, c in cases if s.checkpoint and s.is_test_size(c.size))
-    return ", ".join(dict.fromkeys(unused))
-
-
-def without_checkpoint(cases: Iterable[tuple[Spec, Case]]) -> str:
-    """The names of the models that have none."""
-    return ", ".join(dict.fromkeys(s.name for s, _ in cases if s.is_model and not s.checkpoint))
-
-
 def files_of(spec: Spec) -> list[Path]:
     """Its own, its checkpoint's, its hand-written shaders', and those that they include."""
     from wgslfuse.compiler.wgsl.preprocessor import with_includes
@@ -231,13 +207,6 @@ def files_of(spec: Spec) -> list[Path]:
 
         files += checkpoint_files(spec.checkpoint)
     return files
-
-
-def say_what_is_seeded(cases: Sequence[tuple[Spec, Case]]) -> None:
-    if names := at_test_sizes(cases):
-        click.echo(f"The weights are seeded at the test size {names}.", err=True)
-    if names := without_checkpoint(cases):
-        click.echo(f"No checkpoint for {names}: the weights are seeded. See --weights.", err=True)
 
 
 def cases_to_run(selection: Selection, machine: Machine) -> list[tuple[Spec, Case]]:

@@ -16,9 +16,9 @@ from wgslfuse.cli.options import (
     print_json,
     unfused_option,
     weights_option,
-    with_checkpoint,
 )
 from wgslfuse.cli.overwriting import FileKind, check_destination
+from wgslfuse.cli.weights import with_checkpoint
 from wgslfuse.symbolic.shapes import show_shape
 
 

@@ -100,9 +100,8 @@ def _host_bytes(device: Device, graph: Graph, programs: Iterable[Program]) -> in
     """A model's references are small, and each asks for itself."""
     buffers = max(sum(b.bytes for b in program.plan.buffers) for program in programs)
     # The buffers are freed before the reference is computed.
-    work = max(
-        buffers * device.adapter.uses_host_memory, 0 if graph.as_written else reference_bytes(graph)
-    )
+    reference = 0 if graph.as_written else reference_bytes(graph)
+    work = max(buffers if device.adapter.uses_host_memory else 0, reference)
     given = (item for item in graph.inputs if item.role != "weight")
     return work + stored_bytes(given) + 2 * stored_bytes(graph.results)
 

@@ -18,7 +18,6 @@ from wgslfuse.plan.plan import Case
 from wgslfuse.plan.quantization import quantize, scales_name
 from wgslfuse.support.arrays import Array, map_blocks
 from wgslfuse.support.host_memory import check_host_memory
-from wgslfuse.symbolic.dynamic import nominal
 from wgslfuse.symbolic.shapes import nominal_shape
 
 _I32_RANGE = 0, 100
@@ -63,10 +62,8 @@ def _integer_range(dtype: DType) -> tuple[float, float]:
 
 
 def _generate(item: Input, seed: tuple[int, ...]) -> Array:
-    data, shape = (
-        np.empty(nominal(item.node.size), item.dtype.numpy),
-        nominal_shape(item.node.shape),
-    )
+    shape = nominal_shape(item.node.shape)
+    data = np.empty(math.prod(shape), item.dtype.numpy)
     is_weight = item.role == "weight"
     bounds = item.range or (_GAINS if is_weight and len(shape) <= 1 else None)
     deviation = math.prod(shape[1:]) ** -0.5 if is_weight else 1

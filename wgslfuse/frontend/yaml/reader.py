@@ -17,12 +17,13 @@ from wgslfuse.frontend.yaml.document import (
     is_blank,
 )
 from wgslfuse.frontend.yaml.fields import folder_name, known_fields, refuse_repeats, valid_name
-from wgslfuse.frontend.yaml.scope import Scope, Tally, identifier
+from wgslfuse.frontend.yaml.scope import Scope, identifier
 from wgslfuse.frontend.yaml.shaders import read_shaders
 from wgslfuse.frontend.yaml.sizes import Sizes, read_dims, read_dynamic, read_sizes
 from wgslfuse.frontend.yaml.slips import warn_of_slips
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.frontend.yaml.syntax import parse_argument
+from wgslfuse.frontend.yaml.tally import Tally
 from wgslfuse.frontend.yaml.tensors import read_dtype, read_tensors
 from wgslfuse.frontend.yaml.text import parse_document, read_document
 from wgslfuse.frontend.yaml.workload import check_terms, check_workload

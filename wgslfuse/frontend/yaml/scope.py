@@ -7,7 +7,6 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass, field
 
 from wgslfuse.frontend.yaml.document import Blame, Scalar, Span
 from wgslfuse.frontend.yaml.first_ops import FIRST_OPS
@@ -18,6 +17,7 @@ from wgslfuse.frontend.yaml.syntax import (
     FunctionStep,
     ListArgument,
 )
+from wgslfuse.frontend.yaml.tally import Applied, Tally
 from wgslfuse.graph.arguments import FIXED_AT_BUILD, apply_op, read_argument, results_of
 from wgslfuse.graph.foreign import other_op_hint
 from wgslfuse.graph.nodes import Node, Op, constant, number
@@ -39,8 +39,6 @@ from wgslfuse.symbolic.shapes import Shape
 RUNNING_VALUE = "_"
 RESERVED_NAMES = (RUNNING_VALUE, "inf")
 MAX_NESTING = 100
-MAX_TERMS = 250_000
-"""Steps, names, numbers and operations, each as often as it is run."""
 MAX_DECLARED_ELEMENTS = 1 << 64
 """Far past what runs, as such a case is only skipped. Thirty outer products would fill memory."""
 
@@ -76,32 +74,6 @@ def identifier(name: str) -> str:
 def check_element_count(shape: Shape) -> None:
     if math.prod(map(upper_bound, shape)) > MAX_DECLARED_ELEMENTS:
         raise SpecError("a value may have at most 2**64 elements")
-
-
-@dataclass(frozen=True)
-class Applied:
-    """An op that was called by name, and its arguments."""
-
-    op: Op
-    positional: Sequence[Argument | None]
-    """None is the running value, which a chain step does not write."""
-    keywords: Sequence[Argument]
-    values: Mapping[str, object]
-    """Of them all, in that order, by parameter name."""
-
-
-@dataclass
-class Tally:
-    """What the steps of one graph have done, through all its calls and rounds."""
-
-    calls: dict[int, Applied] = field(default_factory=dict)
-    """The first from each place in the spec."""
-    terms: int = 0
-
-    def count_term(self) -> None:
-        self.terms += 1
-        if self.terms > MAX_TERMS:
-            raise SpecError(f"calls and rounds may come to {MAX_TERMS:,} terms at most")
 
 
 Callee = Callable[["Scope", Sequence[Node], Mapping[str, Node], Span], Node]

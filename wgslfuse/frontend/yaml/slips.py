@@ -11,7 +11,7 @@ from wgslfuse.frontend.call_slips import Given, WrittenCall, can_slip, find_slip
 from wgslfuse.frontend.yaml.blocks import Block, Repeat
 from wgslfuse.frontend.yaml.declarations import InputDeclaration
 from wgslfuse.frontend.yaml.document import Entry, Items, Scalar, Span, as_list
-from wgslfuse.frontend.yaml.scope import RUNNING_VALUE, Applied, identifier
+from wgslfuse.frontend.yaml.scope import RUNNING_VALUE, identifier
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.frontend.yaml.syntax import (
     Argument,
@@ -22,6 +22,7 @@ from wgslfuse.frontend.yaml.syntax import (
     ListArgument,
     Step,
 )
+from wgslfuse.frontend.yaml.tally import Applied
 from wgslfuse.graph.nodes import Node
 from wgslfuse.plan.uniforms import Field
 from wgslfuse.support.errors import SpecWarning, abridged, annotated
@@ -137,7 +138,7 @@ def _unused_steps(spec: Spec) -> Iterator[_Doubt]:
             if doubt := next(filter(None, map(_decimal_comma, pair, pair[1:])), None):
                 yield doubt
             elif name := _target(step):
-                or_list = f", or list '{name}' under `outputs`" * (body is spec.body)
+                or_list = f", or list '{name}' under `outputs`" if body is spec.body else ""
                 hint = f"use it in a later step{or_list}"
                 yield _Doubt(span, f"nothing uses this value of '{name}'", hint)
             else:

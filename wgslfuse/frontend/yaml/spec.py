@@ -15,10 +15,11 @@ from wgslfuse.frontend.yaml.declarations import (
 )
 from wgslfuse.frontend.yaml.document import Blame, Scalar, Span
 from wgslfuse.frontend.yaml.inventory import Inventory
-from wgslfuse.frontend.yaml.scope import RUNNING_VALUE, Scope, Tally, identifier
+from wgslfuse.frontend.yaml.scope import RUNNING_VALUE, Scope, identifier
 from wgslfuse.frontend.yaml.shaders import HandwrittenShader, ShaderDeclaration
 from wgslfuse.frontend.yaml.steps import Stepper, call_function
 from wgslfuse.frontend.yaml.syntax import Step
+from wgslfuse.frontend.yaml.tally import Tally
 from wgslfuse.graph.conditions import conditions_of
 from wgslfuse.graph.graph import Graph, Input, Output
 from wgslfuse.graph.nodes import Node
