@@ -63,6 +63,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     let seat = team * (16u + 1u);
 
     fetch(team, member);
+    // llvmpipe may not zero it. With no keys no barrier follows, but then every peak is FLOOR.
+    if (local == 0u) {
+        atomicStore(&highest, in_order(bitcast<u32>(FLOOR), true));
+    }
     let query = q_load(row, member);
     let q0 = widen(query.xy);
     let q1 = widen(query.zw);

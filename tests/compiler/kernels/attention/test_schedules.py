@@ -9,7 +9,7 @@ from tests.helpers.attention import schedule_of, split_if_named
 from tests.helpers.harness import Harness, plan_of, program_of, spec_of
 from wgslfuse.cli.features import web_target
 from wgslfuse.plan.limits import required_limits
-from wgslfuse.plan.target import SUBGROUP_MATRIX, WEB, SubgroupMatrix
+from wgslfuse.plan.target import SUBGROUP_MATRIX, WEB, Limit, SubgroupMatrix
 
 HOPPER = web_target([SubgroupMatrix(16, 16, 16, 32)])
 
@@ -77,6 +77,49 @@ def test_one_build_serves_both_lengths(form, built):
     program = program_of(spec, form.dtype, form.target)
     for t, s in [(1, 1), (1, 900), (3, 65), (70, 33), (70, 900)]:
         form.check_at(spec, program, t=t, s=s)
+
+
+LITTER = """
+    var<workgroup> words: array<u32, WORDS>;
+    @group(0) @binding(0) var<storage, read_write> out: array<u32>;
+    @compute @workgroup_size(64) fn main(@builtin(local_invocation_index) thread: u32) {
+        for (var at = thread; at < WORDS; at += 64u) { words[at] = 0xfe000000u; }
+        workgroupBarrier();
+        out[thread] = words[out[thread] % WORDS];
+    }
+"""
+
+
+def litter_workgroup_memory(device):
+    words = device.adapter.target.limits[Limit.WORKGROUP_BYTES] // 4
+    with device.gpu.using() as handle:
+        module = handle.create_shader_module(code=LITTER.replace("WORDS", f"{words}u"))
+        pipeline = handle.create_compute_pipeline(
+            layout="auto", compute={"module": module, "entry_point": "main"}
+        )
+        out = {
+            "binding": 0,
+            "resource": {"buffer": handle.create_buffer(size=256, usage="STORAGE")},
+        }
+        group = handle.create_bind_group(layout=pipeline.get_bind_group_layout(0), entries=[out])
+    with device.gpu.commands() as encoder:
+        compute = encoder.begin_compute_pass()
+        compute.set_pipeline(pipeline)
+        compute.set_bind_group(0, group)
+        compute.dispatch_workgroups(256)
+        compute.end()
+    device.gpu.wait()
+
+
+def test_what_an_earlier_kernel_left_in_workgroup_memory_does_no_harm(f32):
+    sizes = {"built": {"t": 1, "s": 600}, "largest": {"t": 70, "s": 900}}
+    inputs = inputs_of(4, 2, "t", "s", 8, 8)
+    spec = spec_of(inputs, "attention(q, k, v, causal=true)", sizes=sizes, dynamic=["t", "s"])
+    program = program_of(spec, f32.dtype, f32.target)
+    assert "a query to a workgroup" in program.kernels[0].schedule
+    for t, s in [(1, 900), (70, 33)]:  # In the second, some queries see no key.
+        litter_workgroup_memory(f32.device)
+        f32.check_at(spec, program, t=t, s=s)
 
 
 @pytest.mark.no_device

@@ -23,6 +23,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     let seat = team * ({{team}}u + 1u);
 
     fetch(team, member);
+    // llvmpipe may not zero it. With no keys no barrier follows, but then every peak is FLOOR.
+    if (local == 0u) {
+        atomicStore(&highest, in_order(bitcast<u32>(FLOOR), true));
+    }
     {{query}}
     let seen = keys_seen(row);
     var peak = FLOOR;
