@@ -39,7 +39,7 @@ adapter: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dawn,test,lint]'
+	$(BIN)/python -m pip install --quiet --editable '.[dawn,onnx,test,lint]'
 	touch $@
 
 .venv/installed-slow: .venv/installed

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
@@ -30,10 +31,18 @@ def write_weights(
     if any(buffer.name == _METADATA for buffer in buffers):
         raise InputError(f"safetensors keeps the name '{_METADATA}'", hint="rename that weight")
     tensors = {b.name: _as_saved(b, arrays[b.name]) for b in tracked(buffers, "converting tensor")}
+    save_tensors(path, tensors, {LAYOUT_KEY: layout})
+
+
+def save_tensors(
+    path: Path, tensors: Mapping[str, Array], metadata: dict[str, str] | None = None
+) -> None:
+    # The library writes an array's memory as it lies, whatever its strides.
+    in_order = {name: np.asarray(array, order="C") for name, array in tensors.items()}
     with replacing(path) as file:
         mode = (draft := Path(file.name)).stat().st_mode
         try:
-            save_file(tensors, draft, {LAYOUT_KEY: layout})
+            save_file(in_order, draft, metadata)
         except SafetensorError as error:
             raise InputError(f"cannot write {path}: {error}") from None
         draft.chmod(mode)  # The library's own file is private, and a web server must read this.

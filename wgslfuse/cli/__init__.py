@@ -11,6 +11,7 @@ import click
 from wgslfuse.cli.bench import bench
 from wgslfuse.cli.build import build, explain
 from wgslfuse.cli.check import check
+from wgslfuse.cli.import_onnx import import_onnx
 from wgslfuse.cli.init import init
 from wgslfuse.cli.lookups import cache, devices, ops
 from wgslfuse.cli.report import report
@@ -56,7 +57,10 @@ class _Commands(click.Group):
 @click.group(
     "wgslfuse",
     cls=_Commands,
-    commands=[init, build, check, bench, report, tune, run, explain, cache, devices, ops, schema],
+    commands=[
+        *(init, import_onnx, build, check, bench, report, tune, run, explain),
+        *(cache, devices, ops, schema),
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="wgslfuse")

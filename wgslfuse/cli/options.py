@@ -84,6 +84,25 @@ def budget_option(default: float, purpose: str) -> Decorator:
     )
 
 
+def assignments(flag: str, read: Callable[[str], object], kind: str, purpose: str) -> Decorator:
+    """A repeatable `--flag NAME=VALUE`. The command takes them as a mapping, named `flags`."""
+
+    def parse(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, object]:
+        values = {}
+        for text in texts:
+            name, equals, value = text.rpartition("=")
+            try:
+                values[name.strip()] = read(value if equals else "")
+            except ValueError:
+                raise click.BadParameter(f"expected NAME={kind}, not '{text}'") from None
+        return values
+
+    help = f"{purpose} Repeatable."
+    return click.option(
+        f"--{flag}", f"{flag}s", multiple=True, callback=parse, metavar=f"NAME={kind}", help=help
+    )
+
+
 def print_json(document: object) -> None:
     click.echo(as_json_text(document), nl=False)
 

@@ -1,14 +1,13 @@
 """`run`."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 from wgslfuse.cli.options import (
     PATH,
-    Decorator,
     Machine,
+    assignments,
     files_of,
     input_option,
     json_option,
@@ -22,35 +21,14 @@ from wgslfuse.cli.weights import with_checkpoint
 from wgslfuse.symbolic.shapes import show_shape
 
 
-def _assignments(flag: str, read: Callable[[str], float], kind: str, purpose: str) -> Decorator:
-    def parse(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
-        values = {}
-        for text in texts:
-            name, _equals, value = text.partition("=")
-            try:
-                values[name.strip()] = read(value)
-            except ValueError:
-                raise click.BadParameter(f"expected NAME={kind}, not '{text}'") from None
-        return values
-
-    return click.option(
-        f"--{flag}",
-        f"{flag}s",
-        multiple=True,
-        callback=parse,
-        metavar="NAME=VALUE",
-        help=f"{purpose} Repeatable.",
-    )
-
-
 @click.command()
 @click.argument("spec_path", metavar="SPEC", type=click.Path(dir_okay=False, path_type=Path))
 @input_option
 @weights_option
 @click.option("--out", type=PATH, required=True, help="The .npz file to write the outputs to.")
 @click.option("--dtype", metavar="f32|f16", help="f32, unless the spec lacks it.")
-@_assignments("dim", int, "INTEGER", "A dim that the arrays do not settle.")
-@_assignments("param", float, "NUMBER", "A param, in place of its default.")
+@assignments("dim", int, "INTEGER", "A dim that the arrays do not settle.")
+@assignments("param", float, "NUMBER", "A param, in place of its default.")
 @unfused_option
 @machine_options
 @json_option

@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Se
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -214,9 +214,17 @@ def number(value: float | Dynamic | Field) -> Node:
     return constant(value)
 
 
-def in_order(roots: Iterable[Node], leaves: Container[Node] = ()) -> list[Node]:
+class _HasOperands(Protocol):
+    @property
+    def operands(self) -> Sequence[Self]: ...
+
+
+_Value = TypeVar("_Value", bound=_HasOperands)
+
+
+def in_order(roots: Iterable[_Value], leaves: Container[_Value] = ()) -> list[_Value]:
     """`roots` and all below them, operands first, looking no further than `leaves`."""
-    done: dict[Node, None] = {}
+    done: dict[_Value, None] = {}
     stack = list(roots)[::-1]
     while stack:  # No recursion: a chain can be thousands of ops long.
         node = stack[-1]

@@ -33,13 +33,13 @@ def refuse_blank(key: Scalar, entry: Entry) -> None:
         raise key.span.error(f"'{key.text}' has no value yet")
 
 
+def is_a_folder_name(text: str) -> bool:
+    fits = text.isprintable() and 0 < len(text.encode()) <= MAX_LABEL_BYTES
+    return fits and not _UNSAFE_IN_A_PATH.search(text)
+
+
 def folder_name(scalar: Scalar, what: str) -> str:
-    text = scalar.text
-    if (
-        not text.isprintable()
-        or not 0 < len(text.encode()) <= MAX_LABEL_BYTES
-        or _UNSAFE_IN_A_PATH.search(text)
-    ):
+    if not is_a_folder_name(text := scalar.text):
         raise scalar.span.error(
             f"{what} becomes a folder's name, and '{printable(text[:60])}' cannot be one",
             f"use up to {MAX_LABEL_BYTES} letters, digits, '_' and '-'",

@@ -43,7 +43,7 @@ MAX_DECLARED_ELEMENTS = 1 << 64
 """Far past what runs, as such a case is only skipped. Thirty outer products would fill memory."""
 
 _NESTING_OF_A_CALL = 3
-_OPERATORS: dict[type[ast.AST], str] = {
+OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
     ast.Sub: "sub",
     ast.Mult: "mul",
@@ -372,7 +372,7 @@ def _operate(symbol: ast.AST, left: Node, right: Node) -> Node:
     if isinstance(symbol, ast.Div | ast.FloorDiv | ast.Mod) and right.constant == 0:
         raise SpecError("division by zero")
     is_a_power = isinstance(symbol, ast.BitXor) and left.is_weak and right.is_weak
-    if is_a_power or type(symbol) not in _OPERATORS:
+    if is_a_power or type(symbol) not in OPERATORS:
         hint = "a power is written **" if is_a_power else None
         raise SpecError("this operator is not supported", hint=hint)
-    return _bounded(call(_OPERATORS[type(symbol)], left, right))
+    return _bounded(call(OPERATORS[type(symbol)], left, right))
