@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from wgslfuse.compiler.ir.reasons import Reason
+from wgslfuse.compiler.ir.reasons import NO_EPILOGUE, Reason
 from wgslfuse.graph.nodes import Node
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.symbolic.index import Index
@@ -65,9 +65,9 @@ class Domain(ABC):
         """Why its anchors must be stored whoever reads them, if they must."""
         return None
 
-    @abstractmethod
     def why_cut(self, value: Node, reader: Node) -> Reason:
         """For a value of its kernel that `reader` needs where another thread holds it."""
+        return NO_EPILOGUE.format(source=self.noun)
 
     def is_worth_redoing(self, value: Node, reader: Node) -> bool:
         """Where `reader` forces a cut: whether to store the smaller values that make `value`."""

@@ -25,6 +25,10 @@ SHARED_OPERAND = Reason(
 OTHER_DOMAIN = Reason(
     "other-domain", "it comes from {source}, and meets a result that needs a different kernel"
 )
+NO_EPILOGUE = Reason(
+    "no-epilogue", "it comes from {source}, and is then reduced, repeated or read in another order"
+)
+SPLIT_ROWS = Reason("split-rows", "rows this long are split over workgroups, which cannot meet")
 RECOMPUTED = Reason("recomputed", "it is costly, and fusing would redo it {times:,} times")
 SEVERAL_VIEWS = Reason(
     "several-views", "it is costly, and fusing would redo it for each view of it"

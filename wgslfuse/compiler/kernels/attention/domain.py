@@ -17,9 +17,6 @@ _WIDEST_WORD = DType.F16.per_word
 _LARGE_TILE = 128
 
 SPLIT_KEYS = Reason("split-keys", "its keys are split over workgroups, which cannot meet")
-NO_EPILOGUE = Reason(
-    "no-epilogue", "it comes from attention, and is then reduced, repeated or read in another order"
-)
 
 
 @dataclass(frozen=True)
@@ -60,9 +57,6 @@ class _OwnKernel(Domain):
     noun = "attention"
     why_apart = Reason("own-attention", "each attention takes its own kernel")
     streams_operands = False
-
-    def why_cut(self, value: Node, reader: Node) -> Reason:
-        return NO_EPILOGUE
 
 
 @dataclass(frozen=True, eq=False)

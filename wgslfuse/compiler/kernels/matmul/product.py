@@ -18,9 +18,6 @@ LARGE_SIDE = 128
 """Of the tiles that a large product takes."""
 
 SPLIT_SUMS = Reason("split-sums", "sums this long are split over workgroups, which cannot meet")
-NO_EPILOGUE = Reason(
-    "no-epilogue", "it comes from a matmul, and is then reduced, repeated or read in another order"
-)
 
 
 class Role(Enum):
@@ -115,9 +112,6 @@ class Product(Domain):
     @property
     def forced_cut(self) -> Reason | None:
         return SPLIT_SUMS if self.chunk else None
-
-    def why_cut(self, value: Node, reader: Node) -> Reason:
-        return NO_EPILOGUE
 
     def operand_reuse(self, position: int) -> int:
         return ceil_div(nominal(self.rows if position else self.cols), LARGE_SIDE)

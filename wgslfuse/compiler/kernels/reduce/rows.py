@@ -7,7 +7,7 @@ from itertools import groupby
 from math import prod
 
 from wgslfuse.compiler.ir.domain import Domain, domain_of
-from wgslfuse.compiler.ir.reasons import Reason
+from wgslfuse.compiler.ir.reasons import SPLIT_ROWS, Reason
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Elementwise, View
 from wgslfuse.symbolic.dynamic import Extent, nominal, upper_bound
@@ -19,7 +19,6 @@ LONGEST_TRANSPOSED = 4096
 MANY_ELEMENTS = 1 << 20
 _PERMUTATIONS = ("permute", "transpose")
 
-SPLIT_ROWS = Reason("split-rows", "rows this long are split over workgroups, which cannot meet")
 SHORT_RUNS = Reason("short-runs", "its rows are many short runs, which are first reduced across")
 OTHER_ROWS = Reason(
     "other-rows", "it comes from one reduction and goes into another, over different rows"

@@ -26,10 +26,6 @@ SHORT_RUN = 16
 MAX_STEPS = 1024
 """Of one loop. Mesa silently ends a thread's looping at 65,535 iterations."""
 
-NO_EPILOGUE = Reason(
-    "no-epilogue", "it comes from a scan, and is then reduced, repeated or read in another order"
-)
-
 
 @dataclass(frozen=True, eq=False)
 class Lines(Domain):
@@ -67,9 +63,6 @@ class Lines(Domain):
 
     def position_of(self, node: Node) -> Index | None:
         return Var("i", node.size).index if node.size == self.count * self.length else None
-
-    def why_cut(self, value: Node, reader: Node) -> Reason:
-        return NO_EPILOGUE
 
     @property
     def is_interleaved(self) -> bool:

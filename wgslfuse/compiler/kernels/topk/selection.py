@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from wgslfuse.compiler.ir.domain import Domain
-from wgslfuse.compiler.ir.reasons import Reason
+from wgslfuse.compiler.ir.reasons import SPLIT_ROWS, Reason
 from wgslfuse.graph.nodes import Node
 from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.dynamic import Extent, nominal, upper_bound
@@ -20,11 +20,6 @@ VALUES = (32, 16, 8)
 MAX_FINALISTS = 1600
 """What the least workgroup memory holds."""
 ENTRY_BYTES = 8
-
-SPLIT_ROWS = Reason("split-rows", "rows this long are split over workgroups, which cannot meet")
-NO_EPILOGUE = Reason(
-    "no-epilogue", "it comes from a top-k, and is then reduced, repeated or read in another order"
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +81,3 @@ class Selection(Domain):
     @property
     def forced_cut(self) -> Reason | None:
         return SPLIT_ROWS if self.is_split else None
-
-    def why_cut(self, value: Node, reader: Node) -> Reason:
-        return NO_EPILOGUE
