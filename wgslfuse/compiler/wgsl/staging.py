@@ -11,6 +11,7 @@ from typing import TypeVar
 from wgslfuse.compiler.ir.groups import Tensor
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.expr import call, wgsl
+from wgslfuse.compiler.wgsl.hardware import BANKS
 from wgslfuse.compiler.wgsl.templates import Helpers, helpers_in
 from wgslfuse.compiler.wgsl.values import Value
 from wgslfuse.symbolic.dynamic import Extent
@@ -21,7 +22,6 @@ MAX_STAGED = 2048
 """Results in one tile. A larger one leaves room for too few workgroups."""
 
 _TEMPLATE = Path(__file__).with_name("staging.wgsl")
-_BANKS = 32
 
 _Place = TypeVar("_Place", Index, int)
 
@@ -109,4 +109,4 @@ class Tile:
 
 def _with_gaps(place: _Place) -> _Place:
     """So that threads which are a power of two apart use different banks."""
-    return place + place // _BANKS + place // _BANKS**2
+    return place + place // BANKS + place // BANKS**2

@@ -1,7 +1,6 @@
 """A rough model of a kernel's time in microseconds, to rank its settings and splits by.
 
-Its numbers were fitted to some 50 shapes on an H200. WebGPU does not tell the size of a card, so
-they stand for all.
+Its numbers were fitted to some 50 shapes on an H200.
 """
 
 from dataclasses import dataclass
@@ -10,10 +9,9 @@ from wgslfuse.compiler.kernels.attention import few_queries, matrices
 from wgslfuse.compiler.kernels.attention.domain import Work
 from wgslfuse.compiler.kernels.attention.tile import Tile
 from wgslfuse.compiler.kernels.attention.tiles import Tiling
+from wgslfuse.compiler.wgsl.hardware import CORE_BYTES, CORES
 from wgslfuse.symbolic.shapes import ceil_div, round_up
 
-CORES = 132
-CORE_BYTES = 48 << 10
 CORE_REGISTERS = 1 << 16
 CORE_THREADS = 128
 """With fewer, some of a core's units idle."""

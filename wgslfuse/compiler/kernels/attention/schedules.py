@@ -14,12 +14,13 @@ from wgslfuse.compiler.kernels.attention.domain import (
     SmallProblems,
     Work,
 )
-from wgslfuse.compiler.kernels.attention.estimate import CORES, Cost, microseconds
+from wgslfuse.compiler.kernels.attention.estimate import Cost, microseconds
 from wgslfuse.compiler.kernels.attention.few_queries import Streaming
 from wgslfuse.compiler.kernels.attention.matrices import MatrixTiling
 from wgslfuse.compiler.kernels.attention.merge import Merging
 from wgslfuse.compiler.kernels.attention.one_query import Teams
 from wgslfuse.compiler.kernels.attention.tiles import Tiling
+from wgslfuse.compiler.wgsl.hardware import CORES
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.dynamic import Extent, minimum, nominal, upper_bound

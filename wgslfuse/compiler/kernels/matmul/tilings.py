@@ -8,6 +8,7 @@ from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.kernels.matmul.product import Product
 from wgslfuse.compiler.kernels.matmul.splits import SHORTEST_PART, SHORTEST_SPLIT, chunk_for
 from wgslfuse.compiler.kernels.matmul.tiles import MAX_SUMS, Tile
+from wgslfuse.compiler.wgsl.hardware import WORD_BANKS
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.graph.ops.patches import Patches
 from wgslfuse.plan.dtypes import WORD_BYTES
@@ -23,8 +24,6 @@ SHALLOW = 128
 """Up to this depth, a tile's first loads and its stores weigh, and only other tiles hide them."""
 FEW_THREADS = 64
 FEW_THREADS_DEPTH = 32
-BANKS = 8
-"""Of workgroup memory, in `vec4f`s."""
 
 ENOUGH_RESULTS = 1 << 19
 
@@ -62,7 +61,7 @@ class Tiling(Tile):
     def padding(self, lanes: int) -> int:
         """Keeps threads that write down a tile, `lanes` of its depth each, on different banks."""
         turns = self.depth // lanes
-        return max(1, BANKS // turns) if turns > 1 else 0
+        return max(1, WORD_BANKS // turns) if turns > 1 else 0
 
 
 # The largest tiles depend on what a load costs, in registers and in instructions.

@@ -1,6 +1,6 @@
 """The default sizes of teams that lie side by side, across rows."""
 
-from wgslfuse.compiler.kernels.reduce.schedule import WARP, teams_in_a_short_run
+from wgslfuse.compiler.kernels.reduce.schedule import teams_in_a_short_run
 from wgslfuse.compiler.kernels.reduce.threads import (
     FILL,
     MAX_STEPS,
@@ -14,6 +14,7 @@ from wgslfuse.compiler.kernels.reduce.threads import (
     thread_limits,
 )
 from wgslfuse.compiler.kernels.reduce.walk import MANY_ROWS, Walk
+from wgslfuse.compiler.wgsl.hardware import WARP
 from wgslfuse.compiler.wgsl.staging import MAX_STAGED
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.plan.target import Target

@@ -1,7 +1,6 @@
 """The default sizes of teams that go along their rows."""
 
 from wgslfuse.compiler.kernels.reduce.rows import BlockRows
-from wgslfuse.compiler.kernels.reduce.schedule import WARP
 from wgslfuse.compiler.kernels.reduce.threads import (
     ENOUGH_WORKGROUPS,
     FILL,
@@ -13,6 +12,7 @@ from wgslfuse.compiler.kernels.reduce.threads import (
     thread_limits,
 )
 from wgslfuse.compiler.kernels.reduce.walk import SHORT_RUN, Access, Walk
+from wgslfuse.compiler.wgsl.hardware import WARP
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.plan.target import Target
 from wgslfuse.symbolic.dynamic import nominal

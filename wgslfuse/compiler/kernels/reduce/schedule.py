@@ -5,13 +5,12 @@ from math import gcd
 
 from wgslfuse.compiler.kernels.reduce.rows import BlockRows, Rows
 from wgslfuse.compiler.kernels.reduce.walk import Access, Walk
+from wgslfuse.compiler.wgsl.hardware import WARP
 from wgslfuse.compiler.wgsl.staging import MAX_STAGED, Tile
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.symbolic.dynamic import Extent, always_le, nominal, upper_bound
 from wgslfuse.symbolic.shapes import ceil_div, floor_power_of_two, round_up
 
-WARP = 32
-"""The subgroup width that teams are sized for. On a narrower one, a team may not shuffle."""
 SHORT_RUN_WORDS = 16
 STAGED_COLUMNS = 16
 """Of a row in one tile, so that its stores fill a sector."""

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from wgslfuse.compiler.family import Scheduler
 from wgslfuse.compiler.kernels.reduce.along import STREAMING
 from wgslfuse.compiler.kernels.reduce.rows import PartialRows, Rows
-from wgslfuse.compiler.kernels.reduce.schedule import WARP
 from wgslfuse.compiler.kernels.reduce.sizes import choose_schedule, fits_in_registers, is_too_long
 from wgslfuse.compiler.kernels.reduce.threads import ENOUGH_WORKGROUPS, FILL
 from wgslfuse.compiler.kernels.reduce.walk import Walk
+from wgslfuse.compiler.wgsl.hardware import WARP
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.graph.nodes import Node, Op
 from wgslfuse.graph.ops.making import POSITIONS

@@ -1,18 +1,16 @@
 """A rough model of a kernel's time, to rank tilings by.
 
-Its numbers were fitted to some 80 products and convolutions on an H200. WebGPU does not tell the
-size of a card, so they stand for all.
+Its numbers were fitted to some 80 products and convolutions on an H200.
 """
 
 from dataclasses import dataclass
 
 from wgslfuse.compiler.kernels.matmul.matrices.layout import MatrixTiling
+from wgslfuse.compiler.wgsl.hardware import CORE_BYTES, CORES
 from wgslfuse.symbolic.shapes import ceil_div
 
-CORES = 132
-CORE_BYTES = 48 << 10
 CORE_SUMS = 1 << 15
-"""The workgroup memory, and the sums in registers, that a core's workgroups must share."""
+"""The sums in registers that the workgroups on a core share."""
 
 # In microseconds. Workgroups that are on a core together wait together...
 WORKGROUP_WAIT = 1.75

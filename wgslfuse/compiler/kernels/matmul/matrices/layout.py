@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from wgslfuse.compiler.kernels.matmul.tiles import Tile
 from wgslfuse.compiler.wgsl.halves import HALVES
+from wgslfuse.compiler.wgsl.hardware import WORD_BANKS
 from wgslfuse.compiler.wgsl.values import QUAD
 from wgslfuse.plan.dtypes import WORD_BYTES
 from wgslfuse.plan.target import SubgroupMatrix
@@ -19,8 +20,6 @@ Place = tuple[Index, Index]
 
 MAX_STAGED = 32
 """Sums that a thread finishes at once, unless one row of matrices has more."""
-BANKS = 8
-"""In words."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +152,7 @@ class Layout:
     def block_words(self) -> int:
         """Blocks start half of the banks apart, for threads that write into two at once."""
         words = max(part.panel.words for part in (self.a, self.b, self.slab))
-        return words + (BANKS // 2 - words) % BANKS
+        return words + (WORD_BANKS // 2 - words) % WORD_BANKS
 
     @property
     def bytes(self) -> int:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from wgslfuse.compiler.ir.groups import Group
-from wgslfuse.compiler.kernels.matmul.matrices.layout import BANKS, OperandBlocks
+from wgslfuse.compiler.kernels.matmul.matrices.layout import OperandBlocks
 from wgslfuse.compiler.kernels.matmul.tiles import Factor
 from wgslfuse.compiler.wgsl.code import Code
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.expr import Expr, call
 from wgslfuse.compiler.wgsl.halves import HALVES, Halves, masked_halves
+from wgslfuse.compiler.wgsl.hardware import WORD_BANKS
 from wgslfuse.compiler.wgsl.lanes import Lanes
 from wgslfuse.compiler.wgsl.shares import Share, shares
 from wgslfuse.compiler.wgsl.values import Value
@@ -54,7 +55,7 @@ class Copier:
             words = blocks.depth // HALVES
             for share in shares(blocks.lines * words, self._threads):
                 line = share.item // words
-                if words == BANKS // 2:
+                if words == WORD_BANKS // 2:
                     # Eight threads write two lines at once. Lines 4 apart share no bank.
                     line = line // 8 * 8 + line % 2 * 4 + line // 2 % 4
                 yield line, share.item % words * HALVES, share

@@ -4,13 +4,14 @@ from collections.abc import Container, Iterator
 from functools import lru_cache
 from math import lcm
 
-from wgslfuse.compiler.kernels.matmul.matrices.estimate import CORES, Work, microseconds
+from wgslfuse.compiler.kernels.matmul.matrices.estimate import Work, microseconds
 from wgslfuse.compiler.kernels.matmul.matrices.layout import Layout, MatrixTiling
 from wgslfuse.compiler.kernels.matmul.matrices.operands import shared_taps
 from wgslfuse.compiler.kernels.matmul.product import Product
 from wgslfuse.compiler.kernels.matmul.splits import SHORTEST_PART, SHORTEST_SPLIT, chunk_for
 from wgslfuse.compiler.kernels.matmul.tiles import MAX_SUMS, factors_of
 from wgslfuse.compiler.wgsl.halves import HALVES
+from wgslfuse.compiler.wgsl.hardware import CORES, WARP
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.ops.patches import Patches
 from wgslfuse.plan.target import Limit, SubgroupMatrix, Target
@@ -38,8 +39,6 @@ GRIDS: Grids = {
 }
 """Rows and columns in units, and subgroups down and across; and the depths of a step, in units."""
 LAST_RESORT: Grids = {(1, 1, 1, 1): (2,)}
-WARP = 32
-"""A unit is 16 elements where subgroups are this wide. Narrower ones take 8."""
 CANDIDATES = 12
 
 Sized = tuple[MatrixTiling, int]
@@ -117,6 +116,7 @@ def _within(
 
 
 def _scaled(grids: Grids, matrix: SubgroupMatrix, taps: int) -> Iterator[MatrixTiling]:
+    """A unit is 16 elements, or 8 where subgroups are narrow."""
     unit = 16 if matrix.subgroup_size >= WARP else 8
     m, n, k = (max(unit, side) for side in (matrix.m, matrix.n, matrix.k))
     for (rows, cols, down, across), depths in grids.items():
