@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from wgslfuse.handwritten.scopes import free_names
 from wgslfuse.handwritten.source import BRACKETS, Source, Token, Tokens
 from wgslfuse.support.errors import CompileError
+from wgslfuse.support.traversal import reachable
 
 _VALUES = ("var", "const", "override", "alias")
 _NAMELESS = ("enable", "requires", "diagnostic", "const_assert")
@@ -86,12 +87,8 @@ class Module:
 
     def reached_from(self, root: str) -> set[str]:
         """The declarations that `root` uses, and those that they use."""
-        reached, pending = {root}, [root]
-        while pending:
-            new = (self.declarations[pending.pop()].mentions & self.declarations.keys()) - reached
-            reached |= new
-            pending += new
-        return reached
+        declared = self.declarations
+        return set(reachable([root], lambda name: declared[name].mentions & declared.keys()))
 
 
 def arguments(tokens: Tokens) -> list[Tokens]:

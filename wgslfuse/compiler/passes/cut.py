@@ -16,6 +16,7 @@ from wgslfuse.compiler.passes.costs import cost_of, index_repeats, wasteful_repe
 from wgslfuse.graph.formulas import COSTLY
 from wgslfuse.graph.nodes import Node, in_order
 from wgslfuse.graph.op_kinds import Concat, Elementwise, Lookup, View, overlaps
+from wgslfuse.support.traversal import reachable
 from wgslfuse.symbolic.dynamic import nominal
 from wgslfuse.symbolic.index import ZERO, Index, Var
 from wgslfuse.symbolic.shapes import row_major_strides
@@ -224,16 +225,14 @@ class _Cutter:
 
     def _smaller_sources(self, node: Node, anchored: Container[Node]) -> list[Node]:
         """The smaller anchored values that `node` is made of, if it reads one large buffer."""
-        smaller, large, stack, seen = [], set(), [node], {node}
-        while stack:
-            value = stack.pop()
-            if value.size != node.size:
-                smaller += [value] * (value in anchored and not self._is_leaf(value))
-            elif self._is_leaf(value):
-                large.add(value)
-            else:
-                stack += (operand for operand in value.operands if operand not in seen)
-                seen.update(value.operands)
+
+        def made_of(value: Node) -> Sequence[Node]:
+            return () if value.size != node.size or self._is_leaf(value) else value.operands
+
+        parts = list(reachable([node], made_of))
+        large = [part for part in parts if part.size == node.size and self._is_leaf(part)]
+        computed = (part for part in parts if part in anchored and not self._is_leaf(part))
+        smaller = [part for part in computed if part.size != node.size]
         return smaller if len(large) <= 1 and self._uses[node] == 1 else []
 
     def _is_leaf(self, node: Node) -> bool:

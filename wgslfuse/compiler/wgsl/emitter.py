@@ -23,6 +23,7 @@ from wgslfuse.graph.params import Kind
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.plan.uniforms import Field
+from wgslfuse.support.traversal import reachable
 from wgslfuse.symbolic.dynamic import Dynamic, Extent, common_factor, lower_bound
 from wgslfuse.symbolic.index import MAX_ELEMENTS, Index, Var, restride
 
@@ -68,12 +69,8 @@ class Emitter:
 
     def loads(self, node: Node, index: Index) -> list[Element]:
         """Those that an element needs, whatever branches it takes."""
-        stack, seen = [(node, index)], {}
-        while stack:
-            if (element := stack.pop()) not in seen:
-                seen[element] = element[0] in self.group.loads
-                stack.extend(reversed(self._operands(*element)))
-        return [element for element, is_loaded in seen.items() if is_loaded]
+        needed = reachable([(node, index)], lambda element: self._operands(*element))
+        return [element for element in needed if element[0] in self.group.loads]
 
     def preload(self, node: Node, index: Index) -> None:
         """Writes the loads that an element needs, so that they are in flight together."""

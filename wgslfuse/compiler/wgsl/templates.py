@@ -12,6 +12,7 @@ from pathlib import Path
 
 from wgslfuse.compiler.wgsl.expr import Expr, as_expr, uses_of
 from wgslfuse.compiler.wgsl.preprocessor import expand_own
+from wgslfuse.support.traversal import reachable
 from wgslfuse.symbolic.index import Index
 
 Helpers = Mapping[str, Expr]
@@ -58,8 +59,5 @@ def merged(tables: Iterable[Helpers]) -> Helpers:
 
 def reached(helpers: Helpers, users: Iterable[Expr]) -> list[Expr]:
     """The helpers that `users` use, and those that they use in turn."""
-    found, pending = set(), set(uses_of(users))
-    while pending:
-        found.add(name := pending.pop())
-        pending |= helpers[name].uses - found if name in helpers else set()
+    found = set(reachable(uses_of(users), lambda n: helpers[n].uses if n in helpers else ()))
     return [helper for name, helper in helpers.items() if name in found]

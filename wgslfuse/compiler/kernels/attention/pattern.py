@@ -1,7 +1,7 @@
 """Finds attention among primitives: a product, steps on its scores, a softmax, and a product."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -17,6 +17,7 @@ from wgslfuse.graph.ops.attention import CAUSAL
 from wgslfuse.graph.ops.contractions import Matmul
 from wgslfuse.graph.shape_rules import broadcast_shapes
 from wgslfuse.plan.elements import ElementType
+from wgslfuse.support.traversal import reachable
 from wgslfuse.symbolic.dynamic import Extent, common_factor, is_dynamic, nominal
 from wgslfuse.symbolic.shapes import Shape, broadcast_strides, row_major_strides
 
@@ -104,14 +105,16 @@ def _readings(node: Node) -> Iterator[_Product]:
 
 def _products_under(logits: Node, readers: Readers) -> Iterator[tuple[Node, _Product]]:
     """Each product from which steps lead to `logits`, and how to read it."""
-    stack, seen = [logits], set()
-    while stack:
-        if (node := stack.pop()) in seen or node not in readers or node.size != logits.size:
-            continue
-        seen.add(node)
-        if _is_step(node):
-            stack += node.operands[::-1]
-        elif isinstance(node.op, Matmul) or _is_transposed_product(node, readers):
+
+    def may_be_scores(node: Node) -> bool:
+        return node in readers and node.size == logits.size
+
+    def before(node: Node) -> Sequence[Node]:
+        return node.operands if may_be_scores(node) and _is_step(node) else ()
+
+    for node in filter(may_be_scores, reachable([logits], before)):
+        is_product = isinstance(node.op, Matmul) or _is_transposed_product(node, readers)
+        if is_product and not _is_step(node):  # With one column, a reshape passes for a transpose.
             yield from ((node, p) for p in _readings(node) if p.cols == logits.shape[-1])
 
 

@@ -11,6 +11,7 @@ from wgslfuse.graph.op_kinds import Build, Elementwise, Reduction, View, overlap
 from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.ops.reductions import ADD_TERMS
 from wgslfuse.graph.ops.slices import subscript
+from wgslfuse.support.traversal import reachable
 from wgslfuse.symbolic.dynamic import nominal, upper_bound
 from wgslfuse.symbolic.shapes import Shape
 
@@ -52,15 +53,14 @@ def _reduced_extents(node: Node) -> Shape:
 
 
 def _is_broadcast(x: Node) -> bool:
-    stack, seen = [x], {x}
-    while stack:
-        if nominal((node := stack.pop()).size) * _REPEATS <= nominal(x.size):
-            continue
-        if not isinstance(node.op, Elementwise | View) or overlaps(node):
-            return False
-        stack += (operand for operand in node.operands if operand not in seen)
-        seen.update(node.operands)
-    return True
+    """Whether it is made of much smaller values, by elementwise ops and views alone."""
+
+    def is_large(node: Node) -> bool:
+        return nominal(node.size) * _REPEATS > nominal(x.size)
+
+    # The last operand first: in `x - mean(x)`, it ends the search at once.
+    large = reachable([x], lambda node: filter(is_large, reversed(node.operands)))
+    return all(isinstance(node.op, Elementwise | View) and not overlaps(node) for node in large)
 
 
 def _is_transposed(node: Node) -> bool:
@@ -73,29 +73,23 @@ def _is_transposed(node: Node) -> bool:
 
 def _is_spread_again(node: Node, readers: Readers) -> bool:
     """Whether a larger value follows from it, other than on the way to another reduction."""
-    stack, seen = [node], {node}
-    while stack:
-        value = stack.pop()
-        for reader in readers.get(value, ()):
-            if (
-                reader
-                and reader.op
-                and (reader.op.is_pointwise or isinstance(reader.op, Reduction))
-            ):
-                stack += [reader] * (reader not in seen)
-                seen.add(reader)
-            elif nominal(value.size) > nominal(node.size):
-                return True
-    return False
+
+    def passes_on(reader: Node | None) -> bool:
+        op = reader.op if reader else None
+        return op is not None and (op.is_pointwise or isinstance(op, Reduction))
+
+    following = reachable([node], lambda value: filter(passes_on, _ops_reading(value, readers)))
+    larger = (value for value in following if nominal(value.size) > nominal(node.size))
+    return not all(passes_on(reader) for value in larger for reader in readers.get(value, ()))
 
 
 def _is_reduced_again(node: Node, readers: Readers) -> bool:
-    stack, seen = [node], {node}
-    while stack:
-        for reader in filter(None, readers.get(stack.pop(), ())):
-            if isinstance(reader.op, Reduction):
-                return True
-            if reader.op and reader.op.is_pointwise and reader.size == node.size:
-                stack += [reader] * (reader not in seen)
-                seen.add(reader)
-    return False
+    def is_in_step(reader: Node) -> bool:
+        return reader.op is not None and reader.op.is_pointwise and reader.size == node.size
+
+    following = reachable([node], lambda value: filter(is_in_step, _ops_reading(value, readers)))
+    return any(isinstance(r.op, Reduction) for v in following for r in _ops_reading(v, readers))
+
+
+def _ops_reading(value: Node, readers: Readers) -> list[Node]:
+    return [reader for reader in readers.get(value, ()) if reader]
