@@ -14,6 +14,8 @@ _INDENT = "    "
 _TYPE_NAMES = {type.scalar for type in ElementType}
 _HALVES = ("_lo", "_hi")
 
+Condition = Piece | Value | None
+"""A mask stands for its first lane, and None is always true."""
 _Parts = tuple[Expr, ...]
 _Scope = MutableMapping[_Parts, _Parts]
 
@@ -64,8 +66,8 @@ class Code:
             for scope, parts in self._readers.pop(name.text, ()):
                 scope.pop(parts, None)
 
-    def only_if(self, condition: Piece | None) -> AbstractContextManager[None]:
-        return nullcontext() if condition is None else self.block(wgsl("if ({})", condition))
+    def only_if(self, condition: Condition) -> AbstractContextManager[None]:
+        return nullcontext() if condition is None else self.block(if_clause(condition))
 
     @contextmanager
     def block(self, opening: Piece) -> Iterator[None]:
@@ -86,3 +88,7 @@ class Code:
         if count > len(_HALVES):
             return [f"{name}_{quad}" for quad in range(count)]
         return [name] if count == 1 else [name + half for half in _HALVES]
+
+
+def if_clause(condition: Piece | Value) -> Expr:
+    return wgsl("if ({})", condition.first_lane if isinstance(condition, Value) else condition)

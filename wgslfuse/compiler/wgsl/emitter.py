@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
-from wgslfuse.compiler.wgsl.code import Code
+from wgslfuse.compiler.wgsl.code import Code, Condition, if_clause
 from wgslfuse.compiler.wgsl.expr import UNIFORMS, Expr, Piece, call, filled, joined, named, wgsl
 from wgslfuse.compiler.wgsl.indirect import Picked
 from wgslfuse.compiler.wgsl.lanes import Lanes, less_than
@@ -152,8 +152,8 @@ class Emitter:
             yield
         self._values = self._values.parents
 
-    def only_if(self, condition: Piece | None) -> AbstractContextManager[None]:
-        return nullcontext() if condition is None else self.block(wgsl("if ({})", condition))
+    def only_if(self, condition: Condition) -> AbstractContextManager[None]:
+        return nullcontext() if condition is None else self.block(if_clause(condition))
 
     def _operands(self, node: Node, index: Index) -> list[Element]:
         """Those whose positions are known before any is computed."""
@@ -257,7 +257,7 @@ class Emitter:
         if self.lanes.uniform(index) is None:
             blank = Value.vector(node.element, [f"{node.element.vector}()"] * self.lanes.quads)
         result = self.code.var(blank)
-        for opening, element in ((wgsl("if ({})", *is_first.parts), first), ("else", second)):
+        for opening, element in ((if_clause(is_first), first), ("else", second)):
             with self.block(opening):
                 self.code.assign(result, self.value(*element))
         return result

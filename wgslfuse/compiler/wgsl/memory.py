@@ -90,12 +90,12 @@ class Memory:
         """
         first = self._lanes.consecutive(index) if owns_words else None
         place = None if first is None else self._place(tensor, first)
-        name, is_live = self._loaders[tensor].name, live.first_lane if live else None
+        name = self._loaders[tensor].name
         if place and not place[1]:
-            with self._code.only_if(is_live):
+            with self._code.only_if(live):
                 self.store_words(tensor, place[0] // self._per_word(tensor), value)
             return
-        all_lanes = wgsl("vec4({})", is_live or "true")
+        all_lanes = wgsl("vec4({})", live.first_lane if live else "true")
         masks = live.parts if live and live.is_vector else [all_lanes] * self._lanes.quads
         if units := self._pairs(tensor, index):
             for quad, (two, mask) in enumerate(zip(units, masks, strict=True)):
@@ -103,7 +103,7 @@ class Memory:
             return
         self.accesses.slow[tensor] = ELEMENT_STORES
         if (address := self._lanes.uniform(index)) is not None:
-            with self._code.only_if(is_live):
+            with self._code.only_if(live):
                 self._code.line("{};", call(f"{name}_put", address, value.first_lane))
         else:
             for quad, at in enumerate(self._lanes.each(index).parts):

@@ -82,7 +82,7 @@ class Tile:
         for start in range(0, self.size, self.threads * lanes.count):
             ramp = lanes.shared_out(self.size, thread, self.threads, start, in_words)
             (row, col), live = self._at(ramp, to), lanes.live(ramp)
-            with emitter.only_if(live.first_lane if live else None):
+            with emitter.only_if(live):
                 for coordinate, extent in ((row, to.rows), (col, to.length)):
                     live = lanes.both(live, lanes.inside(coordinate, extent))
                 places = lanes.positions(_with_gaps(ramp.index))

@@ -75,7 +75,7 @@ def _write_finish(
         results.append((index, live, [emitter.value(t.node, index) for t in group.stores]))
     # All loads before any store: a compiler may not move a load up past a store.
     for index, live, values in results:
-        with emitter.only_if(live.first_lane if live else None):
+        with emitter.only_if(live):
             for tensor, value in zip(group.stores, values, strict=True):
                 emitter.store(tensor, index, value, live_cols, not cols.interleaved)
 

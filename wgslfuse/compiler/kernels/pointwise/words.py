@@ -91,7 +91,7 @@ def _write_words(emitter: Emitter, stores: Sequence[Tensor], words: Iterable[_Wo
         results.append((ramp, live, [emitter.value(t.node, ramp.index) for t in stores]))
     # All loads before any store: a compiler may not move a load up past a store.
     for ramp, live, values in results:
-        with emitter.only_if(live.first_lane if live else None):
+        with emitter.only_if(live):
             for tensor, value in zip(stores, values, strict=True):
                 # A whole word may spill into padding, but a part of state has none.
                 in_range = lanes.live(ramp) if tensor.placement else None

@@ -28,6 +28,7 @@ from wgslfuse.compiler.kernels.reduce.stores import ElementStores
 from wgslfuse.compiler.kernels.reduce.teams import Team, partials_arrays, team_helpers, team_values
 from wgslfuse.compiler.kernels.reduce.terms import factored, reads_blocks
 from wgslfuse.compiler.kernels.reduce.walk import wide_stores
+from wgslfuse.compiler.wgsl.code import Condition
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import Expr
@@ -55,7 +56,7 @@ class _Result:
     """A row whose reductions a thread holds, and whether it is the one to store them."""
 
     row: Index
-    is_own: Expr | None
+    is_own: Condition
     totals: dict[Node, Value]
     """Those that the emitter has not been given yet."""
 
@@ -207,7 +208,7 @@ class _Writer:
             is_own = self._emitter.lanes.inside(seat.member + first, rows.stack)
             places.append((seat.member + first) % rows.stack)
             row = rows.in_stack(seat.stack, places[-1])
-            self._results.append(_Result(row, is_own.first_lane if is_own else None, {}))
+            self._results.append(_Result(row, is_own, {}))
         for node in reductions:
             sums = [accumulators[row, node] for row in seat.rows]
             partials = [each.partial for each in sums if isinstance(each, Accumulator)]

@@ -37,7 +37,7 @@ class ElementStores:
         for slot, values in zip(slots, self._values(slots), strict=True):
             across, along = self._seat.row_live, slot.live
             of_lanes, of_thread = (along, across) if self._schedule.rows.along else (across, along)
-            with self._emitter.only_if(of_thread.first_lane if of_thread else None):
+            with self._emitter.only_if(of_thread):
                 for tensor, value in zip(self._tensors, values, strict=True):
                     self._emitter.store(tensor, self._element(slot), value, of_lanes, owns_words)
 

@@ -229,7 +229,7 @@ class _Writer:
     ) -> None:
         emitter, stores = self._emitter, self._emitter.group.stores
         results = self._results(places, sums)
-        with emitter.only_if(is_live.first_lane if is_live else None):
+        with emitter.only_if(is_live):
             for (index, live), values in zip(places, results, strict=True):
                 for tensor, value in zip(stores, values, strict=True):
                     emitter.store(tensor, index, value, live, owns_words)

@@ -45,7 +45,7 @@ def write_finish(group: Group, product: Product, slab: Slab, threads: int) -> Em
     for share, is_inside, index, live, values in results:
         with (
             emitter.only_if(share.is_own),
-            emitter.only_if(is_inside.first_lane if is_inside else None),
+            emitter.only_if(is_inside),
         ):
             if slab.by_columns and live and live.is_vector:
                 # Away from the edge, single stores can do without a branch each.
