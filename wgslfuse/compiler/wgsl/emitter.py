@@ -1,7 +1,7 @@
 """Writes the code for any value of a Group at any position. Every kernel family is built on it."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
@@ -29,6 +29,9 @@ from wgslfuse.symbolic.index import MAX_ELEMENTS, Index, Var, restride
 
 Element = tuple[Node, Index]
 """A value, at a row-major position in it."""
+
+Results = Mapping[Tensor, Value]
+"""What a thread is about to store, all at one position."""
 
 _MAX_CHOICES = 16
 
@@ -105,6 +108,16 @@ class Emitter:
         else:
             result = Value.scalar(type, at(0))
         return self.code.let(_fenced(result) if is_fenced else result, comment=comment)
+
+    def results(self, tensors: Iterable[Tensor], index: Index) -> Results:
+        """Ask for all of a thread's before storing any: a compiler may not move a load up."""
+        return {tensor: self.value(tensor.node, index) for tensor in tensors}
+
+    def store_all(
+        self, results: Results, index: Index, live: Value | None, owns_words: bool
+    ) -> None:
+        for tensor, value in results.items():
+            self.store(tensor, index, value, live, owns_words)
 
     def store(
         self, tensor: Tensor, index: Index, value: Value, live: Value | None, owns_words: bool

@@ -18,6 +18,5 @@ def write_result(
     emitter.provide(anchor, emitter.code.let(means))
     ramp = emitter.lanes.ramp(attention.width, col)
     index, live = row * attention.width + ramp.index, emitter.lanes.live(ramp)
-    values = [emitter.value(tensor.node, index) for tensor in group.stores]
-    for tensor, value in zip(group.stores, values, strict=True):
-        emitter.store(tensor, index, value, live, attention.width % emitter.lanes.count == 0)
+    owns_words = attention.width % emitter.lanes.count == 0
+    emitter.store_all(emitter.results(group.stores, index), index, live, owns_words)

@@ -72,12 +72,10 @@ def _write_finish(
     for number, (row, live) in enumerate(rows.one_by_one(emitter)):
         index = result_position(product, row, col)
         emitter.provide(matmul, Value.vector(matmul.element, [f"sums[{number}]"]))
-        results.append((index, live, [emitter.value(t.node, index) for t in group.stores]))
-    # All loads before any store: a compiler may not move a load up past a store.
+        results.append((index, live, emitter.results(group.stores, index)))
     for index, live, values in results:
         with emitter.only_if(live):
-            for tensor, value in zip(group.stores, values, strict=True):
-                emitter.store(tensor, index, value, live_cols, not cols.interleaved)
+            emitter.store_all(values, index, live_cols, owns_words=not cols.interleaved)
 
 
 def _loop(product: Product, tiling: Tiling) -> dict[str, object]:

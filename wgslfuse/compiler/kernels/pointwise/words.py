@@ -88,11 +88,10 @@ def _write_words(emitter: Emitter, stores: Sequence[Tensor], words: Iterable[_Wo
             loads = [load for t in stores for load in emitter.loads(t.node, ramp.index)]
             for load in sorted(loads, key=lambda load: nominal(load[1].offset)):
                 emitter.value(*load)
-        results.append((ramp, live, [emitter.value(t.node, ramp.index) for t in stores]))
-    # All loads before any store: a compiler may not move a load up past a store.
+        results.append((ramp, live, emitter.results(stores, ramp.index)))
     for ramp, live, values in results:
         with emitter.only_if(live):
-            for tensor, value in zip(stores, values, strict=True):
+            for tensor, value in values.items():
                 # A whole word may spill into padding, but a part of state has none.
                 in_range = lanes.live(ramp) if tensor.placement else None
                 emitter.store(tensor, ramp.index, value, in_range, owns_words=True)

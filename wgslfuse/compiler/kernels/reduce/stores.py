@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from wgslfuse.compiler.ir.groups import Tensor
 from wgslfuse.compiler.kernels.reduce.seat import Seat, Slot
+from wgslfuse.compiler.wgsl.emitter import Results
 from wgslfuse.compiler.wgsl.staging import Destination, Held
-from wgslfuse.compiler.wgsl.values import Value
 from wgslfuse.symbolic.index import Index, Var
 from wgslfuse.symbolic.shapes import ceil_div
 
@@ -27,10 +27,8 @@ class ElementStores:
     def _element(self, slot: Slot) -> Index:
         return self._schedule.rows.at(self._position, self._seat.stack, slot.col)
 
-    def _values(self, slots: Sequence[Slot]) -> list[list[Value]]:
-        """All loads come before any store: a compiler may not move a load up past a store."""
-        elements = map(self._element, slots)
-        return [[self._emitter.value(t.node, at) for t in self._tensors] for at in elements]
+    def _values(self, slots: Sequence[Slot]) -> list[Results]:
+        return [self._emitter.results(self._tensors, self._element(slot)) for slot in slots]
 
     def _direct(self, _: Index, slots: Sequence[Slot]) -> None:
         owns_words = self._schedule.walk.is_consecutive and self._fills_words()
@@ -38,8 +36,7 @@ class ElementStores:
             across, along = self._seat.row_live, slot.live
             of_lanes, of_thread = (along, across) if self._schedule.rows.along else (across, along)
             with self._emitter.only_if(of_thread):
-                for tensor, value in zip(self._tensors, values, strict=True):
-                    self._emitter.store(tensor, self._element(slot), value, of_lanes, owns_words)
+                self._emitter.store_all(values, self._element(slot), of_lanes, owns_words)
 
     def _fills_words(self) -> bool:
         """Whether any thread's lanes are a word, and not just those at some place."""
@@ -58,9 +55,9 @@ class ElementStores:
         for first in range(0, len(slots), loads):
             col = start + first * width
             to = Destination(self._address, seat.first_turn, col, rows.count, rows.length)
-            for number, tensor in enumerate(self._tensors):
+            for tensor in self._tensors:
                 results = [
-                    Held(*seat.in_the_tile(load), values[first + load][number], slot.live)
+                    Held(*seat.in_the_tile(load), values[first + load][tensor], slot.live)
                     for load, slot in enumerate(slots[first : first + loads])
                 ]
                 tile.store(self._emitter, tensor, results, to)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wgslfuse.compiler.ir.groups import Group
 from wgslfuse.compiler.kernels.scan.lines import SLOTS, Lines, ScanSettings
-from wgslfuse.compiler.wgsl.emitter import Emitter
+from wgslfuse.compiler.wgsl.emitter import Emitter, Results
 from wgslfuse.compiler.wgsl.entry_point import EntryPoint
 from wgslfuse.compiler.wgsl.expr import Expr, call, joined, wgsl
 from wgslfuse.compiler.wgsl.grid import Grid
@@ -195,12 +195,11 @@ class _Writer:
     def _add(self, a: Value, b: Value) -> Value:
         return self._emitter.apply(infix("{a} + {b}"), {"a": a, "b": b}, self.type)
 
-    def _results(self, places: Sequence[_Place], sums: Sequence[Value]) -> list[list[Value]]:
-        """All loads come before any store: a compiler may not move a load up past a store."""
+    def _results(self, places: Sequence[_Place], sums: Sequence[Value]) -> list[Results]:
         emitter, results = self._emitter, []
         for (index, _), total in zip(places, sums, strict=True):
             emitter.provide(self._scan, total)
-            results.append([emitter.value(tensor.node, index) for tensor in emitter.group.stores])
+            results.append(emitter.results(emitter.group.stores, index))
         return results
 
     def _stage(
@@ -209,15 +208,15 @@ class _Writer:
         first_line: Index,
         first_col: Index,
         seats: Sequence[tuple[Index, Index, Value | None]],
-        results: Sequence[list[Value]],
+        results: Sequence[Results],
     ) -> None:
         """Each of the `seats` is a load's row and column in the tile, and its live lanes."""
         lines = self._lines
         address = partial(lines.element, length=lines.length)
         to = Destination(address, first_line, first_col, lines.count, lines.length)
-        for number, tensor in enumerate(self._emitter.group.stores):
+        for tensor in self._emitter.group.stores:
             pairs = zip(seats, results, strict=False)
-            held = [Held(row, col, values[number], live) for (row, col, live), values in pairs]
+            held = [Held(row, col, values[tensor], live) for (row, col, live), values in pairs]
             tile.store(self._emitter, tensor, held, to)
 
     def _store(
@@ -227,9 +226,7 @@ class _Writer:
         is_live: Value | None,
         owns_words: bool,
     ) -> None:
-        emitter, stores = self._emitter, self._emitter.group.stores
         results = self._results(places, sums)
-        with emitter.only_if(is_live):
+        with self._emitter.only_if(is_live):
             for (index, live), values in zip(places, results, strict=True):
-                for tensor, value in zip(stores, values, strict=True):
-                    emitter.store(tensor, index, value, live, owns_words)
+                self._emitter.store_all(values, index, live, owns_words)

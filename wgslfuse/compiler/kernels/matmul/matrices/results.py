@@ -34,27 +34,20 @@ def write_finish(group: Group, product: Product, slab: Slab, threads: int) -> Em
             row, is_inside = emitter.bounded(f"row{number}", row, product.rows)
             ramp = emitter.lanes.ramp(product.cols, col)
             index = result_position(product, row, ramp.index)
-        values = [emitter.value(tensor.node, index) for tensor in group.stores]
+        values = emitter.results(group.stores, index)
         results.append((share, is_inside, index, emitter.lanes.live(ramp), values))
 
-    def store(index: Index, values: list[Value], live: Value | None) -> None:
-        for tensor, value in zip(group.stores, values, strict=True):
-            emitter.store(tensor, index, value, live, owns_words=not slab.by_columns)
-
-    # All loads before any store: a compiler may not move a load up past a store.
+    owns_words = not slab.by_columns
     for share, is_inside, index, live, values in results:
-        with (
-            emitter.only_if(share.is_own),
-            emitter.only_if(is_inside),
-        ):
+        with emitter.only_if(share.is_own), emitter.only_if(is_inside):
             if slab.by_columns and live and live.is_vector:
                 # Away from the edge, single stores can do without a branch each.
                 with emitter.only_if(wgsl("{}.w", live.parts[-1])):
-                    store(index, values, None)
+                    emitter.store_all(values, index, None, owns_words)
                 with emitter.block("else"):
-                    store(index, values, live)
+                    emitter.store_all(values, index, live, owns_words)
             else:
-                store(index, values, live)
+                emitter.store_all(values, index, live, owns_words)
     return emitter
 
 
