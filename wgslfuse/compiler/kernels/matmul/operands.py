@@ -9,8 +9,9 @@ from wgslfuse.compiler.kernels.matmul.tiles import Factor
 from wgslfuse.compiler.kernels.matmul.tilings import Tiling
 from wgslfuse.compiler.wgsl.code import Code
 from wgslfuse.compiler.wgsl.emitter import Emitter
-from wgslfuse.compiler.wgsl.expr import Expr, joined, wgsl
+from wgslfuse.compiler.wgsl.expr import Expr, joined
 from wgslfuse.compiler.wgsl.lanes import less_than
+from wgslfuse.compiler.wgsl.shares import Share, shares
 from wgslfuse.compiler.wgsl.templates import render
 from wgslfuse.compiler.wgsl.values import QUAD, Value
 from wgslfuse.plan.dtypes import WORD_BYTES
@@ -86,33 +87,14 @@ class Operand:
         return self.tiling.buffers * self.tiling.depth * self.pitch * WORD_BYTES
 
     def source(self, emitter: Emitter) -> Expr:
-        turns = self.tiling.depth // self.load_depth
-        loads, threads = turns * self.lines.quads, self.tiling.threads
+        own = list(shares(self._turns * self.lines.quads, self.tiling.threads))
         fetch, stash = Code(), Code()
-        rounds = range(ceil_div(loads, threads))
-        for number in rounds:
-            # Surplus threads load as the first ones do, since a branch would wait for its load.
-            item = (Var("thread", threads).index + number * threads) % loads
-            if self.factor.along_depth:
-                quad, turn = item // turns, item % turns
-            else:
-                quad, turn = item % self.lines.quads, item // self.lines.quads
-            held = f"{self.factor.name}_next{number}"
-            fetch.line(
-                "{} = {}_load({}, {});", held, self.factor.name, quad, self._all_turns(turns) + turn
-            )
-            left = loads - number * threads
-            with stash.only_if(wgsl("thread < {}", left) if left < threads else None):
-                for k in range(self.load_depth):
-                    value = f"{held}[{k}]" if self.load_depth > 1 else held
-                    stash.line(
-                        "{}_tile[buffer][{}][{}] = {};",
-                        self.factor.name,
-                        turn + k * turns,
-                        quad,
-                        value,
-                    )
-        self._write_load(emitter)
+        for number, share in enumerate(own):
+            self._write_copy(share, f"{self.factor.name}_next{number}", fetch, stash)
+        if self.load_depth == 1:
+            self._write_load(emitter)
+        else:
+            self._write_wide_load(emitter)
         return render(
             _TEMPLATE,
             name=self.factor.name,
@@ -121,39 +103,48 @@ class Operand:
             buffers=self.tiling.buffers,
             depth=self.tiling.depth,
             pitch=self.pitch,
-            turns=turns,
-            rounds=rounds,
+            turns=self._turns,
+            rounds=range(len(own)),
             load=emitter.code.finished(),
             fetch=fetch.finished(),
             stash=stash.finished(),
         )
 
-    def _all_turns(self, turns: int) -> Index:
-        return (
-            Var("step", self.tiling.padded_depth(self.product) // self.tiling.depth).index * turns
-        )
+    @property
+    def _turns(self) -> int:
+        """The loads along the depth of one step."""
+        return self.tiling.depth // self.load_depth
+
+    @property
+    def _padded_depth(self) -> Extent:
+        return self.tiling.padded_depth(self.product)
+
+    def _write_copy(self, share: Share, held: str, fetch: Code, stash: Code) -> None:
+        """One load into the register `held`, and from there into workgroup memory."""
+        name, turns, quads = self.factor.name, self._turns, self.lines.quads
+        if self.factor.along_depth:
+            quad, turn = share.item // turns, share.item % turns
+        else:
+            quad, turn = share.item % quads, share.item // quads
+        step = Var("step", self._padded_depth // self.tiling.depth).index
+        fetch.line("{} = {}_load({}, {});", held, name, quad, step * turns + turn)
+        with stash.only_if(share.is_own):
+            for k in range(self.load_depth):
+                value = f"{held}[{k}]" if self.load_depth > 1 else held
+                stash.line("{}_tile[buffer][{}][{}] = {};", name, turn + k * turns, quad, value)
 
     def _write_load(self, emitter: Emitter) -> None:
         """Past the depth it gives zeros. Past the lines, anything: those sums are never stored."""
-        depth = self.product.depth
-        if self.load_depth == 1:
-            k = Var("k", depth).index
-            live = (
-                less_than("k", depth) if self.tiling.padded_depth(self.product) != depth else None
-            )
-            value = emitter.value(
-                self.factor.node, self.factor.position(self.lines.in_lanes(emitter)[0], k)
-            )
-            emitter.code.line("return {};", emitter.masked(value, live).quad(0))
-            return
-        ramp = emitter.lanes.ramp(
-            depth, Var("word", self.tiling.padded_depth(self.product) // QUAD).index * QUAD
-        )
-        words = [
-            emitter.masked(
-                emitter.value(self.factor.node, self.factor.position(line, ramp.index)),
-                emitter.lanes.live(ramp),
-            ).quad(0)
-            for line, _ in self.lines.one_by_one(emitter)
-        ]
+        depth, (lines, _) = self.product.depth, self.lines.in_lanes(emitter)
+        live = less_than("k", depth) if self._padded_depth != depth else None
+        value = emitter.value(self.factor.node, self.factor.position(lines, Var("k", depth).index))
+        emitter.code.line("return {};", emitter.masked(value, live).quad(0))
+
+    def _write_wide_load(self, emitter: Emitter) -> None:
+        """The same, for a word along the depth from each of four lines."""
+        first = Var("word", self._padded_depth // QUAD).index * QUAD
+        ramp, words = emitter.lanes.ramp(self.product.depth, first), []
+        for line, _ in self.lines.one_by_one(emitter):
+            value = emitter.value(self.factor.node, self.factor.position(line, ramp.index))
+            words.append(emitter.masked(value, emitter.lanes.live(ramp)).quad(0))
         emitter.code.line("return transpose(mat4x4f({}));", joined(", ", words))
