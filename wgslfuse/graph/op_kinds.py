@@ -8,6 +8,7 @@ import numpy as np
 
 from wgslfuse.graph.formulas import Formula
 from wgslfuse.graph.nodes import Attrs, Node, Op
+from wgslfuse.graph.params import Kind
 from wgslfuse.graph.promotion import F32, I32, PICKS, Promotion
 from wgslfuse.graph.shape_rules import (
     broadcast_shapes,
@@ -51,6 +52,11 @@ class Elementwise(Op):
             return _number_like(node, _folded(node))
         extent = _on_extents(self.name, operands)
         return node if extent is None else _number_like(node, extent)
+
+    @property
+    def operand_names(self) -> list[str]:
+        """As its formula spells them."""
+        return [param.name for param in self.params if param.kind is Kind.TENSOR]
 
     def jumps(self, node: Node) -> bool:
         """Whether rounding in its operands could move its result by a whole step."""

@@ -19,7 +19,6 @@ from wgslfuse.graph.ops.integers import cast_formula
 from wgslfuse.graph.ops.making import Literal
 from wgslfuse.graph.ops.quantized import CENTRED
 from wgslfuse.graph.ops.writes import Placement
-from wgslfuse.graph.params import Kind
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.plan.uniforms import Field
@@ -189,8 +188,7 @@ class Emitter:
                 quads = (call(codes.helper, bits, zero) for bits in codes.bits)
                 return self.code.let(Value.vector(node.element, quads))
             case Elementwise() as op:
-                names = [param.name for param in op.params if param.kind is Kind.TENSOR]
-                by_name = dict(zip(names, operands, strict=True))
+                by_name = dict(zip(op.operand_names, operands, strict=True))
                 is_fenced = node in self.group.fenced
                 return self.apply(op.formula(node), by_name, node.element, label, is_fenced)
             case View() as op:

@@ -12,6 +12,7 @@ from wgslfuse.graph.ops.patches import (
     Window,
     Windows,
     check_padded,
+    check_span,
     for_each_axis,
     under_each_tap,
 )
@@ -93,10 +94,7 @@ def _window(axis: int, image: StaticShape, kernel: StaticShape, attrs: Attrs) ->
         raise SpecError(
             "'padding' must be a number, [h, w] or [top, left, bottom, right], and not negative"
         )
-    window = Window(image[axis], taps, stride, dilation, *sides)
-    if window.span > window.padded:
-        raise SpecError(f"the kernel spans {window.span}, the padded image only {window.padded}")
-    return window
+    return check_span(Window(image[axis], taps, stride, dilation, *sides))
 
 
 def _conv1d_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]:

@@ -104,13 +104,19 @@ def _patches_layout(source: Shape, attrs: Attrs) -> Layout:
     )
 
 
+def tap_images(x: Array, windows: Windows, blank: float = 0) -> Iterator[Array]:
+    """For each tap, the pixel that it meets in every window. The padding holds `blank`."""
+    down, across = windows
+    widths = [(0, 0)] * (x.ndim - 2) + [(w.before, w.after) for w in windows]
+    padded = np.pad(x, widths, constant_values=blank)
+    for i, j in product(range(down.taps), range(across.taps)):
+        yield padded[..., down.under(i), across.under(j)]
+
+
 def under_each_tap(x: Array, windows: Windows, groups: int) -> Iterator[Array]:
     """Each is `[n, groups, channels, positions]`."""
-    down, across = windows
-    padded = np.pad(x, [(0, 0)] * (x.ndim - 2) + [(w.before, w.after) for w in windows])
-    for i, j in product(range(down.taps), range(across.taps)):
-        pixels = padded[..., down.under(i), across.under(j)]
-        yield pixels.reshape(-1, groups, x.shape[-3] // groups, down.positions * across.positions)
+    shape = -1, groups, x.shape[-3] // groups, prod(window.positions for window in windows)
+    return (pixels.reshape(shape) for pixels in tap_images(x, windows))
 
 
 def _patches(x: Array, windows: Windows, groups: int) -> Array:
@@ -128,6 +134,12 @@ def for_each_axis(name: str, values: tuple[int, ...], least: int = 1) -> tuple[i
     if len(values) not in (1, 2) or min(values) < least:
         raise SpecError(f"'{name}' must be a number or [h, w], and at least {least}")
     return (values * 2)[:2]
+
+
+def check_span(window: Window) -> Window:
+    if window.span > window.padded:
+        raise SpecError(f"the kernel spans {window.span}, the padded image only {window.padded}")
+    return window
 
 
 def check_padded(windows: Windows) -> None:

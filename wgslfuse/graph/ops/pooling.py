@@ -10,7 +10,15 @@ import numpy as np
 from wgslfuse.graph.nodes import Attrs, Node
 from wgslfuse.graph.op_kinds import Build, Composite
 from wgslfuse.graph.ops import reductions
-from wgslfuse.graph.ops.patches import PATCHES, Window, Windows, check_padded, for_each_axis
+from wgslfuse.graph.ops.patches import (
+    PATCHES,
+    Window,
+    Windows,
+    check_padded,
+    check_span,
+    for_each_axis,
+    tap_images,
+)
 from wgslfuse.graph.ops.slices import subscript
 from wgslfuse.graph.params import Kind, Param
 from wgslfuse.support.arrays import Array
@@ -55,18 +63,7 @@ def _window(window: Window, ceil_mode: bool) -> Window:
     last_start = ceil_div(window.padded - window.span, window.stride) * window.stride
     if ceil_mode and 0 <= last_start < window.before + window.extent:
         window = replace(window, after=last_start + window.span - window.before - window.extent)
-    if window.span > window.padded:
-        raise SpecError(f"the kernel spans {window.span}, the padded image only {window.padded}")
-    return window
-
-
-def _taps(x: Array, windows: Windows, blank: float) -> list[Array]:
-    down, across = windows
-    widths = [(0, 0)] * (x.ndim - 2) + [(w.before, w.after) for w in windows]
-    padded = np.pad(x, widths, constant_values=blank)
-    return [
-        padded[..., down.under(i), across.under(j)] for i, j in np.ndindex(down.taps, across.taps)
-    ]
+    return check_span(window)
 
 
 def _counted(window: Window, count_include_pad: bool) -> tuple[int, int]:
@@ -82,7 +79,7 @@ def _avg_pool2d(x: Array, windows: Windows, count_include_pad: bool) -> Array:
         starts = np.arange(window.positions) * window.stride
         ends = np.clip([starts, starts + window.taps], *_counted(window, count_include_pad))
         counts.append(ends[1] - ends[0])
-    return np.asarray(sum(_taps(x, windows, 0)) / np.outer(*counts))
+    return np.asarray(sum(tap_images(x, windows)) / np.outer(*counts))
 
 
 def _lower_avg_pool2d(op: Build, x: Node, windows: Windows, count_include_pad: bool) -> Node:
@@ -137,7 +134,7 @@ OPS = (
         "max_pool2d",
         (*_WINDOW, Param("dilation", Kind.INTEGERS, 1), _CEIL_MODE),
         "the greatest value of each window, in NCHW",
-        lambda x, windows: reduce(np.maximum, _taps(x, windows, -math.inf)),
+        lambda x, windows: reduce(np.maximum, tap_images(x, windows, -math.inf)),
         "window",
         _pool_shape,
         _lower_max_pool2d,

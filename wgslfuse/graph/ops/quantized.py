@@ -7,7 +7,7 @@ import numpy as np
 from wgslfuse.graph.formulas import exact, infix
 from wgslfuse.graph.graph import Input, Range
 from wgslfuse.graph.nodes import Node
-from wgslfuse.graph.op_kinds import Build, Composite, Elementwise, View
+from wgslfuse.graph.op_kinds import Build, Composite, Elementwise, viewed
 from wgslfuse.graph.params import Param
 from wgslfuse.graph.promotion import Promotion
 from wgslfuse.plan.dtypes import DType
@@ -72,6 +72,4 @@ def declare(
 
 def is_quantized(node: Node) -> bool:
     """Whether a primitive is a view of dequantised values."""
-    while isinstance(node.op, View):
-        [node] = node.operands
-    return node.op is SCALED
+    return viewed(node).op is SCALED

@@ -10,7 +10,7 @@ from wgslfuse.graph.nodes import Attrs, Node
 from wgslfuse.graph.op_kinds import Build, Composite, Concat, Layout, View
 from wgslfuse.graph.params import Kind, Param
 from wgslfuse.graph.promotion import PICKS
-from wgslfuse.graph.shape_rules import MAX_RANK, resolve_axis
+from wgslfuse.graph.shape_rules import check_rank, resolve_axis
 from wgslfuse.support.errors import SpecError
 from wgslfuse.symbolic.dynamic import (
     lower_bound,
@@ -89,9 +89,7 @@ def _stack_shape(operands: Sequence[Node], attrs: Attrs) -> tuple[Shape, Attrs]:
     for other in (operand.shape for operand in operands):
         if other != first:
             raise SpecError(f"cannot stack {show_shape(first)} and {show_shape(other)}")
-    if len(first) >= MAX_RANK:
-        raise SpecError(f"a tensor may have at most {MAX_RANK} axes")
-    axis = resolve_axis(attrs["axis"], (*first, len(operands)))
+    axis = resolve_axis(attrs["axis"], check_rank((*first, len(operands))))
     return (*first[:axis], len(operands), *first[axis:]), {"axis": axis}
 
 

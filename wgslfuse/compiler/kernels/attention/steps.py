@@ -11,7 +11,6 @@ from wgslfuse.compiler.wgsl.values import Value, literal
 from wgslfuse.graph.formulas import Formula, infix
 from wgslfuse.graph.nodes import Node
 from wgslfuse.graph.op_kinds import Elementwise
-from wgslfuse.graph.params import Kind
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.symbolic.index import Index, broadcast_index
 from wgslfuse.symbolic.shapes import Shape
@@ -56,7 +55,7 @@ class Steps:
                 if operand not in sources:
                     sources[operand] = Source(True, len(operands))
                     operands.append(operand)
-            names = [param.name for param in node.op.params if param.kind is Kind.TENSOR]
+            names = node.op.operand_names
             read = tuple(zip(names, map(sources.__getitem__, node.operands), strict=True))
             steps.append(Step(node.op.formula(node), read, node.shape))
             sources[node] = Source(False, len(steps))
