@@ -1,7 +1,7 @@
 """A Plan is buffers, and dispatches of WGSL text. Whatever is built, run or timed is a Plan."""
 
 import builtins
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Literal
@@ -24,6 +24,7 @@ Slot = tuple[int, int]
 GIVEN_ROLES: tuple[Role, ...] = ("input", "state", "weight")
 """Of the buffers that hold data when a run starts."""
 UNIFORM_BUFFER = "uniform.0"
+OUTPUT_SUFFIX = ".out"
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class Buffer:
     @property
     def tensor(self) -> str:
         """The name in the spec. An output that shares it with an input is the buffer `name.out`."""
-        return self.name.removesuffix(".out")
+        return self.name.removesuffix(OUTPUT_SUFFIX)
 
 
 @dataclass(frozen=True)
@@ -222,6 +223,10 @@ class Plan:
             buffers=tuple(map(resized, self.buffers)),
             dispatches=tuple(map(relaunched, self.dispatches)),
         )
+
+
+def output_buffer_name(output: str, inputs: Container[str]) -> str:
+    return output + OUTPUT_SUFFIX if output in inputs else output
 
 
 def uniform_buffer(fields: Sequence[Field]) -> Buffer:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
 from wgslfuse.graph.graph import Graph
-from wgslfuse.plan.plan import Buffer, uniform_buffer
+from wgslfuse.plan.plan import Buffer, output_buffer_name, uniform_buffer
 from wgslfuse.symbolic.dynamic import always_le, nominal
 
 
@@ -18,7 +18,7 @@ def allocate_buffers(
         for i in graph.inputs
     }
     outputs = {
-        o.name: Buffer.of(o.name + ".out" * (o.name in inputs), "output", o.dtype, o.node.shape)
+        o.name: Buffer.of(output_buffer_name(o.name, inputs), "output", o.dtype, o.node.shape)
         for o in graph.outputs
     }
     placed = {

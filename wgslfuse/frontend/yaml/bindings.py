@@ -22,7 +22,7 @@ from wgslfuse.frontend.yaml.scope import identifier
 from wgslfuse.frontend.yaml.syntax import Argument, parse_argument, parse_list
 from wgslfuse.graph.graph import Graph
 from wgslfuse.plan.dtypes import DType
-from wgslfuse.plan.plan import UNIFORM_BUFFER
+from wgslfuse.plan.plan import OUTPUT_SUFFIX, UNIFORM_BUFFER, output_buffer_name
 from wgslfuse.support.errors import printable, suggest
 
 UNIFORMS = "uniforms"
@@ -149,7 +149,7 @@ class BufferNames:
 
     def __init__(self, graph: Graph, bindings: Iterable[BindingDeclaration]) -> None:
         self.inputs = [item.name for item in graph.inputs]
-        self.outputs = [o.name + ".out" * (o.name in self.inputs) for o in graph.outputs]
+        self.outputs = [output_buffer_name(o.name, self.inputs) for o in graph.outputs]
         scratch = [
             binding.tensor.text for binding in bindings if binding.scratch and binding.tensor
         ]
@@ -161,7 +161,8 @@ class BufferNames:
         self._by_role = {
             None: uniforms | temps | inputs | outputs,
             "input": inputs,
-            "output": outputs | {key.removesuffix(".out"): name for key, name in outputs.items()},
+            "output": outputs
+            | {k.removesuffix(OUTPUT_SUFFIX): name for k, name in outputs.items()},
             "scratch": temps,
         }
 
