@@ -18,9 +18,9 @@ from wgslfuse.frontend.weights import checkpoint_for, weights_from
 from wgslfuse.frontend.yaml.spec import Spec
 from wgslfuse.plan.limits import check_plan
 from wgslfuse.plan.plan import Buffer
-from wgslfuse.runtime.blocks import Block, create_buffer
+from wgslfuse.runtime.blocks import Block, create_block
 from wgslfuse.runtime.device import Device, WgpuDevice
-from wgslfuse.runtime.replay import USAGE, Replay
+from wgslfuse.runtime.replay import Replay
 from wgslfuse.runtime.transfers import read_array, write_array
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import InputError
@@ -59,10 +59,9 @@ class Model:
         check_plan(plans[0], home.adapter.target)
         lasting = {}
         for buffer in plans[0].with_role("weight", "state"):
-            handle = create_buffer(home.gpu, buffer.name, buffer.bytes, USAGE)
-            lasting[buffer.name] = Block(handle, 0, buffer.bytes)
+            lasting[buffer.name] = block = create_block(home.gpu, buffer.name, buffer.bytes)
             if buffer.role == "weight":
-                write_array(home.gpu, handle, [0], arrays[buffer.name], buffer.dtype)
+                write_array(home.gpu, block.buffer, [0], arrays[buffer.name], buffer.dtype)
                 home.gpu.drain()
         self._replays = [Replay(home, plan, lasting) for plan in plans]
         self._lock = threading.Lock()

@@ -34,6 +34,11 @@ def create_buffer(gpu: Gpu, label: str, size: int, usage: str) -> wgpu.GPUBuffer
         raise LimitError(f"'{label}' needs {size:,} bytes; the adapter is out of memory") from None
 
 
+def create_block(gpu: Gpu, label: str, size: int) -> Block:
+    """A whole buffer, which can be bound in any way and copied to and from."""
+    return Block(create_buffer(gpu, label, size, "STORAGE|UNIFORM|COPY_SRC|COPY_DST"), 0, size)
+
+
 def create_bind_group(
     device: wgpu.GPUDevice, layout: wgpu.GPUBindGroupLayout, blocks: Iterable[tuple[int, Block]]
 ) -> wgpu.GPUBindGroup:

@@ -9,14 +9,12 @@ from collections.abc import Sequence
 
 import wgpu
 
-from wgslfuse.runtime.blocks import Block, create_bind_group, create_buffer
+from wgslfuse.runtime.blocks import Block, create_bind_group, create_block
 from wgslfuse.runtime.gpu import Gpu
 
 MAX_IDLE_BYTES = 512 << 20
 MAX_IDLE_BLOCKS = 256
 MAX_BIND_GROUPS = 2048
-
-_USAGE = "STORAGE|UNIFORM|COPY_SRC|COPY_DST"
 
 
 class Pool:
@@ -41,7 +39,7 @@ class Pool:
             if size in self._idle_by_size:
                 block = self._remove_idle(size, -1)
             else:
-                block = Block(create_buffer(self._gpu, "tensor", size, _USAGE), 0, size)
+                block = create_block(self._gpu, "tensor", size)
             self._lent.add(block)
             return block
 

@@ -13,15 +13,13 @@ from wgslfuse.plan.limits import check_plan
 from wgslfuse.plan.plan import UNIFORM_BUFFER, Buffer, Plan
 from wgslfuse.plan.target import Limit
 from wgslfuse.plan.uniforms import Field, packed
-from wgslfuse.runtime.blocks import Block, create_bind_group, create_buffer
+from wgslfuse.runtime.blocks import Block, create_bind_group, create_block, create_buffer
 from wgslfuse.runtime.device import Device
 from wgslfuse.runtime.tensor import Tensor, readable_block
 from wgslfuse.runtime.transfers import write_array
 from wgslfuse.support.arrays import Array
 from wgslfuse.symbolic.rules import Rule, evaluate
 from wgslfuse.symbolic.shapes import power_of_two
-
-USAGE = "STORAGE|UNIFORM|COPY_SRC|COPY_DST"
 
 
 @dataclass(frozen=True)
@@ -105,7 +103,7 @@ class Replay:
         for buffer in small:
             self._bind_groups, self._last = [], None
             size = min(power_of_two(buffer.bytes), most) if buffer.shape_rule else buffer.bytes
-            blocks[buffer.name] = Block(create_buffer(gpu, buffer.name, size, USAGE), 0, size)
+            blocks[buffer.name] = create_block(gpu, buffer.name, size)
         if not self._bind_groups:
             bound = ([blocks[b.buffer] for b in step.bindings] for step in self._plan.dispatches)
             with gpu.using() as handle:
