@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wgslfuse.plan.dtypes import DType, Storage
+from wgslfuse.plan.dtypes import WRITTEN_DTYPES, DType, Storage
 from wgslfuse.support.arrays import Array
 from wgslfuse.symbolic.shapes import StaticShape
 
@@ -86,17 +86,12 @@ class _Nibbles(_Integers):
         return np.stack([data & 15, data >> 4], axis=1).reshape(-1)[:count]
 
 
-_CODEC_TYPES = {
-    DType.F32: Codec,
-    DType.F16: Codec,
-    DType.BF16: _BFloats,
-    DType.I32: _Integers,
-    DType.U8: _Integers,
-    DType.I8: _Integers,
-    DType.BOOL: _Flags,
-    DType.U4: _Nibbles,
+_OWN_CODECS = {DType.BF16: _BFloats, DType.BOOL: _Flags, DType.U4: _Nibbles}
+"""For the storage types that are not plain numbers of their NumPy dtype."""
+CODECS = {
+    dtype: _OWN_CODECS.get(dtype, _Integers if dtype.is_integer else Codec)(dtype.storage)
+    for dtype in WRITTEN_DTYPES
 }
-CODECS = {dtype: codec(dtype.storage) for dtype, codec in _CODEC_TYPES.items()}
 
 
 def to_storage(values: Array, dtype: DType) -> Array:
