@@ -117,6 +117,7 @@ def test_warming_takes_paths_labels_and_dims(generated, bias_gelu):
         ({"sizes": "vats"}, "did you mean 'vast'"),
         ({"sizes": {"m": 1}}, "no spec has the dim 'm'"),
         ({"sizes": {"n": 0}}, "the dim 'n' is 0"),
+        ({"sizes": {"n": 2.5}}, "'n' is 2.5, and must be a whole number"),
         ({"device": "vulkan"}, "(?s)expected a wgpu.GPUDevice.*adapter="),
         ({"device": object(), "adapter": "vulkan"}, "not both"),
     ],

@@ -28,7 +28,8 @@ def test_load_raises_spec_error(tmp_path):
 def test_dims_come_from_arrays_then_dims_then_the_first_size():
     inputs = {"x": [1], "y": [1]}
     assert wgslfuse.run(SCALED, inputs)["out"].tolist() == [4]
-    assert wgslfuse.run(SCALED, inputs, dims={"k": 5})["out"].tolist() == [6]
+    for five in (5, 5.0, np.int64(5)):
+        assert wgslfuse.run(SCALED, inputs, dims={"k": five})["out"].tolist() == [6]
 
 
 def test_a_dim_is_solved_from_arithmetic():
@@ -55,6 +56,9 @@ def test_the_default_dtype_is_one_that_the_spec_has():
         ({"x": [], "y": []}, {}, "empty"),
         ({"x": [1j], "y": [1]}, {}, "real numbers"),
         ({"x": [1], "y": [1]}, {"dims": {"m": 1}}, "no dim 'm'"),
+        ({"x": [1], "y": [1]}, {"dims": {"k": 2.5}}, "'k' is 2.5, and must be a whole number"),
+        ({"x": [1], "y": [1]}, {"dims": {"k": np.nan}}, "'k' is nan, and must be a whole number"),
+        ({"x": [1], "y": [1]}, {"dims": {"k": "3"}}, "'k' is '3', and must be a whole number"),
         ({"x": [1], "y": [1]}, {"params": {"lr": 1}}, "no param 'lr'"),
     ],
 )

@@ -150,6 +150,12 @@ def test_a_new_batch_size_compiles_nothing():
         fused(np.ones((11, 4), np.float32), ids)
 
 
+def test_dynamic_axes_take_numpy_integers():
+    marks = {"dynamic": {"x": {np.int64(0): "batch"}}, "largest": np.int64(64)}
+    spec = parse_spec(wgslfuse.fuse(lambda x: x + 1, **marks).to_yaml(TABLE))
+    assert spec.dynamic == {"batch": 64}
+
+
 def test_such_a_function_exports_its_dims_and_its_integers():
     ids = np.array([2, 0, 1])
     fused = wgslfuse.fuse(centred, dynamic={"x": {0: "batch"}}, largest={"batch": 64})

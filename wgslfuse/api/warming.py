@@ -1,6 +1,5 @@
 """Compiling specs ahead of their first run."""
 
-import operator
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
@@ -8,11 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from wgslfuse.api.placement import TuningChoice, choose_device, tuning_file
 from wgslfuse.api.plans import plan_for, stand_in
 from wgslfuse.frontend.arguments import bind_arguments
+from wgslfuse.frontend.dims import whole_dim
 from wgslfuse.frontend.host_arrays import parse_dtype
 from wgslfuse.frontend.yaml.discovery import load_specs
 from wgslfuse.frontend.yaml.spec import Spec
@@ -101,9 +99,9 @@ def _case(spec: Spec, size: Size, dtype: DType) -> Case | None:
 
 def _extent(name: str, value: object, spec: Spec) -> int:
     least = 0 if name in spec.bounds else 1
-    if not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"the dim '{name}' is {value!r}, and must be a whole number from {least}")
-    return operator.index(value)
+    if (extent := whole_dim(name, value)) < least:
+        raise InputError(f"the dim '{name}' is {extent}, and must be at least {least}")
+    return extent
 
 
 def _check_known(what: str, given: Iterable[object], known: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 import ast
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
 
 from wgslfuse.frontend.yaml.declarations import InputDeclaration
 from wgslfuse.frontend.yaml.scope import Scope, identifier
@@ -20,7 +21,7 @@ def infer_dims(
     """Dims from the arrays, then from `given`, then from `size` or else the spec's usual ones."""
     defaults = spec.sizes[size] if size else spec.usual_dims
     dims = {identifier(name): value for name, value in defaults.items()}
-    given = {identifier(name): value for name, value in given.items()}
+    given = whole_dims(given)
     for name, value in given.items():
         if name not in dims:
             raise InputError(f"{spec.name} has no dim '{name}'", hint=suggest(name, dims))
@@ -50,6 +51,19 @@ def infer_dims(
                 f"but {written} is {show_shape(expected)} here"
             )
     return dims
+
+
+def whole_dims(given: Mapping[str, object]) -> dict[str, int]:
+    """A caller's dims, named as in expressions."""
+    return {identifier(name): whole_dim(name, value) for name, value in given.items()}
+
+
+def whole_dim(name: str, value: object) -> int:
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Real) and float(value).is_integer():
+        return int(float(value))
+    raise InputError(f"the dim '{name}' is {value!r}, and must be a whole number")
 
 
 def shaping_dims(spec: Spec) -> set[str]:

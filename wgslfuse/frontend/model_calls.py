@@ -2,12 +2,11 @@
 
 from collections.abc import Container, Mapping, Sequence
 from functools import lru_cache
-from numbers import Integral
 
 from numpy.typing import ArrayLike
 
 from wgslfuse.frontend.arguments import Call, check_names, check_scales, read_arrays
-from wgslfuse.frontend.dims import infer_dims, shaping_dims
+from wgslfuse.frontend.dims import infer_dims, shaping_dims, whole_dims
 from wgslfuse.frontend.host_arrays import stored_inputs
 from wgslfuse.frontend.yaml.scope import identifier
 from wgslfuse.frontend.yaml.spec import Spec
@@ -44,10 +43,7 @@ class CallBinder:
         spec = self._spec
         check_names(spec, inputs, [item.name for item in self._inputs], params)
         arrays = read_arrays(inputs)
-        dims = {identifier(name): value for name, value in dims.items()}
-        for name, value in dims.items():
-            if not isinstance(value, Integral):
-                raise InputError(f"the dim '{name}' is {value!r}, and must be a whole number")
+        dims = whole_dims(dims)
         free = {name: dims.pop(name) for name in self._dynamic - self._shaping if name in dims}
         shapes = tuple((name, array.shape) for name, array in arrays.items())
         found = self._infer_dims(shapes, tuple(dims.items())) | free

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 from wgslfuse.frontend.yaml.scope import RESERVED_NAMES
 from wgslfuse.plan.uniforms import Field, with_values
@@ -40,9 +41,10 @@ class DynamicAxes:
         for dim, most in given.items():
             if dim not in dims:
                 raise InputError(f"there is no dynamic dim '{dim}'", hint=suggest(str(dim), dims))
-            if not isinstance(most, int) or not 1 <= most <= MAX_ELEMENTS:
+            if not isinstance(most, Integral) or not 1 <= int(most) <= MAX_ELEMENTS:
                 raise InputError(f"the largest '{dim}' must be from 1 to {MAX_ELEMENTS:,}")
-        fields = (Field(d, slot, 1, given.get(d, DEFAULT_LARGEST)) for slot, d in enumerate(dims))
+        bounds = {dim: int(given.get(dim, DEFAULT_LARGEST)) for dim in dims}
+        fields = (Field(dim, slot, 1, bounds[dim]) for slot, dim in enumerate(dims))
         return cls(axes, {field.name: field for field in fields})
 
     def named(
@@ -77,4 +79,4 @@ FIXED = DynamicAxes({}, {})
 def _is_a_mark(mark: tuple[object, object]) -> bool:
     axis, dim = mark
     is_a_name = isinstance(dim, str) and dim.isidentifier() and dim not in RESERVED_NAMES
-    return isinstance(axis, int) and is_a_name
+    return isinstance(axis, Integral) and is_a_name
