@@ -125,6 +125,7 @@ def test_only_comments_hold_users_names():
 CHAINS = {
     "elementwise": ["tanh", "_ * 0.5 + x"],
     "rows": ["softmax", "_ * 2 + x", "rms_norm"],
+    "short rows": ["mean(_, 1, true) - _"],
     "views": ["transpose", "_ + x"],
 }
 

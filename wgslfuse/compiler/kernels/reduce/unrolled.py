@@ -2,11 +2,12 @@
 
 from functools import reduce
 from itertools import product
+from weakref import WeakKeyDictionary
 
 from wgslfuse.compiler.ir.patterns import Readers
 from wgslfuse.compiler.kernels.reduce.layout import Layout
 from wgslfuse.compiler.kernels.reduce.rows import MANY_ELEMENTS, Rows
-from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.nodes import Node, in_order
 from wgslfuse.graph.op_kinds import Build, Elementwise, Reduction, View, overlaps
 from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.ops.reductions import ADD_TERMS
@@ -23,6 +24,8 @@ FEW_TRANSPOSED = 16
 _REPEATS = 16
 """A broadcast is at least so many times larger than what it is made of."""
 _JOINS = {"sum": ADD_TERMS, "max": OPS["maximum"], "min": OPS["minimum"]}
+_source_sizes: WeakKeyDictionary[Node, int] = WeakKeyDictionary()
+"""Kept, or each reduction of a chain would search all the steps before it."""
 
 
 def should_unroll(node: Node, readers: Readers) -> bool:
@@ -53,14 +56,19 @@ def _reduced_extents(node: Node) -> Shape:
 
 
 def _is_broadcast(x: Node) -> bool:
-    """Whether it is made of much smaller values, by elementwise ops and views alone."""
+    return _source_size(x) * _REPEATS <= nominal(x.size)
 
-    def is_large(node: Node) -> bool:
-        return nominal(node.size) * _REPEATS > nominal(x.size)
 
-    # The last operand first: in `x - mean(x)`, it ends the search at once.
-    large = reachable([x], lambda node: filter(is_large, reversed(node.operands)))
-    return all(isinstance(node.op, Elementwise | View) and not overlaps(node) for node in large)
+def _source_size(x: Node) -> int:
+    """The least size such that elementwise ops and views can make it of values no larger."""
+    for node in in_order([x], _source_sizes):
+        if node in _source_sizes:
+            continue
+        size = nominal(node.size)
+        if isinstance(node.op, Elementwise | View) and not overlaps(node):
+            size = min(size, max(_source_sizes[operand] for operand in node.operands))
+        _source_sizes[node] = size
+    return _source_sizes[x]
 
 
 def _is_transposed(node: Node) -> bool:
