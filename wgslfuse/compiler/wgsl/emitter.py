@@ -1,12 +1,12 @@
 """Writes the code for any value of a Group at any position. Every kernel family is built on it."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
 from wgslfuse.compiler.ir.groups import Group, Tensor
-from wgslfuse.compiler.wgsl.code import Code
+from wgslfuse.compiler.wgsl.code import Code, Condition, if_clause
 from wgslfuse.compiler.wgsl.expr import UNIFORMS, Expr, Piece, call, filled, joined, named, wgsl
 from wgslfuse.compiler.wgsl.indirect import Picked
 from wgslfuse.compiler.wgsl.lanes import Lanes, less_than
@@ -19,15 +19,18 @@ from wgslfuse.graph.ops.integers import cast_formula
 from wgslfuse.graph.ops.making import Literal
 from wgslfuse.graph.ops.quantized import CENTRED
 from wgslfuse.graph.ops.writes import Placement
-from wgslfuse.graph.params import Kind
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.elements import ElementType
 from wgslfuse.plan.uniforms import Field
+from wgslfuse.support.traversal import reachable
 from wgslfuse.symbolic.dynamic import Dynamic, Extent, common_factor, lower_bound
 from wgslfuse.symbolic.index import MAX_ELEMENTS, Index, Var, restride
 
 Element = tuple[Node, Index]
 """A value, at a row-major position in it."""
+
+Results = Mapping[Tensor, Value]
+"""What a thread is about to store, all at one position."""
 
 _MAX_CHOICES = 16
 
@@ -68,12 +71,8 @@ class Emitter:
 
     def loads(self, node: Node, index: Index) -> list[Element]:
         """Those that an element needs, whatever branches it takes."""
-        stack, seen = [(node, index)], {}
-        while stack:
-            if (element := stack.pop()) not in seen:
-                seen[element] = element[0] in self.group.loads
-                stack.extend(reversed(self._operands(*element)))
-        return [element for element, is_loaded in seen.items() if is_loaded]
+        needed = reachable([(node, index)], lambda element: self._operands(*element))
+        return [element for element in needed if element[0] in self.group.loads]
 
     def preload(self, node: Node, index: Index) -> None:
         """Writes the loads that an element needs, so that they are in flight together."""
@@ -108,6 +107,16 @@ class Emitter:
         else:
             result = Value.scalar(type, at(0))
         return self.code.let(_fenced(result) if is_fenced else result, comment=comment)
+
+    def results(self, tensors: Iterable[Tensor], index: Index) -> Results:
+        """Ask for all of a thread's before storing any: a compiler may not move a load up."""
+        return {tensor: self.value(tensor.node, index) for tensor in tensors}
+
+    def store_all(
+        self, results: Results, index: Index, live: Value | None, owns_words: bool
+    ) -> None:
+        for tensor, value in results.items():
+            self.store(tensor, index, value, live, owns_words)
 
     def store(
         self, tensor: Tensor, index: Index, value: Value, live: Value | None, owns_words: bool
@@ -155,8 +164,8 @@ class Emitter:
             yield
         self._values = self._values.parents
 
-    def only_if(self, condition: Piece | None) -> AbstractContextManager[None]:
-        return nullcontext() if condition is None else self.block(wgsl("if ({})", condition))
+    def only_if(self, condition: Condition) -> AbstractContextManager[None]:
+        return nullcontext() if condition is None else self.block(if_clause(condition))
 
     def _operands(self, node: Node, index: Index) -> list[Element]:
         """Those whose positions are known before any is computed."""
@@ -179,8 +188,7 @@ class Emitter:
                 quads = (call(codes.helper, bits, zero) for bits in codes.bits)
                 return self.code.let(Value.vector(node.element, quads))
             case Elementwise() as op:
-                names = [param.name for param in op.params if param.kind is Kind.TENSOR]
-                by_name = dict(zip(names, operands, strict=True))
+                by_name = dict(zip(op.operand_names, operands, strict=True))
                 is_fenced = node in self.group.fenced
                 return self.apply(op.formula(node), by_name, node.element, label, is_fenced)
             case View() as op:
@@ -260,7 +268,7 @@ class Emitter:
         if self.lanes.uniform(index) is None:
             blank = Value.vector(node.element, [f"{node.element.vector}()"] * self.lanes.quads)
         result = self.code.var(blank)
-        for opening, element in ((wgsl("if ({})", *is_first.parts), first), ("else", second)):
+        for opening, element in ((if_clause(is_first), first), ("else", second)):
             with self.block(opening):
                 self.code.assign(result, self.value(*element))
         return result

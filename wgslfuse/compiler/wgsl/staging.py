@@ -11,6 +11,7 @@ from typing import TypeVar
 from wgslfuse.compiler.ir.groups import Tensor
 from wgslfuse.compiler.wgsl.emitter import Emitter
 from wgslfuse.compiler.wgsl.expr import call, wgsl
+from wgslfuse.compiler.wgsl.hardware import BANKS
 from wgslfuse.compiler.wgsl.templates import Helpers, helpers_in
 from wgslfuse.compiler.wgsl.values import Value
 from wgslfuse.symbolic.dynamic import Extent
@@ -21,7 +22,6 @@ MAX_STAGED = 2048
 """Results in one tile. A larger one leaves room for too few workgroups."""
 
 _TEMPLATE = Path(__file__).with_name("staging.wgsl")
-_BANKS = 32
 
 _Place = TypeVar("_Place", Index, int)
 
@@ -82,7 +82,7 @@ class Tile:
         for start in range(0, self.size, self.threads * lanes.count):
             ramp = lanes.shared_out(self.size, thread, self.threads, start, in_words)
             (row, col), live = self._at(ramp, to), lanes.live(ramp)
-            with emitter.only_if(live.first_lane if live else None):
+            with emitter.only_if(live):
                 for coordinate, extent in ((row, to.rows), (col, to.length)):
                     live = lanes.both(live, lanes.inside(coordinate, extent))
                 places = lanes.positions(_with_gaps(ramp.index))
@@ -109,4 +109,4 @@ class Tile:
 
 def _with_gaps(place: _Place) -> _Place:
     """So that threads which are a power of two apart use different banks."""
-    return place + place // _BANKS + place // _BANKS**2
+    return place + place // BANKS + place // BANKS**2

@@ -2,15 +2,17 @@
 
 from functools import reduce
 from itertools import product
+from weakref import WeakKeyDictionary
 
 from wgslfuse.compiler.ir.patterns import Readers
 from wgslfuse.compiler.kernels.reduce.layout import Layout
 from wgslfuse.compiler.kernels.reduce.rows import MANY_ELEMENTS, Rows
-from wgslfuse.graph.nodes import Node
+from wgslfuse.graph.nodes import Node, in_order
 from wgslfuse.graph.op_kinds import Build, Elementwise, Reduction, View, overlaps
 from wgslfuse.graph.ops import OPS
 from wgslfuse.graph.ops.reductions import ADD_TERMS
 from wgslfuse.graph.ops.slices import subscript
+from wgslfuse.support.traversal import reachable
 from wgslfuse.symbolic.dynamic import nominal, upper_bound
 from wgslfuse.symbolic.shapes import Shape
 
@@ -22,6 +24,8 @@ FEW_TRANSPOSED = 16
 _REPEATS = 16
 """A broadcast is at least so many times larger than what it is made of."""
 _JOINS = {"sum": ADD_TERMS, "max": OPS["maximum"], "min": OPS["minimum"]}
+_source_sizes: WeakKeyDictionary[Node, int] = WeakKeyDictionary()
+"""Kept, or each reduction of a chain would search all the steps before it."""
 
 
 def should_unroll(node: Node, readers: Readers) -> bool:
@@ -52,15 +56,19 @@ def _reduced_extents(node: Node) -> Shape:
 
 
 def _is_broadcast(x: Node) -> bool:
-    stack, seen = [x], {x}
-    while stack:
-        if nominal((node := stack.pop()).size) * _REPEATS <= nominal(x.size):
+    return _source_size(x) * _REPEATS <= nominal(x.size)
+
+
+def _source_size(x: Node) -> int:
+    """The least size such that elementwise ops and views can make it of values no larger."""
+    for node in in_order([x], _source_sizes):
+        if node in _source_sizes:
             continue
-        if not isinstance(node.op, Elementwise | View) or overlaps(node):
-            return False
-        stack += (operand for operand in node.operands if operand not in seen)
-        seen.update(node.operands)
-    return True
+        size = nominal(node.size)
+        if isinstance(node.op, Elementwise | View) and not overlaps(node):
+            size = min(size, max(_source_sizes[operand] for operand in node.operands))
+        _source_sizes[node] = size
+    return _source_sizes[x]
 
 
 def _is_transposed(node: Node) -> bool:
@@ -73,29 +81,23 @@ def _is_transposed(node: Node) -> bool:
 
 def _is_spread_again(node: Node, readers: Readers) -> bool:
     """Whether a larger value follows from it, other than on the way to another reduction."""
-    stack, seen = [node], {node}
-    while stack:
-        value = stack.pop()
-        for reader in readers.get(value, ()):
-            if (
-                reader
-                and reader.op
-                and (reader.op.is_pointwise or isinstance(reader.op, Reduction))
-            ):
-                stack += [reader] * (reader not in seen)
-                seen.add(reader)
-            elif nominal(value.size) > nominal(node.size):
-                return True
-    return False
+
+    def passes_on(reader: Node | None) -> bool:
+        op = reader.op if reader else None
+        return op is not None and (op.is_pointwise or isinstance(op, Reduction))
+
+    following = reachable([node], lambda value: filter(passes_on, _ops_reading(value, readers)))
+    larger = (value for value in following if nominal(value.size) > nominal(node.size))
+    return not all(passes_on(reader) for value in larger for reader in readers.get(value, ()))
 
 
 def _is_reduced_again(node: Node, readers: Readers) -> bool:
-    stack, seen = [node], {node}
-    while stack:
-        for reader in filter(None, readers.get(stack.pop(), ())):
-            if isinstance(reader.op, Reduction):
-                return True
-            if reader.op and reader.op.is_pointwise and reader.size == node.size:
-                stack += [reader] * (reader not in seen)
-                seen.add(reader)
-    return False
+    def is_in_step(reader: Node) -> bool:
+        return reader.op is not None and reader.op.is_pointwise and reader.size == node.size
+
+    following = reachable([node], lambda value: filter(is_in_step, _ops_reading(value, readers)))
+    return any(isinstance(r.op, Reduction) for v in following for r in _ops_reading(v, readers))
+
+
+def _ops_reading(value: Node, readers: Readers) -> list[Node]:
+    return [reader for reader in readers.get(value, ()) if reader]
