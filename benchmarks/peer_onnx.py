@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
@@ -14,6 +15,7 @@ import onnxruntime_ep_webgpu as webgpu
 from peer import Entrant, NotComparableError
 from peer_forms import weights_of, with_fused_attention
 from peer_models import with_growing_caches
+from peer_onnx_file import ModelFile, forms_of
 from peer_onnx_model import Model
 
 from wgslfuse.graph.graph import Graph, Input, Output
@@ -29,11 +31,16 @@ _MIN_SECONDS = 0.02
 _RUNS_TO_CAPTURE = 3
 
 
-def enter(graph: Graph, inputs: Mapping[str, Array], dtype: DType) -> Entrant:
+def enter(
+    graph: Graph, inputs: Mapping[str, Array], dtype: DType, file: Path | None = None
+) -> Entrant:
+    """`file` is the model that the Graph was imported from. It then runs in the Graph's place."""
     if graph.weights and graph.writes:
         graph, inputs = with_growing_caches(graph, inputs)
     entrants, reasons = [], []
-    for form, model, layout in _forms(graph, inputs, dtype):
+    for form, model, layout in (
+        forms_of(file, graph, dtype) if file else _forms(graph, inputs, dtype)
+    ):
         for is_captured in (True, False):  # Some graphs cannot be captured.
             try:
                 session = _Session(model, inputs, layout, is_captured)
@@ -74,7 +81,7 @@ def _forms(
 
 class _Session:
     def __init__(
-        self, model: Model, inputs: Mapping[str, Array], layout: str, is_captured: bool
+        self, model: Model | ModelFile, inputs: Mapping[str, Array], layout: str, is_captured: bool
     ) -> None:
         self._session = session = _open(model, layout, is_captured)
         self._names = [output.name for output in model.outputs.values()]
@@ -125,7 +132,7 @@ def _fence() -> Callable[[], object]:
     return lambda: session.run(None, dict.fromkeys(model.inputs, np.ones(x.shape, np.float32)))
 
 
-def _open(model: Model, layout: str, is_captured: bool) -> ort.InferenceSession:
+def _open(model: Model | ModelFile, layout: str, is_captured: bool) -> ort.InferenceSession:
     options = ort.SessionOptions()
     options.log_severity_level = 4
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")

@@ -102,8 +102,9 @@ def optional(name: str) -> ModuleType | ImportError:
 class Field:
     """wgslfuse with default settings, on each engine; and the peers that are installed."""
 
-    def __init__(self, rigs: Mapping[str, Rig]) -> None:
+    def __init__(self, rigs: Mapping[str, Rig], onnx_file: Path | None = None) -> None:
         self._rigs = rigs
+        self._onnx_file = onnx_file
         self._torch, self._onnx = optional("peer_torch"), optional("peer_onnx")
 
     def versions(self) -> dict[str, str]:
@@ -124,7 +125,8 @@ class Field:
             )
             statements = _statements(fixed, given, weights, case) if spec.is_model else {}
             best = next(iter(statements.values()), (fixed, inputs))
-            onnx = pool.submit(_entered, self._onnx, statements or {"": best}, case.dtype)
+            stated = statements if statements and not self._onnx_file else {"": best}
+            onnx = pool.submit(_entered, self._onnx, stated, case.dtype, self._onnx_file)
             entered = {
                 EAGER: _entered(self._torch, {"": best}, False),
                 COMPILED: _entered(self._torch, {"": best}, True),
@@ -196,13 +198,13 @@ def _statements(
 
 
 def _entered(
-    module: ModuleType | ImportError, statements: Mapping[str, Statement], option: object
+    module: ModuleType | ImportError, statements: Mapping[str, Statement], *options: object
 ) -> Entrant | PeerResult:
     if isinstance(module, ImportError):
         return PeerResult("missing", str(module))
     enter: Callable[..., Entrant] = module.enter
     try:
-        entrants = {name: enter(*statement, option) for name, statement in statements.items()}
+        entrants = {name: enter(*statement, *options) for name, statement in statements.items()}
     except NotComparableError as error:
         return PeerResult("not comparable", str(error))
     except Exception as error:  # Each peer has errors of its own, and none should end the run.
@@ -286,7 +288,13 @@ def _other_engines(adapter: Adapter) -> Iterator[Device]:
     show_default=True,
     help="Where the run is written, after every case.",
 )
-def main(selection: Selection, adapter: str | None, save: Path) -> None:
+@click.option(
+    "--onnx",
+    "onnx_file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The model that the one spec was imported from, for ONNX Runtime to run.",
+)
+def main(selection: Selection, adapter: str | None, save: Path, onnx_file: Path | None) -> None:
     try:
         cases, first = _cases(selection), open_device(adapter, engine=DEFAULT_ENGINE)
     except wgslfuse.WgslfuseError as error:
@@ -298,7 +306,7 @@ def main(selection: Selection, adapter: str | None, save: Path) -> None:
             device.adapter.engine.name: held.enter_context(closing(Rig(device, _RACE_SECONDS)))
             for device in (first, *_other_engines(first.adapter))
         }
-        peers = Field(rigs)
+        peers = Field(rigs, onnx_file)
         heading = {
             "format": 1,
             "date": datetime.now(UTC).date(),

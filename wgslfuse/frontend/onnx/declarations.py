@@ -9,6 +9,7 @@ from wgslfuse.frontend.onnx.terms import Term
 from wgslfuse.graph.nodes import in_order
 from wgslfuse.graph.op_kinds import Concat, Lookup, View
 from wgslfuse.plan.dtypes import DType
+from wgslfuse.support.traversal import reachable
 from wgslfuse.symbolic.dynamic import lower_bound
 
 _F16 = np.finfo(np.float16)
@@ -67,12 +68,11 @@ def _range(tensor: Term, readers: Mapping[Term, list[Term]]) -> list[float] | No
 
 def _uses(term: Term, readers: Mapping[Term, list[Term]]) -> Iterator[tuple[Term, Term]]:
     """Each op that reads it or a view of it, and what that op reads."""
-    views = [term]
-    for view in views:
-        for reader in readers.get(view, ()):
-            if isinstance(reader.node.op, View | Concat) and reader not in views:
-                views.append(reader)
-            yield reader, view
+
+    def views_of(source: Term) -> Iterator[Term]:
+        return (r for r in readers.get(source, ()) if isinstance(r.node.op, View | Concat))
+
+    return ((r, view) for view in reachable([term], views_of) for r in readers.get(view, ()))
 
 
 def _length_indexed(reader: Term, index: Term) -> int | None:

@@ -82,7 +82,7 @@ class Dims:
         return sum(prod(map(self.extent, term)) for term in _sum_of_products(axis))
 
     def join(self, a: Extent, b: Extent) -> str | None:
-        """Lets one stand for the other, if either is a dim that nothing is made of. It says which."""
+        """Lets one stand for the other, if that is a dim which no formula has. It says so."""
         for dim in reversed(self.dynamic):
             other = b if a == dim.extent else a
             formulas = (rule_for(e) for e in (other, *self._extents.values()) if e != dim.extent)
@@ -109,7 +109,7 @@ class Dims:
             first = self._names[unbound[0]]
             raise InputError(
                 f"these dims have no value: {listed}",
-                hint=f"fix each, as with --dim {first}=1, or give its most, as with --dynamic {first}=32",
+                hint=f"give each a value or its most, as in --dim {first}=1 or --dynamic {first}=8",
             )
 
 

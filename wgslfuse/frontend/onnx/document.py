@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 import yaml
+from yaml.representer import SafeRepresenter
 
 from wgslfuse.graph.conditions import conditions_of
 from wgslfuse.graph.nodes import Node, in_order
@@ -28,15 +29,11 @@ def sizes_for(dynamic: Sequence[Dim], outputs: Sequence[Node]) -> dict[str, dict
 
 def as_yaml(keys: Mapping[str, object]) -> str:
     """Less those that are empty."""
-    document = yaml.SafeDumper(None, sort_keys=False).represent_data(
-        {k: v for k, v in keys.items() if v}
-    )
-    document.flow_style = False
-    for key, value in document.value:
-        value.flow_style = key.value not in _ENTRY_TO_A_LINE
-        if isinstance(value, yaml.MappingNode):
-            for _, entry in value.value:
-                entry.flow_style = True
+    representer = SafeRepresenter(default_flow_style=True, sort_keys=False)
+    document = representer.represent_data({key: value for key, value in keys.items() if value})
+    for node in (document, *(v for key, v in document.value if key.value in _ENTRY_TO_A_LINE)):
+        assert isinstance(node, yaml.CollectionNode)
+        node.flow_style = False
     return str(yaml.serialize(document, Dumper=_Indenting, allow_unicode=True, width=math.inf))
 
 

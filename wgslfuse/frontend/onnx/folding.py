@@ -103,8 +103,8 @@ def _on_numbers(node: NodeProto, arrays: Sequence[Array], opset: int) -> list[Ar
     numbered.input.extend(name and f"in{place}" for place, name in enumerate(node.input))
     numbered.output.extend(f"out{place}" for place in range(len(node.output)))
     feeds = dict(zip(filter(None, numbered.input), arrays, strict=True))
-    ends = (map(make_empty_tensor_value_info, names) for names in (feeds, numbered.output))
-    graph = make_graph([numbered], "folded", *map(list, ends))
+    ins, outs = ([*map(make_empty_tensor_value_info, names)] for names in (feeds, numbered.output))
+    graph = make_graph([numbered], "folded", ins, outs)
     try:
         with np.errstate(all="ignore"):
             results = ReferenceEvaluator(graph, opsets={"": opset}).run(None, feeds)

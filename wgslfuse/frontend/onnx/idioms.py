@@ -185,6 +185,14 @@ def _attention(term: Term) -> Term | None:
     return None
 
 
+def _mask_for_bias(term: Term) -> Term | None:
+    match term.op, term.arguments.get("bias"):
+        case "attention", Term("where", [seen, zero, hidden]) if "mask" not in term.arguments:
+            if (zero.constant, hidden.constant) == (0, -math.inf):
+                return term.given(mask=seen, bias=None)
+    return None
+
+
 def _scale(scale: float, q: Term) -> float | None:
     """None for the usual one."""
     is_usual = isinstance(depth := q.shape[-1], int) and math.isclose(
@@ -194,5 +202,11 @@ def _scale(scale: float, q: Term) -> float | None:
 
 
 RULES: tuple[Rule, ...] = (
-    *(_linear, _norm, _with_weights, _activation, _softmax_of_masked_rows, _attention),
+    *(
+        _linear,
+        _norm,
+        _with_weights,
+        _activation,
+    ),
+    *(_softmax_of_masked_rows, _attention, _mask_for_bias),
 )

@@ -121,6 +121,8 @@ def _less_arithmetic(term: Term) -> Term | None:
             return a if condition.constant else b
         case Term("remainder", [x, y]) if (count := _counted(x)) and y.node.whole is not None:
             return x if always_le(count, y.node.whole) else None
+        case Term("ge", [x, y]) if y.constant == 0 and _counted(x):
+            return op("cast", 1, "bool")
         case Term("bitwise_not", [Term("eq", [x, y])]):
             return op("ne", x, y)
         case Term("mul", [x, y]) if x is y:

@@ -85,7 +85,7 @@ class Translation:
         offered = {name.lower(): value for name, value in attributes.items()} | {"site": site}
         keywords = {name: value for name, value in offered.items() if name in self._parameters}
         results = self.function(*positional, **keywords)
-        return results if isinstance(results, list | tuple) else [results]
+        return results if isinstance(results, Sequence) else [results]
 
 
 def direct(name: str, spec_op: str) -> Translation:

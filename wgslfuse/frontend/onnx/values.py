@@ -17,7 +17,7 @@ from wgslfuse.symbolic.dynamic import Extent, is_dynamic
 from wgslfuse.symbolic.shapes import Shape, show_shape
 
 _LITERAL_ELEMENTS = 8
-_DTYPES = {
+_DTYPES: dict[int, DType] = {
     TensorProto.FLOAT: DType.F32,
     TensorProto.DOUBLE: DType.F32,
     TensorProto.FLOAT16: DType.F16,
@@ -58,8 +58,9 @@ class Value:
         assert self.array is not None
         if self.array.dtype == object:
             numbers = [as_dtype(number(extent), dtype) for extent in self.array.flat]
-            whole = op("stack", numbers) if self.shape else numbers[0]
-            return op("reshape", whole, self.shape)
+            if len(numbers) > 1:
+                return op("reshape", op("stack", numbers), self.shape)
+            return op("expand", numbers[0], self.shape) if self.shape else numbers[0]
         return as_dtype(constant(self.array, dtype, self.name, self.is_stored), dtype)
 
 
@@ -97,6 +98,18 @@ def as_dtype(term: Term, dtype: DType) -> Term:
             else op("cast", term, "i32")
         )
     return op("cast", term, "f32") if node.element is I32 or node.is_logical else term
+
+
+def of_result(term: Term, dtype: DType) -> Term:
+    """A translation's result, held to the type that ONNX gives it."""
+    node = term.node
+    if not dtype.is_integer or not node.op or node.op.name == "cast" or node.is_logical:
+        return as_dtype(term, dtype)
+    if node.element is not I32 and not node.op.promotion.joined:  # It would round large integers.
+        raise SpecError("it takes floats only")
+    return (
+        as_dtype(term, dtype) if node.op.promotion.picks else wrapped(as_dtype(term, dtype), dtype)
+    )
 
 
 def wrapped(term: Term, dtype: DType) -> Term:

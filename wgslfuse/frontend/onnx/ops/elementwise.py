@@ -61,8 +61,8 @@ def _mod(x: Term, y: Term, *, fmod: Literal[0, 1], site: Site) -> Term:
 
 
 def _pow(x: Term, y: Term, *, site: Site) -> Term:
-    if site.dtype.is_integer and y.constant in range(1, _MAX_INTEGER_POWER + 1):
-        return math.prod([x] * int(y.constant - 1), start=x)
+    if site.dtype.is_integer and y.constant and y.constant in range(_MAX_INTEGER_POWER + 1):
+        return reduce(Term.__mul__, [x] * int(y.constant))
     return x**y
 
 

@@ -1,6 +1,7 @@
 """Convolutions and pools, on one axis or two."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import inf, prod
 from typing import Literal
 
@@ -214,7 +215,7 @@ def _lp_pool(
     pads: Ints = None,
 ) -> Term:
     windows = _windows(x, kernel_shape, strides, dilations, pads, auto_pad)
-    means = _pooled(op("abs", x) ** p, windows, lambda *both: _window_means(*both, ceil_mode))
+    means = _pooled(op("abs", x) ** p, windows, partial(_window_means, ceil_mode=ceil_mode))
     return (means * prod(kernel_shape)) ** (1 / p)
 
 
