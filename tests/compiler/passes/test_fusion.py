@@ -100,6 +100,17 @@ def test_temporaries_share_buffers_when_their_lives_do_not_overlap():
     assert len(plan.with_role("temp")) == 2
 
 
+@pytest.mark.parametrize("op", ["conv2d({}, k)", "attention({0}, {0}, {0})"])
+@pytest.mark.parametrize(("pins", "stored"), [({}, "f16"), ({"a": "bf16"}, "bf16")])
+def test_an_op_that_ends_in_a_reshape_is_stored_as_any_other(op, pins, stored, device):
+    steps = f"a = {op.format('x')}", op.format("a")
+    spec = spec_of({"x": [1, 8, 16, 16], "k": [8, 8, 3, 3]}, *steps, temporaries=pins)
+    program = Harness(device, "packed").check(spec)
+    assert {str(temp.dtype) for temp in program.fusion.stored.values() if temp.role == "temp"} == {
+        stored
+    }
+
+
 def test_an_output_may_be_an_input_or_another_output(form):
     outputs = form.run({"p": [1, 2], "g": [3, 4]}, "p = p - g", "q = p", outputs=["p", "q", "g"])
     assert {name: values.tolist() for name, values in outputs.items()} == {

@@ -89,13 +89,22 @@ class Fusion:
         self.cuts: dict[Node, Reason] = {}
         self.groups: list[Group] = []
 
+    def holders_of(self, op: Node) -> Iterator[Node]:
+        """Its primitive, and what is under any reshape that ends its lowering, where cuts fall."""
+        yield (node := self.primitive_of[op])
+        while node.op_name == "reshape" and (node := node.operands[0]) not in self.written_as:
+            if not node.op:
+                return
+            yield node
+
     @property
     def rounding(self) -> Rounding:
         """Where kernels round written values, for the reference to do the same."""
         stored: Rounding = {
-            written: self.stored[primitive].dtype
-            for written, primitive in self.primitive_of.items()
-            if primitive in self.cuts
+            written: self.stored[holder].dtype
+            for written in self.primitive_of
+            for holder in self.holders_of(written)
+            if holder in self.cuts
         }
         # A mask that is added to a pattern's scores can swallow them.
         inside = (op for ops in self.inside.values() for op in ops)

@@ -31,7 +31,9 @@ def choose_storage(region: Region, fusion: Fusion) -> None:
 
 
 def _dtypes_at_cuts(region: Region, fusion: Fusion) -> dict[Node, DType]:
-    pins = {fusion.primitive_of[op]: fusion.pins[op] for op in region.ops if op in fusion.pins}
+    written = [(node, op) for op in region.ops for node in fusion.holders_of(op)]
+    holders = {node for node, _ in written}
+    pins = {node: fusion.pins[op] for node, op in written if op in fusion.pins}
     tensors = {node: pins[node] for node in region.cuts if node in pins}
     tensors |= {node: fusion.stored[node].dtype for node in region.nodes if node in fusion.stored}
     f32_tensors = {node for node, dtype in tensors.items() if dtype is DType.F32}
@@ -43,7 +45,7 @@ def _dtypes_at_cuts(region: Region, fusion: Fusion) -> dict[Node, DType]:
     def dtype_of(node: Node, reason: Reason) -> DType:
         if node.element is ElementType.I32:
             return pins.get(node) or _narrowest_integers(node)
-        if node not in fusion.written_as or reason is OUTLIVES_STATE:  # As if it were not stored.
+        if node not in holders or reason is OUTLIVES_STATE:  # As if it were not stored.
             return pins.get(node, DType.F32)
         precise = from_f32 if reason is UNFUSED else from_reductions
         return pins.get(node, DType.F32 if node in precise else fusion.dtype)

@@ -21,4 +21,4 @@ def schedule(region: Region, fusion: Fusion) -> None:
         primitive = fusion.primitive_of[op]
         fusion.primitive_of[op] = node = scheduled.get(primitive, primitive)
         if fusion.written_as.setdefault(node, op) is op and op in fusion.graph.labels:
-            fusion.labels[node] = fusion.graph.labels[op]
+            fusion.labels |= dict.fromkeys(fusion.holders_of(op), fusion.graph.labels[op])
