@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
 
+import numpy as np
 import onnx
 from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.fusion_options import FusionOptions
 from onnxruntime.transformers.optimizer import optimize_by_fusion
 
 from wgslfuse.graph.graph import Graph, Input, Output
 from wgslfuse.plan.dtypes import DType
+
+_ITS_OWN_OPS = "com.microsoft"
 
 
 class ModelFile:
@@ -22,7 +26,9 @@ class ModelFile:
         given = (item for item in graph.inputs if item.role == "input")
         self.inputs: dict[str, Input] = {}
         for tensor, item in zip(tensors, given, strict=True):
-            kind = onnx.helper.np_dtype_to_tensor_dtype(item.dtype.numpy)  # WebGPU has no int64.
+            kind = onnx.helper.np_dtype_to_tensor_dtype(
+                np.dtype(item.dtype.numpy)
+            )  # WebGPU has no int64.
             tensor.type.CopyFrom(onnx.helper.make_tensor_type_proto(kind, item.node.shape))
             self.inputs[tensor.name] = item
         names = (tensor.name for tensor in model.graph.output)
@@ -42,8 +48,20 @@ def forms_of(path: Path, graph: Graph, dtype: DType) -> Iterator[tuple[list[str]
     forms = {"as exported": model}
     if "Softmax" in ops:
         kind = "vit" if "Conv" in ops else "bert"
-        forms["fused by its optimizer"] = optimize_by_fusion(deepcopy(model), kind).model
-    for name, form in forms.items():
-        file = ModelFile(form, graph, dtype)
+        forms["fused"] = _fused(model, kind, attention=True)
+        forms["fused but for attention"] = _fused(model, kind, attention=False)
+    distinct = {tuple(n.op_type for n in form.graph.node): name for name, form in forms.items()}
+    for name in distinct.values():
+        file = ModelFile(forms[name], graph, dtype)
         for layout in ("NHWC", "NCHW") if "Conv" in ops else ("NHWC",):
             yield [name, *[layout] * ("Conv" in ops)], file, layout
+
+
+def _fused(model: onnx.ModelProto, kind: str, attention: bool) -> onnx.ModelProto:
+    options = FusionOptions(kind)
+    options.enable_attention = attention
+    options.enable_embed_layer_norm = False  # The provider lacks that op.
+    fused = optimize_by_fusion(deepcopy(model), kind, optimization_options=options).model
+    if all(opset.domain != _ITS_OWN_OPS for opset in fused.opset_import):
+        fused.opset_import.append(onnx.helper.make_opsetid(_ITS_OWN_OPS, 1))
+    return fused

@@ -74,8 +74,9 @@ def _attention(
     causal: bool,
 ) -> Operand:
     """Its fast kernels want four axes."""
-    if _tensor_or_none(bias, 0) is not None:
-        raise NotComparableError("no translation of attention's bias")
+    bias = _tensor_or_none(bias, 0)
+    if bias is not None and (causal or not isinstance(mask, float)):
+        raise NotComparableError("no translation of attention's bias beside a mask")
     causal, mask = causal and q.shape[-2] > 1, _tensor_or_none(mask, 1)
     if causal and ((past := k.shape[-2] - q.shape[-2]) or mask is not None):
         seen = q.new_ones((q.shape[-2], k.shape[-2]), dtype=torch.bool).tril(past)
@@ -84,6 +85,7 @@ def _attention(
     q, k, v = (x[(None,) * (4 - x.ndim)] for x in (q, k, v))
     options = {"is_causal": causal, "scale": scale, "enable_gqa": q.shape[-3] != k.shape[-3]}
     mask = None if mask is None else mask.bool()
+    mask = mask if bias is None else bias.to(q.dtype)
     return functional.scaled_dot_product_attention(q, k, v, mask, **options).reshape(shape)
 
 
@@ -131,6 +133,7 @@ OPS: dict[str, Callable[..., Operand]] = {
     "write": _write,
     "cast": lambda x, dtype: x.to(_DTYPES[dtype]),
     "transpose": lambda x, a, b: x.transpose(a, b),
+    "expand": lambda x, shape: x.expand(shape),
     "permute": lambda x, axes: x.permute(axes),
     "concat": lambda *tensors, axis: torch.cat(tensors, axis),
     "stack": lambda *tensors, axis: torch.stack(tensors, axis),

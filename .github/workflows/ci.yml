@@ -37,6 +37,6 @@ jobs:
       - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
-      - run: pip install --quiet --editable ".[test]"
+      - run: pip install --quiet --editable ".[onnx,test]"
       - run: wgslfuse devices
       - run: pytest --numprocesses auto -m "not slow"

@@ -2,29 +2,19 @@
 
 import json
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import wgslfuse
-from tests.helpers.harness import fresh_process
+from tests.helpers.harness import WITH_TENSOR_CORES, fresh_process
 from tests.helpers.models import MINILM, MODELS, RESNET18, SMOLLM2, download
 from wgslfuse.bench.check.checking import prepare
 from wgslfuse.bench.check.models import check_model
 from wgslfuse.compiler.pipeline import compile_graph
 from wgslfuse.plan.dtypes import DType
-from wgslfuse.plan.target import DEFAULT_LIMITS, MATRIX_FEATURES, WEB, Limit, SubgroupMatrix
 
 SLOW = pytest.mark.slow
-WITH_TENSOR_CORES = replace(
-    WEB,
-    features=MATRIX_FEATURES,
-    limits=DEFAULT_LIMITS
-    | {Limit.STORAGE_BUFFERS: 16, Limit.WORKGROUP_BYTES: 48 << 10}
-    | dict.fromkeys([Limit.INVOCATIONS, Limit.WORKGROUP_X], 1024),
-    subgroup_matrices=(SubgroupMatrix(16, 16, 16, 32),),
-)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from wgslfuse.frontend.yaml.reader import parse_spec
 from wgslfuse.graph.reference import Use
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.plan.manifest import MANIFEST_FILE, plan_files
-from wgslfuse.plan.target import WEB
+from wgslfuse.plan.target import DEFAULT_LIMITS, MATRIX_FEATURES, WEB, Limit, SubgroupMatrix
 from wgslfuse.runtime.executor import run_plan
 
 ROOT = Path(__file__).parents[2]
@@ -32,6 +33,15 @@ FORMS = [
     pytest.param("packed", marks=ON_OPENGL, id="packed-opengl"),
 ]
 ON_MATRICES = pytest.param("matrices", marks=[pytest.mark.dawn, pytest.mark.slow])
+WITH_TENSOR_CORES = replace(
+    WEB,
+    features=MATRIX_FEATURES,
+    limits=DEFAULT_LIMITS
+    | {Limit.STORAGE_BUFFERS: 16, Limit.WORKGROUP_BYTES: 48 << 10}
+    | dict.fromkeys([Limit.INVOCATIONS, Limit.WORKGROUP_X], 1024),
+    subgroup_matrices=(SubgroupMatrix(16, 16, 16, 32),),
+)
+"""What Dawn offers on a large NVIDIA card, for tests of plans alone."""
 
 
 def spec_of(inputs, *ops, **keys):

@@ -25,7 +25,7 @@ def race(monkeypatch, tmp_path):
     spec.write_text("inputs: {x: [64]}\nops: [2 * x]\ndtypes: [f32]\n")
 
     def run(enter, code=0):
-        stand_in = SimpleNamespace(enter=lambda graph, inputs, dtype: enter(peer, inputs["x"]))
+        stand_in = SimpleNamespace(enter=lambda graph, inputs, *_: enter(peer, inputs["x"]))
         modules = {"peer_onnx": stand_in, "peer_torch": ImportError("No module named 'torch'")}
         monkeypatch.setattr(peers, "optional", modules.get)
         result = CliRunner().invoke(peers.main, [str(spec), "--save", str(saved)])

@@ -7,11 +7,13 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import yaml
 from click.testing import CliRunner
 
 from tests.helpers.harness import ROOT
+from tests.helpers.onnx_models import model_of, seeded
 from wgslfuse.cli import main
 from wgslfuse.frontend.yaml.discovery import load_specs
 from wgslfuse.frontend.yaml.reader import parse_spec
@@ -87,6 +89,8 @@ def project(tmp_path, monkeypatch):
         sizes = ", ".join(f"{label}: {{rows: 2, cols: 8}}" for label in labels)
         Path(name).write_text(STAND_IN % sizes)
     Path("examples/models/smollm2.yaml").write_text(DECODER_STAND_IN)
+    graph = "(float[batch, 8] x) => (float[batch, 8] y) { y = MatMul(x, w) }"
+    onnx.save(model_of(graph, w=seeded(8, 8)), "model.onnx")
     np.save("x.npy", np.ones((2, 8)))
     np.save("bias.npy", np.ones(8))
 

@@ -1,7 +1,8 @@
 """Holds an imported spec to ONNX Runtime's results for its model, on seeded inputs."""
 
+import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,6 @@ class Agreement(Outcome):
     max_error: float | None = None
     cosine: float | None = None
     """Each is that of the worst output."""
-    errors: Mapping[str, float] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         return {**super().to_json(), "max_error": self.max_error, "cosine": self.cosine}
@@ -52,6 +52,8 @@ def compare_with_onnx_runtime(
     for case in _cases(spec):
         given = generate_inputs(spec.graph(case))
         expected = _expected(session, imported, given)
+        is_of_halves = any(array.dtype == np.float16 for array in expected.values())
+        is_proved = False
         for dtype in spec.dtypes:
             result = Agreement(replace(case, dtype=dtype))
             with result.catching():
@@ -59,7 +61,13 @@ def compare_with_onnx_runtime(
                 plan = compile_graph(graph, result.case, target).plan
                 weights = weights_for(spec, result.case, graph)
                 inputs = with_weights(stored_inputs(graph.inputs, given), weights)
-                _judge(result, run_plan(device, plan, inputs), expected)
+                _measure(result, run_plan(device, plan, inputs), expected)
+                if (miss := _miss(result, is_of_halves)) and is_proved:
+                    hint = "`wgslfuse check` names any value that f16 cannot hold"
+                    warnings.warn(f"{result.case}: {miss}. {hint}", stacklevel=2)
+                elif miss:
+                    result.status, result.reason = "wrong", miss
+                is_proved = not miss
             yield result
 
 
@@ -107,27 +115,24 @@ def _refused(imported: Imported, error: Exception) -> WgslfuseError:
     return WgslfuseError(f"ONNX Runtime cannot run {imported.model.path}: {abridged(str(error))}")
 
 
-def _judge(result: Agreement, actual: Mapping[str, Array], expected: Mapping[str, Array]) -> None:
-    errors, cosines = {}, {}
+def _measure(result: Agreement, actual: Mapping[str, Array], expected: Mapping[str, Array]) -> None:
+    """Where ONNX Runtime gives NaN or +inf, a spec promises nothing."""
+    pairs = []
     for name, wanted in expected.items():
         if actual[name].shape != wanted.shape:
             raise WgslfuseError(f"'{name}' has the shape {actual[name].shape}, not {wanted.shape}")
-        if np.isnan(wanted).any() or np.isposinf(wanted).any():
-            hint = "set `range` on the spec's inputs, and compare them yourself"
-            raise WgslfuseError(
-                f"ONNX Runtime gives NaN or inf in '{name}' on seeded inputs", hint=hint
-            )
-        errors[name], cosines[name] = max_error(actual[name], wanted), _cosine(actual[name], wanted)
-    result.max_error, result.cosine = max(errors.values()), min(cosines.values())
-    is_rounded = result.case.dtype is DType.F16 or any(
-        a.dtype == np.float16 for a in expected.values()
-    )
-    if is_rounded and result.cosine < LEAST_COSINE:
-        worst = min(cosines, key=cosines.__getitem__)
-        result.status, result.reason = "wrong", f"'{worst}' has a cosine below {LEAST_COSINE}"
-    elif not is_rounded and result.max_error > MAX_ERROR:
-        worst = max(errors, key=errors.__getitem__)
-        result.status, result.reason = "wrong", f"'{worst}' has a max_error above {MAX_ERROR}"
+        if not (is_defined := wanted < np.inf).any():
+            raise WgslfuseError(f"ONNX Runtime gives only NaN or inf in '{name}' on seeded inputs")
+        pairs.append((actual[name][is_defined], wanted[is_defined]))
+    result.max_error = max(max_error(*pair) for pair in pairs)
+    result.cosine = min(_cosine(*pair) for pair in pairs)
+
+
+def _miss(result: Agreement, is_of_halves: bool) -> str | None:
+    assert result.cosine is not None and result.max_error is not None
+    if result.case.dtype is DType.F16 or is_of_halves:
+        return f"the cosine is below {LEAST_COSINE}" if result.cosine < LEAST_COSINE else None
+    return f"max_error is above {MAX_ERROR}" if result.max_error > MAX_ERROR else None
 
 
 def _cosine(actual: Array, expected: Array) -> float:

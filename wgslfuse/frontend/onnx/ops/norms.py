@@ -58,12 +58,7 @@ def _instance_norm(x: Term, scale: Term, bias: Term, *, epsilon: float) -> Term:
     return op("group_norm", x, scale.node.size, scale, bias, epsilon)
 
 
-def _group_norm(
-    x: Term, scale: Term, bias: Term, *, epsilon: float, num_groups: int, site: Site
-) -> Term:
-    if site.opset < 21:  # They were by group then, and not by channel.
-        shape = num_groups, x.shape[1] // num_groups
-        scale, bias = (op("flatten", op("expand", t[:, None], shape)) for t in (scale, bias))
+def _group_norm(x: Term, scale: Term, bias: Term, *, epsilon: float, num_groups: int) -> Term:
     return op("group_norm", x, num_groups, scale, bias, epsilon)
 
 
