@@ -32,7 +32,7 @@ def test_an_export_agrees_with_onnx_runtime(name, opset, tmp_path):
 
 
 def test_an_export_with_onnx_s_own_attention_does_too(tmp_path):
-    check_export("llama", 23, tmp_path)
+    check_export("gpt2", 23, tmp_path)
 
 
 def check_export(name, opset, folder):

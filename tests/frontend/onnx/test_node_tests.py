@@ -68,6 +68,14 @@ def outputs_of(case, folder):
     return imported.run(inputs).values()
 
 
+def names_in(graph):
+    yield from (f"'{tensor.name}'" for tensor in (*graph.input, *graph.output))
+    for node in graph.node:
+        yield node.op_type
+        for attribute in node.attribute:
+            yield from names_in(attribute.g)
+
+
 def check(case, actual, expected, atol):
     """As ONNX's own runner does."""
     expected = np.asarray(as_array(expected))
@@ -91,13 +99,8 @@ def test_each_passes_or_is_refused_by_name(shard, tmp_path):
             outputs = outputs_of(case, tmp_path)
         except InputError as refusal:
             assert not isinstance(refusal, SpecError), f"{case.name}: the spec is at fault"
-            graph = case.model.graph
-            names = [n.op_type for n in graph.node] + [
-                f"'{t.name}'" for t in (*graph.input, *graph.output)
-            ]
-            assert any(name in refusal.message for name in (*names, "opset", "no inputs")), (
-                case.name
-            )
+            names = (*names_in(case.model.graph), "opset", "no inputs")
+            assert any(name in refusal.message for name in names), case.name
             continue
         is_beyond_f32 = BEYOND_F32.search(case.name)
         for actual, expected in zip(outputs, case.data_sets[0][1], strict=True):

@@ -91,11 +91,42 @@ def test_masked_attention_is_one_kernel_and_right_in_f16(mask, low, tmp_path):
     [kernel] = program_of(imported.spec, "f16").kernels
     assert "attention" in kernel.schedule
     inputs = {name: seeded(3, 2, 7, 8, seed=i) for i, name in enumerate(["q", "keys", "v"])}
-    inputs["m"] = np.int64(
-        np.arange(7) < np.reshape([7, 3, 0], (3, 1, 1, 1))
-    )  # The last is all pad.
+    lengths = np.reshape([7, 3, 0], (3, 1, 1, 1))
+    inputs["m"] = np.int64(np.arange(7) < lengths)
     imported.check(2e-3 if low == -10000 else 1e-4, **inputs)  # f32 steps by 1e-3 at -10000.
     assert cosine(imported.run(inputs, "f16")["y"], imported.expected(inputs)["y"]) > 0.9999
+
+
+COUNTS = "r = Range(first, n, second) rows = Unsqueeze(r, at1)"
+TRIANGLES = {
+    f"{COUNTS} c = LessOrEqual(r, rows) b = Where(c, zero, none) h = Add(s, b)": True,
+    f"{COUNTS} c = Greater(r, rows) h = Where(c, low, s)": True,
+    """to = Concat<axis = 0>(t, t) f = Expand(one, to) l = Trilu<upper = 0>(f) c = Equal(l, zero)
+        b = Where(c, none, zero) h = Add(s, b)""": True,
+    "to = Concat<axis = 0>(t, t) c = Slice(lower, starts, to) h = Where(c, s, low)": True,
+    "to = Concat<axis = 0>(t, t) c = Slice(upper, starts, to) h = Where(c, s, none)": False,
+    f"{COUNTS} c = GreaterOrEqual(r, rows) h = Where(c, s, none)": False,
+    f"{COUNTS} c = Less(r, rows) h = Where(c, s, low)": False,
+    f"{COUNTS} c = Greater(r, rows) h = Where(c, zero, s)": False,
+}
+
+
+@pytest.mark.parametrize("mask", TRIANGLES, ids=range(len(TRIANGLES)))
+def test_only_a_plain_triangle_becomes_causal(mask, tmp_path):
+    graph = f"""(float[t, 8] x) => (float[] y) {{
+        t = Shape<end = 1>(x) n = Squeeze(t) keys = Transpose(x) s = MatMul(x, keys)
+        {mask} a = Softmax(h) y = MatMul(a, x) }}"""
+    constants = {"first": np.int64(0), "second": np.int64(1), "at1": np.int64([1])}
+    constants |= {
+        "lower": (lower := np.tri(9, dtype=bool)),
+        "upper": lower.T,
+        "starts": np.int64([0, 0]),
+    }
+    constants |= {"none": np.float32(-np.inf), "low": np.finfo(np.float32).min}
+    constants |= {name: CONSTANTS[name] for name in ("zero", "one")}
+    imported = Imported(model_of(graph, **constants), tmp_path, t=9)
+    assert (imported.steps == ["y = attention(x, x, x, causal=true, scale=1.0)"]) == TRIANGLES[mask]
+    imported.check(x=seeded(6, 8) / 2)
 
 
 @pytest.mark.no_device

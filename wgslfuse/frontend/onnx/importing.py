@@ -8,7 +8,7 @@ from pathlib import Path
 from onnx import TensorProto
 
 from wgslfuse.frontend.checkpoints import SUFFIX
-from wgslfuse.frontend.onnx import idioms, simplifying
+from wgslfuse.frontend.onnx import attention, idioms, simplifying
 from wgslfuse.frontend.onnx.declarations import declarations
 from wgslfuse.frontend.onnx.dims import Axis, DimChoices, Dims, axes_of
 from wgslfuse.frontend.onnx.document import as_yaml, sizes_for
@@ -56,7 +56,7 @@ def import_model(path: Path, choices: DimChoices) -> Imported:
 
     found = _translate(model, shapes, dims)
     results = {kept[name]: _result(model, name, value) for name, value in found.outputs.items()}
-    better = rewrite(results.values(), (*simplifying.RULES, *idioms.RULES))
+    better = rewrite(results.values(), (*simplifying.RULES, *idioms.RULES, *attention.RULES))
     results = {name: better[term] for name, term in results.items()}
     origins = {better[t]: name for t, name in reversed(list(found.origins.items())) if t in better}
 

@@ -1,29 +1,15 @@
 """Rules that take out what an exporter adds: chains of views, and arithmetic that does nothing."""
 
+from wgslfuse.frontend.onnx.matching import axes_of, counted, swaps_last_two, unexpanded
 from wgslfuse.frontend.onnx.rewriting import Rule
 from wgslfuse.frontend.onnx.terms import Term, number, op
 from wgslfuse.frontend.onnx.values import shortest
 from wgslfuse.graph.op_kinds import Elementwise
 from wgslfuse.plan.dtypes import F32_MAX
-from wgslfuse.symbolic.dynamic import Extent, always_le
+from wgslfuse.symbolic.dynamic import always_le
 
 _NEUTRAL = {"add": 0, "mul": 1, "sub": 0, "div": 1, "pow": 1, "bitwise_or": 0}
 _COMMUTING = ("add", "mul", "bitwise_or")
-
-
-def axes_of(permutation: Term) -> list[int]:
-    """Of a `permute` or a `transpose`."""
-    rank, arguments = permutation.rank, permutation.arguments
-    if permutation.op == "permute":
-        return [axis % rank for axis in arguments["axes"]]
-    axes, a, b = list(range(rank)), arguments.get("a", -2), arguments.get("b", -1)
-    axes[a], axes[b] = axes[b], axes[a]
-    return axes
-
-
-def swaps_last_two(term: Term) -> bool:
-    swapped = [*range(term.rank - 2), term.rank - 1, term.rank - 2]
-    return term.op in ("permute", "transpose") and axes_of(term) == swapped
 
 
 def _shorter_views(term: Term) -> Term | None:
@@ -61,21 +47,14 @@ def _unstacked(term: Term) -> Term | None:
     return None
 
 
-def _counted(term: Term) -> Extent | None:
-    """How far it counts from 0, if it is an `arange` with any number of axes of 1."""
-    source = term.operands[0] if term.op == "reshape" else term
-    is_plain = source.op == "arange" and source.arguments.keys() == {"start"}
-    return term.node.size if is_plain and term.node.size in term.shape else None
-
-
 def _slices_for_positions(term: Term) -> Term | None:
     """`table[positions[:, :t]]`, where those are 0, 1, 2 and so on, is `table[:t]`."""
     if term.op != "index":
         return None
     x, (*before, pick) = term.arguments["x"], term.arguments["key"]
-    if isinstance(pick, Term) and (count := _counted(pick)):
+    if isinstance(pick, Term) and (count := counted(pick)):
         return op("reshape", x[(*before, slice(count))], term.shape)
-    if isinstance(pick, slice) and pick == slice(pick.stop) and (count := _counted(x)):
+    if isinstance(pick, slice) and pick == slice(pick.stop) and (count := counted(x)):
         is_within = term.node.size == pick.stop and always_le(pick.stop, count)
         if is_within and all(earlier == slice(None) for earlier in before):
             return op("reshape", op("arange", pick.stop), term.shape)
@@ -84,23 +63,12 @@ def _slices_for_positions(term: Term) -> Term | None:
 
 def _expanding_last(term: Term) -> Term | None:
     """Elementwise ops broadcast by themselves, so most `expand`s then go."""
-    is_filled = (
-        term.op == "cast" and term.node.is_logical and _unexpanded(term).constant is not None
-    )
+    is_filled = term.op == "cast" and term.node.is_logical and unexpanded(term).constant is not None
     return (
-        term.reading(_unexpanded)
+        term.reading(unexpanded)
         if isinstance(term.node.op, Elementwise) and not is_filled
         else None
     )
-
-
-def _unexpanded(term: Term) -> Term:
-    match term:
-        case Term("expand", [x]):
-            return x
-        case Term("cast", [Term("expand", [x])]):  # A spec takes `expand` of a number for no bool.
-            return term.given(x=x)
-    return term
 
 
 def _less_arithmetic(term: Term) -> Term | None:
@@ -119,9 +87,11 @@ def _less_arithmetic(term: Term) -> Term | None:
             return y if x.constant == 1 else x
         case Term("where", [condition, a, b]) if condition.constant is not None:
             return a if condition.constant else b
-        case Term("remainder", [x, y]) if (count := _counted(x)) and y.node.whole is not None:
+        case Term("remainder", [x, y]) if (count := counted(x)) and y.node.whole is not None:
             return x if always_le(count, y.node.whole) else None
-        case Term("ge", [x, y]) if y.constant == 0 and _counted(x):
+        case Term("where", [Term("bitwise_not", [condition]), a, b]) if condition.node.is_logical:
+            return op("where", condition, b, a)
+        case Term("ge", [x, y]) if y.constant == 0 and counted(x):
             return op("cast", 1, "bool")
         case Term("bitwise_not", [Term("eq", [x, y])]):
             return op("ne", x, y)

@@ -1,5 +1,6 @@
 """Ops that only rearrange elements."""
 
+from collections.abc import Mapping
 from itertools import accumulate, pairwise
 from math import prod
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 from wgslfuse.frontend.onnx.terms import Term, op
 from wgslfuse.frontend.onnx.translation import Empty, Site, Translation
 from wgslfuse.frontend.onnx.values import Value
+from wgslfuse.graph.ops.slices import DynamicRange
 from wgslfuse.graph.shape_rules import broadcast_shapes, resolve_axis
 from wgslfuse.support.errors import SpecError
 from wgslfuse.symbolic.dynamic import Extent, always_le, is_dynamic, upper_bound
@@ -65,7 +67,8 @@ def _split(
         split = [*[each] * (site.outputs - 1), extent - each * (site.outputs - 1)]
     if sum(split) != extent or len(split) != site.outputs:
         raise SpecError(f"{show_shape(split)} does not divide an axis of {extent}")
-    return [_part(x, axis, *ends, 1) for ends in pairwise(accumulate(split, initial=0))]
+    bounds = pairwise(accumulate(split, initial=0))
+    return [_part(x, {axis: DynamicRange(*ends)}) for ends in bounds]
 
 
 def _slice(
@@ -78,17 +81,13 @@ def _slice(
     settings = axes or range(len(starts)), starts, ends, steps or [1] * len(starts)
     if len(set(map(len, settings))) > 1:
         raise SpecError("its starts, ends, axes and steps differ in number")
+    ranges = {}
     for axis, start, end, step in zip(*settings, strict=True):
         extent = x.shape[axis := resolve_axis(axis, x.shape)]
         if step < 0:  # Position p, counted from either end, is -1 - p once it is flipped.
             x, start, end, step = op("flip", x, axis), -1 - start, -1 - end, -step
-        part = _part(x, axis, _clipped(start, extent), _clipped(end, extent), step)
-        if isinstance(part, Empty):
-            if len(starts) > 1:
-                raise SpecError("its result is empty")
-            return part
-        x = part
-    return x
+        ranges[axis] = DynamicRange(_clipped(start, extent), _clipped(end, extent), step)
+    return _part(x, ranges)
 
 
 def _clipped(position: Extent, extent: Extent) -> Extent:
@@ -97,11 +96,14 @@ def _clipped(position: Extent, extent: Extent) -> Extent:
     return 0 if always_le(position, 0) else extent if always_le(extent, position) else position
 
 
-def _part(x: Term, axis: int, start: Extent, stop: Extent, step: int) -> Term | Empty:
-    if always_le(stop, start):
-        return Empty((*x.shape[:axis], 0, *x.shape[axis + 1 :]))
-    last = None if stop == x.shape[axis] else stop
-    return x.along(axis, slice(start or None, last, None if step == 1 else step))
+def _part(x: Term, ranges: Mapping[int, DynamicRange]) -> Term | Empty:
+    """`ranges` is by axis."""
+    shape, key = list(x.shape), [slice(None)] * (max(ranges, default=0) + 1)
+    for axis, r in ranges.items():
+        stop = None if r.stop == shape[axis] else r.stop
+        key[axis] = slice(r.start or None, stop, None if r.step == 1 else r.step)
+        shape[axis] = 0 if always_le(r.stop, r.start) else ceil_div(r.stop - r.start, r.step or 1)
+    return Empty(tuple(shape)) if 0 in shape else x[tuple(key)]
 
 
 def _trilu(x: Term, k: Term | None = None, *, upper: int) -> Term:
