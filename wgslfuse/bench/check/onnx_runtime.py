@@ -99,7 +99,7 @@ def _open(imported: Imported) -> onnxruntime.InferenceSession:
 def _expected(
     session: onnxruntime.InferenceSession, imported: Imported, given: Mapping[str, Array]
 ) -> dict[str, Array]:
-    types = {t.name: t.type.tensor_type.elem_type for t in imported.model.proto.graph.input}
+    types = {name: t.type.tensor_type.elem_type for name, t in imported.model.inputs.items()}
     feeds = {
         name: given[own].astype(tensor_dtype_to_np_dtype(types[name]))
         for name, own in imported.inputs.items()

@@ -2,19 +2,55 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import yaml
 from yaml.representer import SafeRepresenter
 
+from wgslfuse.frontend.checkpoints import SUFFIX
+from wgslfuse.frontend.onnx.declarations import declarations
+from wgslfuse.frontend.onnx.names import Names
+from wgslfuse.frontend.onnx.terms import Term
+from wgslfuse.frontend.yaml.fields import is_a_folder_name
 from wgslfuse.graph.conditions import conditions_of
 from wgslfuse.graph.nodes import Node, in_order
-from wgslfuse.support.errors import InputError
+from wgslfuse.plan.dtypes import DType
+from wgslfuse.support.errors import InputError, printable
 from wgslfuse.symbolic.dynamic import Dim
 
 _ENTRY_TO_A_LINE = ("inputs", "sizes", "weights", "ops")
 
 
-def sizes_for(dynamic: Sequence[Dim], outputs: Sequence[Node]) -> dict[str, dict[str, int]]:
+def spec_text(
+    source: Path,
+    dynamic: Sequence[Dim],
+    tensors: Mapping[Term, str],
+    steps: Sequence[str],
+    outputs: Mapping[str, Term],
+    dtypes: Mapping[str, DType],
+) -> str:
+    """`tensors` names the inputs and the weights. Outputs of floats take the case's dtype."""
+    declared = declarations(list(tensors), in_order(outputs.values()))
+    inputs, weights = (
+        {name: declared[term] for term, name in tensors.items() if term.op == role}
+        for role in ("input", "weight")
+    )
+    folder = "./" if source.name.startswith("~") else ""  # Else that would be a user's home.
+    keys = {
+        "name": None if is_a_folder_name(source.stem) else Names().like(source.stem),
+        "description": f"Imported from {printable(source.name)}.",
+        "checkpoint": weights and f"{folder}{source.stem}{SUFFIX}",
+        "inputs": inputs,
+        "dynamic": {dim.name: [dim.least, dim.largest] for dim in dynamic},
+        "sizes": dynamic and _sizes(dynamic, [term.node for term in outputs.values()]),
+        "weights": weights,
+        "ops": steps,
+        "outputs": [{name: t.value} if t.is_integer else name for name, t in dtypes.items()],
+    }
+    return _as_yaml(keys)
+
+
+def _sizes(dynamic: Sequence[Dim], outputs: Sequence[Node]) -> dict[str, dict[str, int]]:
     """`usual`, and `largest` too if the model can take all its dims at their most."""
     usual = {dim.name: dim.nominal for dim in dynamic}
     sizes = {"usual": usual, "largest": {dim.name: dim.largest for dim in dynamic}}
@@ -27,7 +63,7 @@ def sizes_for(dynamic: Sequence[Dim], outputs: Sequence[Node]) -> dict[str, dict
     return {"usual": usual} if sizes.get("largest") == usual else sizes
 
 
-def as_yaml(keys: Mapping[str, object]) -> str:
+def _as_yaml(keys: Mapping[str, object]) -> str:
     """Less those that are empty."""
     representer = SafeRepresenter(default_flow_style=True, sort_keys=False)
     document = representer.represent_data({key: value for key, value in keys.items() if value})

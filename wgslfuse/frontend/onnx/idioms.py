@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 from numpy.polynomial import Polynomial
 
 from wgslfuse.frontend.onnx.matching import either_way, swaps_last_two, unscaled
@@ -60,12 +61,9 @@ def _norm(term: Term) -> Term | None:
     for x, root in pairs:
         for mean, eps in either_way(root.operands[0], "add"):
             if eps.constant is not None and _row_mean_of(mean) is op("square", x):
-                is_centred = x.op == "sub" and _row_mean_of(x.operands[1]) is x.operands[0]
-                return (
-                    op("layer_norm", x.operands[0], eps=eps)
-                    if is_centred
-                    else op("rms_norm", x, eps=eps)
-                )
+                if x.op == "sub" and _row_mean_of(x.operands[1]) is x.operands[0]:
+                    return op("layer_norm", x.operands[0], eps=eps)
+                return op("rms_norm", x, eps=eps)
     return None
 
 
@@ -93,10 +91,7 @@ def _polynomial(term: Term, x: Term, depth: int = _DEEPEST_FORMULA) -> Polynomia
 
 
 def _are_close(found: Sequence[float], wanted: Sequence[float]) -> bool:
-    pairs = zip(found, wanted, strict=False)
-    return len(found) == len(wanted) and all(
-        math.isclose(*p, rel_tol=_SAME_CONSTANT) for p in pairs
-    )
+    return len(found) == len(wanted) and np.allclose(found, wanted, _SAME_CONSTANT, atol=0)
 
 
 def _activation(term: Term) -> Term | None:

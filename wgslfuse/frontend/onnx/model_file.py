@@ -1,12 +1,13 @@
 """Reads an ONNX file, and the data files beside it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import ModelProto, TensorProto, numpy_helper
+from onnx import ModelProto, TensorProto, ValueInfoProto, numpy_helper
 
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import InputError, abridged
@@ -23,6 +24,12 @@ class ModelFile:
     opset: int
     data_files: set[Path] = field(default_factory=set)
     """Those that have been read."""
+
+    @cached_property
+    def inputs(self) -> dict[str, ValueInfoProto]:
+        """Old files list their weights among them."""
+        stored = {tensor.name for tensor in self.proto.graph.initializer}
+        return {t.name: t for t in self.proto.graph.input if t.name not in stored}
 
     def array(self, tensor: TensorProto) -> Array:
         try:
@@ -82,4 +89,6 @@ def read_model(path: Path) -> ModelFile:
             f"{path} has opset {opset}, and onnx {onnx.__version__} knows them up to {newest}",
             hint="pip install --upgrade onnx",
         )
-    return ModelFile(path, proto, opset)
+    if not (model := ModelFile(path, proto, opset)).inputs:
+        raise InputError(f"{path} has no inputs, and a spec needs one")
+    return model

@@ -10,7 +10,7 @@ from wgslfuse.frontend.onnx.terms import Term
 from wgslfuse.frontend.yaml.scope import RESERVED_NAMES, identifier
 from wgslfuse.graph.nodes import in_order
 
-_LONGEST_NAME = 60
+_LONGEST_NAME = 48
 _ANONYMOUS = re.compile(r"(onnx::\w+_|val_|input\.|_v_)?\d*")
 """What exporters call a value that has no name of its own."""
 _MADE_BY_A_NODE = re.compile(r"/[^/]*_output_\d+$")
@@ -52,19 +52,17 @@ def scope_of(term: Term, origins: Mapping[Term, str]) -> Words:
     return next((words[:-1] for words in weights if words[1:]), _words(origins.get(term, "")))
 
 
-def weight_words(outputs: Iterable[Term], origins: Mapping[Term, str]) -> dict[Term, Words]:
+def name_weights(
+    outputs: Iterable[Term], origins: Mapping[Term, str], names: Names
+) -> dict[Term, str]:
     """One with no name of its own is named for the first op that reads it."""
-    found: dict[Term, Words] = {}
-    for term in in_order(outputs):
-        if term.op == "weight" and (words := _words(term.arguments["name"])):
-            found[term] = words
-        for param, value in term.arguments.items():
-            if isinstance(value, Term) and value.op == "weight" and value not in found:
-                found[value] = (
-                    *(scope_of(term, origins) or [term.op]),
-                    "bias" if param == "bias" else "weight",
-                )
-    return {term: found.get(term, ("weight",)) for term in in_order(outputs) if term.op == "weight"}
+    terms = in_order(outputs)
+    paths = {term: _words(term.arguments["name"]) for term in terms if term.op == "weight"}
+    for term in terms:
+        for weight in (operand for operand in term.operands if paths.get(operand) == ()):
+            role = "bias" if weight is term.arguments.get("bias") else "weight"
+            paths[weight] = *(scope_of(term, origins) or [term.op]), role
+    return dict(zip(paths, map(names.like, shortened([*paths.values()], least=2)), strict=True))
 
 
 def shortened(paths: Sequence[Words], least: int) -> list[str]:

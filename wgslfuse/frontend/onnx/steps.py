@@ -58,8 +58,7 @@ def _only_wraps(term: Term) -> bool:
 
 def _main_part(term: Term, stepped: set[Term]) -> Term:
     """What a step is named after: the last op in it that has weights."""
-    parts = in_order([term], stepped - {term})
-    own = [part for part in parts if part is term or part not in stepped]
+    own = [*(part for part in in_order(term.operands, stepped) if part not in stepped), term]
     weighted = (p for p in reversed(own) if any(x.op == "weight" for x in p.operands))
     return next(weighted, term)
 

@@ -92,11 +92,8 @@ def as_dtype(term: Term, dtype: DType) -> Term:
         return term if node.is_logical else op("cast", term, dtype.value)
     if dtype.is_integer:
         is_whole = node.element is I32 and not node.is_logical
-        return (
-            term
-            if is_whole or (node.is_weak and not is_dynamic(node.uniform))
-            else op("cast", term, "i32")
-        )
+        is_a_literal = node.is_weak and not is_dynamic(node.uniform)
+        return term if is_whole or is_a_literal else op("cast", term, "i32")
     return op("cast", term, "f32") if node.element is I32 or node.is_logical else term
 
 
@@ -107,9 +104,8 @@ def of_result(term: Term, dtype: DType) -> Term:
         return as_dtype(term, dtype)
     if node.element is not I32 and not node.op.promotion.joined:  # It would round large integers.
         raise SpecError("it takes floats only")
-    return (
-        as_dtype(term, dtype) if node.op.promotion.picks else wrapped(as_dtype(term, dtype), dtype)
-    )
+    term = as_dtype(term, dtype)
+    return term if node.op.promotion.picks else wrapped(term, dtype)
 
 
 def wrapped(term: Term, dtype: DType) -> Term:
