@@ -117,6 +117,12 @@ def test_a_file_that_is_cut_anywhere_is_named(cli):
 
 
 @pytest.mark.no_device
+def test_a_name_that_is_no_text_is_damage(cli):
+    Path("bad.onnx").write_bytes(Path(save()).read_bytes().replace(b"Relu", b"R\xfflu"))
+    assert "bad.onnx is not a whole ONNX model" in refusal(cli, "bad.onnx", *DYNAMIC)
+
+
+@pytest.mark.no_device
 def test_one_error_lists_all_that_is_not_supported(cli):
     graph = """(float[1, 1, 4, 4] x) => (float[] y) {
         [first] a = Atan(x) [second] b = Atan(a) c = own.Thing(b) dead = Acos(x)
@@ -139,6 +145,9 @@ def test_one_error_lists_all_that_is_not_supported(cli):
         ("(int64[4, 4] x) => (float[] y) { y = MatMul(x, x) }", "MatMul: it takes floats only"),
         ("(uint32[4] x) => (float[] y) { y = Abs(x) }", "'x': the type uint32 is not supported"),
         ("(float[4] x) => (float[] y) { y = Relu(z) z = Relu(x) }", "'z' is read before anything"),
+        ("(float[4] x) => (float[] y) { y = Flatten<axis = 7>(x) }", "axis 7 is out of range"),
+        ("(float[4] x) => (float[] y) <int64[2] i = {0, 4}> { y = Gather(x, i) }", "out of range"),
+        ("(float[4] x) => (float[] y) <float[1] s = {0}> { y = Resize(x, , s) }", "be above 0"),
         (AFFINE, "these dims have no value: batch (axis 0 of 'x')"),
         ("(float[2, ?] x) => (float[] y) { y = Relu(x) }", "--dim x_1=1 or --dynamic x_1=8"),
     ],
@@ -190,6 +199,15 @@ def test_a_file_is_replaced_only_by_force(cli, name):
 
 
 @pytest.mark.no_device
+@pytest.mark.parametrize(("kept", "blocked"), [("yaml", "safetensors"), ("safetensors", "yaml")])
+def test_neither_file_is_replaced_unless_both_can_be(cli, kept, blocked):
+    Path(f"out/model.{blocked}").mkdir(parents=True)
+    (mine := Path(f"out/model.{kept}")).write_text("mine")
+    assert "it is a folder" in cli("import", save(), *DYNAMIC, "--force", code=2).stderr
+    assert mine.read_text() == "mine"
+
+
+@pytest.mark.no_device
 def test_not_even_force_replaces_the_model_s_own_data(cli, tmp_path):
     model = save_apart(tmp_path / "model", "m.safetensors")
     data = (model.parent / "m.data").rename(model.with_suffix(".safetensors"))
@@ -220,6 +238,13 @@ def test_check_fails_on_a_wrong_translation(cli, monkeypatch):
     monkeypatch.setitem(TRANSLATIONS, "Relu", direct("Relu", "silu"))
     document = json.loads(cli("import", save(), *DYNAMIC, "--check", "--json", code=1).stdout)
     assert document["cases"][0]["status"] == "wrong" and document["cases"][0]["max_error"] > 0.01
+
+
+def test_a_mask_in_an_output_does_not_hide_its_errors(cli, monkeypatch):
+    monkeypatch.setitem(TRANSLATIONS, "Relu", direct("Relu", "neg"))
+    graph = "(float16[8] x, bool[8] c) => (float16[] y) { r = Relu(x) y = Where(c, r, low) }"
+    result = cli("import", save(graph, low=np.float16(-1e4)), "--out", "out", "--check", code=1)
+    assert "the cosine is below 0.999" in result.stdout
 
 
 def test_check_only_warns_of_what_f16_loses(cli):

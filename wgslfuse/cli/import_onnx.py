@@ -18,7 +18,7 @@ from wgslfuse.cli.options import (
     print_json,
 )
 from wgslfuse.support.errors import InputError, printable
-from wgslfuse.support.files import real_path, user_path, write_text
+from wgslfuse.support.files import real_path, replacing, user_path
 
 if TYPE_CHECKING:
     from wgslfuse.frontend.onnx.importing import Imported
@@ -104,12 +104,16 @@ def _write(imported: Imported, spec_file: Path, checkpoint: Path) -> Spec:
 
     _refuse_own_files(imported, [spec_file, checkpoint])
     parse_spec(imported.text, spec_file.stem)  # One that is past a limit must leave nothing.
-    save_tensors(checkpoint, imported.weights)
-    write_text(spec_file, imported.text)
+    with replacing(spec_file) as draft:  # So that neither is replaced unless both are written.
+        draft.write(imported.text.encode())
+        draft.flush()
+        save_tensors(checkpoint, imported.weights)
     return load_spec(spec_file)
 
 
 def _refuse_own_files(imported: Imported, files: Sequence[Path]) -> None:
     own = {real_path(imported.model.path), *imported.model.data_files}
-    for file in (file for file in files if real_path(file) in own):
-        raise InputError(f"{file} is part of the model", hint="name another folder with --out")
+    if clashing := [file for file in files if real_path(file) in own]:
+        raise InputError(
+            f"{clashing[0]} is part of the model", hint="name another folder with --out"
+        )

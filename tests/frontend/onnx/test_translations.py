@@ -16,7 +16,7 @@ def ints(*values):
 CONSTANTS = {
     "zero": np.int64(0), "one": np.int64(1), "two": np.int64(2), "last": np.int64(-1),
     "at0": ints(0), "at1": ints(1), "at2": ints(2), "end": ints(-1), "far": ints(2**63 - 1),
-    "before": ints(-(2**63)), "half": np.float32(0.5),
+    "before": ints(-(2**63)), "half": np.float32(0.5), "at4": ints(4),
 }  # fmt: skip
 
 ON_DYNAMIC_DIMS = {
@@ -35,6 +35,14 @@ ON_DYNAMIC_DIMS = {
         s = Shape(x) t = Gather(s, one) f = Cast<to = 1>(t) h = Mul(f, half) y = Mul(x, h)""",
     "compared at run time": """
         s = Shape(x) t = Gather(s, one) c = Equal(t, one) n = Neg(x) y = Where(c, x, n)""",
+    "equal to its least": """
+        t = Shape<start = 1, end = 2>(x) c = Equal(at1, t) n = Neg(x) y = Where(c, x, n)""",
+    "equal to its most": "t = Shape<end = 1>(x) c = Equal(t, at4) n = Neg(x) y = Where(c, x, n)",
+    "the last peak": "i = ArgMax<axis = 1, select_last_index = 1>(x) y = Cast<to = 1>(i)",
+    "backwards from before it": "z = Slice(x, before, before, at2, end) y = Concat<axis = 2>(z, x)",
+    "einsum that broadcasts": """
+        a = Slice(x, at0, at1, at1) b = Slice(x, at0, at1, at2)
+        y = Einsum<equation = "btd,btd->b">(a, b)""",
     "positions": """
         s = Shape(x) t = Gather(s, one) r = Range(zero, t, one) f = Cast<to = 1>(r)
         u = Unsqueeze(f, at1) y = Add(x, u)""",
@@ -54,7 +62,7 @@ ON_DYNAMIC_DIMS = {
 @pytest.mark.parametrize("name", ON_DYNAMIC_DIMS)
 def test_one_import_serves_every_batch_and_length(name, tmp_path):
     graph = f"(float[batch, t, 4] x) => (float[] y) {{ {ON_DYNAMIC_DIMS[name]} }}"
-    imported = Imported(model_of(graph, **CONSTANTS), tmp_path, batch=3, t=8)
+    imported = Imported(model_of(graph, **CONSTANTS), tmp_path, batch=4, t=8)
     for shape in [(1, 1, 4), (3, 5, 4)]:
         imported.check(x=seeded(*shape))
 
@@ -82,6 +90,47 @@ def test_integers_round_and_wrap_as_in_onnx(kind, body, expected, tmp_path):
     )
     outputs = imported.run({"a": ints(-7, 7, -7, 100), "b": ints(2, -2, -2, 2)})
     assert outputs["y"].tolist() == expected
+
+
+@pytest.mark.parametrize(("width", "scale"), [(13, 1.2), (9, 0.6), (10, 0.7)])
+@pytest.mark.parametrize("transform", ["asymmetric", "half_pixel"])
+def test_nearest_pixels_are_found_in_f32(width, scale, transform, tmp_path):
+    attributes = f'nearest_mode = "floor", coordinate_transformation_mode = "{transform}"'
+    graph = f"(float[1, 1, {width}] x) => (float[] y) {{ y = Resize<{attributes}>(x, , scales) }}"
+    Imported(model_of(graph, scales=np.float32([1, 1, scale])), tmp_path).check(
+        x=seeded(1, 1, width)
+    )
+
+
+def test_huge_values_do_not_overflow_inside_an_op(tmp_path):
+    graph = "(float[3] x) => (float[] a, float[] b) { a = Asinh(x) b = Acosh(x) }"
+    Imported(model_of(graph), tmp_path).check(x=np.float32([1.5, 1e8, 1e30]))
+
+
+def test_a_bound_beyond_i32_clips_nothing(tmp_path):
+    graph = "(int64[2] x) => (int64[] y) { c = Clip(x, zero, most) y = Pow(c, at2) }"
+    Imported(model_of(graph, most=np.int64(2**63 - 1), **CONSTANTS), tmp_path).check(x=ints(-3, 4))
+
+
+@pytest.mark.no_device
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("t = Shape<end = 1>(x) a = Sub(at1, t) y = Slice(x, a, far, at1)", "from either end"),
+        ("y = Slice(x, at1, far, at0)", "--dynamic t=2:8"),
+        (
+            """t = Shape<end = 1>(x) u = Unsqueeze(x, at0) s = Concat<axis = 0>(at1, t, t, at2)
+            y = Resize<mode = "linear", coordinate_transformation_mode = "pytorch_half_pixel">(
+            u, , , s)""",
+            "cannot be dynamic",
+        ),
+    ],
+)
+def test_what_is_right_for_only_some_dims_is_refused(body, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        Imported(
+            model_of(f"(float[t, 9, 4] x) => (float[] y) {{ {body} }}", **CONSTANTS), tmp_path, t=8
+        )
 
 
 def test_an_id_beyond_i32_is_an_error_at_run_time(tmp_path):
@@ -129,7 +178,8 @@ def test_a_length_past_the_table_of_positions_is_refused_at_run_time(tmp_path):
         s = Shape(x) t = Gather(s, one) r = Range(zero, t, one) p = Gather(table, r)
         y = Add(x, p) }"""
     model = model_of(graph, table=seeded(6, 4), **CONSTANTS)
-    imported = Imported(model, tmp_path, dims={"t": 4}, t=9)
+    with pytest.warns(UserWarning, match="no size 'largest', since t <= 6 must hold"):
+        imported = Imported(model, tmp_path, dims={"t": 4}, t=9)
     assert list(imported.spec.sizes) == ["usual"]
     imported.check(x=seeded(1, 6, 4))
     with pytest.raises(InputError, match="t <= 6 must hold"):

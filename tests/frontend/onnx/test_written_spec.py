@@ -97,6 +97,32 @@ def test_masked_attention_is_one_kernel_and_right_in_f16(mask, low, tmp_path):
     assert cosine(imported.run(inputs, "f16")["y"], imported.expected(inputs)["y"]) > 0.9999
 
 
+@pytest.mark.parametrize(
+    ("call", "step"),
+    [
+        ("Attention(q, k, k)", "attention(q, k, k)"),
+        ("Attention<is_causal = 1>(q, k, k)", "attention(q, k, k, causal=true)"),
+        ("Attention(q, k, k, mask)", "attention(q, k, k, mask)"),
+        ("Attention(q, k, k, bias)", "attention(q, k, k, bias=bias)"),
+    ],
+)
+def test_onnx_s_own_attention_is_the_named_op(call, step, tmp_path):
+    inputs = "float[1, 4, t, 8] q, float[1, 2, t, 8] k, bool[t, t] mask, float[t, t] bias"
+    imported = Imported(model_of(f"({inputs}) => (float[] y) {{ y = {call} }}", 23), tmp_path, t=9)
+    assert imported.steps == [f"y = {step}"]
+    imported.check(
+        q=seeded(1, 4, 5, 8), k=seeded(1, 2, 5, 8), mask=seeded(5, 5) > -1, bias=seeded(5, 5)
+    )
+
+
+@pytest.mark.no_device
+def test_a_model_of_halves_may_take_its_softmax_in_f32(tmp_path):
+    graph = """(float16[5, 8] x) => (float16[] y) {
+        k = Transpose(x) s = MatMul(x, k) f = Cast<to = 1>(s) a = Softmax(f) h = Cast<to = 10>(a)
+        y = MatMul(h, x) }"""
+    assert Imported(model_of(graph), tmp_path).steps == ["y = attention(x, x, x, scale=1.0)"]
+
+
 COUNTS = "r = Range(first, n, second) rows = Unsqueeze(r, at1)"
 TRIANGLES = {
     f"{COUNTS} c = LessOrEqual(r, rows) b = Where(c, zero, none) h = Add(s, b)": True,

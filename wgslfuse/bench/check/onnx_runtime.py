@@ -30,6 +30,7 @@ MAX_ERROR = 1e-3
 LEAST_COSINE = 0.999
 """In f16, or of a model that computes in 16 bits itself."""
 
+_MASKED = -9000
 _ODD_LENGTH = 3
 _FATAL_ONLY = 4
 
@@ -136,8 +137,8 @@ def _miss(result: Agreement, is_of_halves: bool) -> str | None:
 
 
 def _cosine(actual: Array, expected: Array) -> float:
-    """Less the elements that both have masked with -inf."""
-    kept = ~(np.isneginf(expected) & (actual == expected))
+    """Less the elements that both have masked, which would outweigh all the others."""
+    kept = (actual > _MASKED) | (expected > _MASKED) if expected.dtype.kind == "f" else ...
     a, b = (array[kept].astype(np.float64) for array in (actual, expected))
     if np.array_equal(a, b):
         return 1.0

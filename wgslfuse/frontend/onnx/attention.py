@@ -41,6 +41,9 @@ def _softmax_of_masked_rows(term: Term) -> Term | None:
 
 def _attention(term: Term) -> Term | None:
     match term:
+        case Term("matmul", [Term("cast", [Term("softmax") as weights]) as rounded, v]):
+            # A model of halves rounds them so. A kernel may, and need not.
+            return weights @ v if rounded.arguments["dtype"] in ("f16", "bf16") else None
         case Term("matmul", [Term("softmax", [scores]) as weights, v]):
             if weights.node.attrs["axis"] != (weights.rank - 1,):
                 return None

@@ -1,5 +1,6 @@
 """What a model computes: its outputs, as terms of its inputs."""
 
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -45,7 +46,7 @@ def translate(model: ModelFile, shapes: Mapping[str, Sequence[Axis]], dims: Dims
             warnings.warn(joined, stacklevel=2)
             return translate(model, shapes, dims)
     if walk.faults:
-        raise _refusal(model, walk)
+        raise _refusal(model, walk, dims)
     outputs, dtypes = {}, {}
     for tensor, value in zip(model.proto.graph.output, results, strict=True):
         with _naming(model, "output", tensor.name):
@@ -74,10 +75,16 @@ def _naming(model: ModelFile, role: str, name: str) -> Iterator[None]:
         raise InputError(f"{model.path}: the {role} '{abridged(name)}': {error.message}") from None
 
 
-def _refusal(model: ModelFile, walk: Walk) -> InputError:
+def _refusal(model: ModelFile, walk: Walk, dims: Dims) -> InputError:
     lines = [f"{model.path} has what import does not support:"]
     for fault, (first, *others) in walk.faults.items():
         count = f"{len(others) + 1:,} nodes" if others else "1 node"
         name = abridged(first.name or first.output[0])
         lines.append(f"{abridged(fault)} ({count}, first '{name}')")
-    return InputError("\n  ".join(lines))
+    words = set(re.findall(r"\w+", " ".join(walk.faults)))
+    hints = (
+        f"try a greater least, as in --dynamic {dim.name}=2:{dim.largest}, or --dim in its place"
+        for dim in dims.dynamic
+        if words & {dim.name, "dynamic"}
+    )
+    return InputError("\n  ".join(lines), hint=next(hints, None))

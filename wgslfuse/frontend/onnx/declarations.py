@@ -14,6 +14,7 @@ from wgslfuse.symbolic.dynamic import lower_bound
 
 _F16 = np.finfo(np.float16)
 _OF_POSITIVES = ("log", "sqrt", "rsqrt", "pow")
+_LAYERS = ("linear", "conv1d", "conv2d")
 _DIVISIONS = ("floor_divide", "remainder")
 
 
@@ -38,10 +39,12 @@ def declarations(tensors: Sequence[Term], terms: Sequence[Term]) -> dict[Term, o
 
 
 def _sources_of_angles(terms: Sequence[Term]) -> set[Term]:
-    """Such as RoPE's frequencies: a position magnifies their rounding. Matrices are left out."""
-    angles = [term.operands[0] for term in terms if term.op in ("sin", "cos")]
-    layers = {term for term in terms if term.op in ("linear", "conv1d", "conv2d")}
-    return set(in_order(angles, layers))
+    """Such as RoPE's frequencies, whose rounding a position magnifies. Not a layer's results."""
+    after_a_layer: set[Term] = set()
+    for term in terms:
+        if term.op in _LAYERS or not after_a_layer.isdisjoint(term.operands):
+            after_a_layer.add(term)
+    return set(in_order(t for t in terms if t.op in ("sin", "cos") and t not in after_a_layer))
 
 
 def _is_beyond_f16(tensor: Term) -> bool:

@@ -28,7 +28,7 @@ class DimChoices:
     bounds: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
 
-def axes_of(tensor: ValueInfoProto, name: str) -> list[Axis]:
+def declared_shape(tensor: ValueInfoProto, name: str) -> list[Axis]:
     """An axis with no name is labelled by its input's, as `x_0` is."""
     if not tensor.type.tensor_type.HasField("shape"):
         raise InputError(f"the input '{abridged(tensor.name)}' is no tensor of a known rank")
@@ -62,10 +62,9 @@ class Dims:
                 usual = max(least, min(most, 1 if label in leading else _USUAL_LENGTH))
                 value = values.get(label, usual)
                 if not 1 <= least <= value <= most <= MAX_ELEMENTS:
-                    raise InputError(
-                        f"'{name}' would go from {least} to {most}"
-                        + f", and be {value}" * (label in values)
-                    )
+                    tuned = f", and be {value}" if label in values else ""
+                    hint = "its least is 1 or more, and its most no less"
+                    raise InputError(f"'{name}' would go from {least} to {most}{tuned}", hint=hint)
                 self.dynamic.append(dim := Dim(name, len(self.dynamic), value, most, least))
                 self._extents[label] = dim.extent
             elif label in values:
@@ -94,9 +93,9 @@ class Dims:
 
     def _by_label(self, given: Mapping[str, T]) -> dict[str, T]:
         labels = {name: label for label, name in self._names.items()} | {k: k for k in self._names}
-        for name in given.keys() - labels.keys():
-            hint = suggest(name, self._names.values()) or "all its shapes are fixed"
-            raise InputError(f"the model has no dim '{abridged(name)}'", hint=hint)
+        if unknown := [name for name in given if name not in labels]:
+            hint = suggest(unknown[0], self._names.values())
+            raise InputError(f"the model has no dim '{abridged(unknown[0])}'", hint=hint)
         return {labels[name]: value for name, value in given.items()}
 
     def _refuse_unbound(self) -> None:

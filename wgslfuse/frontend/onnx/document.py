@@ -1,7 +1,9 @@
 """The text of the spec, laid out as a person would."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
 
 import yaml
@@ -51,16 +53,24 @@ def spec_text(
 
 
 def _sizes(dynamic: Sequence[Dim], outputs: Sequence[Node]) -> dict[str, dict[str, int]]:
-    """`usual`, and `largest` too if the model can take all its dims at their most."""
-    usual = {dim.name: dim.nominal for dim in dynamic}
-    sizes = {"usual": usual, "largest": {dim.name: dim.largest for dim in dynamic}}
-    for condition in conditions_of(in_order(outputs), {}):
-        condition.check(usual)
+    """Of `usual` and `largest`, those that the model can take."""
+    conditions, sizes = conditions_of(in_order(outputs), {}), dict[str, dict[str, int]]()
+    refusals = {}
+    for label, value in (("usual", attrgetter("nominal")), ("largest", attrgetter("largest"))):
+        dims = {dim.name: value(dim) for dim in dynamic}
         try:
-            condition.check(sizes.get("largest", usual))
-        except InputError:
-            del sizes["largest"]
-    return {"usual": usual} if sizes.get("largest") == usual else sizes
+            for condition in conditions:
+                condition.check(dims)
+        except InputError as error:
+            refusals[label] = error.message
+        else:
+            sizes |= {} if dims in sizes.values() else {label: dims}
+    if not sizes:
+        hint = "give --dim a value at which it does, as the one to tune for"
+        raise InputError(f"in this model, {refusals['usual']}", hint=hint)
+    for label, refusal in refusals.items():
+        warnings.warn(f"the spec has no size '{label}', since {refusal}", stacklevel=2)
+    return sizes
 
 
 def _as_yaml(keys: Mapping[str, object]) -> str:

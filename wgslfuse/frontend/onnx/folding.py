@@ -26,13 +26,21 @@ class _UndecidedError(Exception):
 
 
 def _at_most(a: Extent, b: Extent) -> bool:
-    if not always_le(a, b) and not always_le(b + 1, a):
-        raise _UndecidedError
-    return always_le(a, b)
+    if always_le(a, b) or always_le(b + 1, a):
+        return always_le(a, b)
+    raise _UndecidedError
+
+
+def _equal(a: Extent, b: Extent) -> bool:
+    if a == b or always_le(a + 1, b) or always_le(b + 1, a):
+        return a == b
+    raise _UndecidedError
 
 
 def _least(a: Extent, b: Extent) -> Extent:
-    return b if always_le(b, a) or not _at_most(a, b) else a
+    if always_le(a, b) or always_le(b, a):
+        return a if always_le(a, b) else b
+    raise _UndecidedError
 
 
 def _dividing(divide: Callable[[Extent, Extent], Extent]) -> Callable[[Extent, Extent], Extent]:
@@ -56,7 +64,7 @@ _ON_EXTENTS: Mapping[str, Callable[..., Extent]] = {
     "Abs": lambda a: -_least(a, -a),
     "Min": lambda *extents: reduce(_least, extents),
     "Max": lambda *extents: -reduce(_least, map(operator.neg, extents)),
-    "Equal": lambda a, b: a == b or (not always_le(a + 1, b) and _at_most(a, b)),
+    "Equal": _equal,
     "Less": lambda a, b: not _at_most(b, a),
     "Greater": lambda a, b: not _at_most(a, b),
     "LessOrEqual": _at_most,
@@ -97,7 +105,7 @@ def fold(
 
 
 def _on_numbers(node: NodeProto, arrays: Sequence[Array], opset: int) -> list[Array]:
-    if _elements_made(node.op_type, arrays) > MAX_ELEMENTS:
+    if not _elements_made(node.op_type, arrays) <= MAX_ELEMENTS:
         raise _UndecidedError
     numbered = NodeProto(op_type=node.op_type, attribute=node.attribute)
     numbered.input.extend(name and f"in{place}" for place, name in enumerate(node.input))
@@ -116,7 +124,7 @@ def _on_numbers(node: NodeProto, arrays: Sequence[Array], opset: int) -> list[Ar
 def _elements_made(op_type: str, arrays: Sequence[Array]) -> float:
     """At most, by an op that can make many of few."""
     if op_type == "Range":
-        start, stop, step = (float(array.flat[0]) for array in arrays)
+        start, stop, step = (float(array.sum()) for array in arrays)
         return (stop - start) / step if step else math.inf
     if op_type in ("ConstantOfShape", "Expand", "Tile"):
         return math.prod([*(array.size for array in arrays[:-1]), *arrays[-1].ravel().tolist()])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wgslfuse.frontend.onnx import attention, idioms, simplifying
 from wgslfuse.frontend.onnx.computation import translate
-from wgslfuse.frontend.onnx.dims import DimChoices, Dims, axes_of
+from wgslfuse.frontend.onnx.dims import DimChoices, Dims, declared_shape
 from wgslfuse.frontend.onnx.document import spec_text
 from wgslfuse.frontend.onnx.model_file import ModelFile, read_model
 from wgslfuse.frontend.onnx.names import Names, name_weights
@@ -30,7 +30,7 @@ class Imported:
 def import_model(path: Path, choices: DimChoices) -> Imported:
     model, names = read_model(path), Names()
     own = names.keeping([*model.inputs, *(tensor.name for tensor in model.proto.graph.output)])
-    shapes = {name: axes_of(tensor, own[name]) for name, tensor in model.inputs.items()}
+    shapes = {name: declared_shape(tensor, own[name]) for name, tensor in model.inputs.items()}
     dims = Dims(shapes, choices, names)
 
     found = translate(model, shapes, dims).rewritten(_RULES)

@@ -1,8 +1,10 @@
 """Reads an ONNX file, and the data files beside it."""
 
+from collections.abc import MutableSequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -66,6 +68,18 @@ def _bytes_of(tensor: TensorProto) -> int:
     return int(np.prod(tensor.dims)) * itemsize
 
 
+def _is_text(message: Any) -> bool:
+    """Whether its names are. Protobuf gives bytes for a string that is not UTF-8."""
+    for slot in message.DESCRIPTOR.fields:
+        if slot.type in (slot.TYPE_STRING, slot.TYPE_MESSAGE) and slot.name != "doc_string":
+            value = getattr(message, slot.name)
+            is_many = isinstance(value, MutableSequence)
+            items = value if is_many else [value] if message.HasField(slot.name) else []
+            if any(isinstance(i, bytes) or (slot.message_type and not _is_text(i)) for i in items):
+                return False
+    return True
+
+
 def read_model(path: Path) -> ModelFile:
     damaged = InputError(
         f"{path} is not a whole ONNX model",
@@ -75,7 +89,7 @@ def read_model(path: Path) -> ModelFile:
         proto = onnx.load(path, format="protobuf", load_external_data=False)
     except DecodeError:
         raise damaged from None
-    if not proto.graph.output or not proto.opset_import:
+    if not proto.graph.output or not proto.opset_import or not _is_text(proto):
         raise damaged
     versions = (entry.version for entry in proto.opset_import if entry.domain in STANDARD_DOMAINS)
     opset, newest = max(versions, default=FIRST_OPSET), onnx.defs.onnx_opset_version()

@@ -35,7 +35,9 @@ def _replacement(term: Term, rule: Rule) -> Term | None:
     with suppress(SpecError):
         if (new := rule(term)) and new is not term:
             new = new if new.shape == term.shape else op("expand", new, term.shape)
-            new = as_dtype(new, DType.BOOL) if term.node.is_logical else new
-            kinds = ((t.node.element, t.node.is_logical) for t in (new, term))
-            return new if new is not term and len(set(kinds)) == 1 else None
+            if term.node.is_logical:
+                new = as_dtype(new, DType.BOOL)
+            elif new.node.is_logical or new.node.element is not term.node.element:
+                return None
+            return None if new is term else new
     return None

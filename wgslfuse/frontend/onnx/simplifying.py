@@ -91,6 +91,8 @@ def _less_arithmetic(term: Term) -> Term | None:
             return x if always_le(count, y.node.whole) else None
         case Term("where", [Term("bitwise_not", [condition]), a, b]) if condition.node.is_logical:
             return op("where", condition, b, a)
+        case Term("max" | "min", [x]) if unexpanded(x).constant is not None:
+            return unexpanded(x)
         case Term("ge", [x, y]) if y.constant == 0 and counted(x):
             return op("cast", 1, "bool")
         case Term("bitwise_not", [Term("eq", [x, y])]):

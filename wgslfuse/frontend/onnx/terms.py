@@ -185,7 +185,9 @@ def _mapped(value: object, function: Callable[[Term], object]) -> Any:
 
 
 def _hashable(value: object) -> Hashable:
-    """It tells 1 from 1.0, as a spec does."""
+    """It tells 1 from 1.0, as a spec does, and 0.0 from -0.0."""
     if isinstance(value, slice):
         value = slice, value.start, value.stop, value.step
-    return tuple(map(_hashable, value)) if isinstance(value, tuple) else (type(value), value)
+    if isinstance(value, tuple):
+        return tuple(map(_hashable, value))
+    return repr(value) if isinstance(value, int | float) else value

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from wgslfuse.frontend.onnx.matching import unexpanded
 from wgslfuse.frontend.onnx.terms import Term, op
 from wgslfuse.frontend.onnx.translation import Site, Translation, direct
 from wgslfuse.frontend.onnx.values import Value, as_dtype, constant, dtype_of, wrapped
@@ -34,6 +35,8 @@ _OTHER_NAMES = {
     "Xor": "bitwise_xor",
 }
 _MAX_INTEGER_POWER = 31
+_HUGE = 1e9
+"""Beside its square, 1 is nothing. Far beyond it, that square overflows."""
 
 
 def _variadic(name: str, spec_op: str) -> Translation:
@@ -61,8 +64,9 @@ def _mod(x: Term, y: Term, *, fmod: Literal[0, 1], site: Site) -> Term:
 
 
 def _pow(x: Term, y: Term, *, site: Site) -> Term:
-    if site.dtype.is_integer and y.constant and y.constant in range(_MAX_INTEGER_POWER + 1):
-        return reduce(Term.__mul__, [x] * int(y.constant))
+    power = unexpanded(y).constant
+    if site.dtype.is_integer and power and power in range(_MAX_INTEGER_POWER + 1):
+        return op("expand", reduce(Term.__mul__, [x] * int(power)), (x**y).shape)
     return x**y
 
 
@@ -86,7 +90,28 @@ def _expm1(x: Term) -> Term:
 
 def _asinh(x: Term) -> Term:
     size = op("abs", x)
-    return op("sign", x) * op("log1p", size + x * x / (1 + op("sqrt", 1 + x * x)))
+    near = op("log1p", size + x * x / (1 + op("sqrt", 1 + x * x)))
+    return op("sign", x) * op("where", size < _HUGE, near, op("log", size) + math.log(2))
+
+
+def _acosh(x: Term) -> Term:
+    near = op("log1p", x - 1 + op("sqrt", (x - 1) * (x + 1)))
+    return op("where", x < _HUGE, near, op("log", x) + math.log(2))
+
+
+def _clip(x: Term, low: Value | None = None, high: Value | None = None) -> Term:
+    """Exporters write a missing bound as the least or the greatest int64."""
+
+    def is_open(bound: Value, sign: int) -> bool:
+        array = bound.array
+        return (
+            array is not None
+            and array.dtype == np.int64
+            and bool((sign * 1.0 * array > 2**31).all())
+        )
+
+    bounds = (b.term if b and not is_open(b, sign) else None for b, sign in ((low, -1), (high, 1)))
+    return op("clamp", x, *bounds)
 
 
 def _gelu(x: Term, *, approximate: Literal["none", "tanh"]) -> Term:
@@ -174,7 +199,7 @@ def _quantize(
 TRANSLATIONS = (
     *(direct(name, name.lower()) for name in _SAME_NAMES),
     *(direct(name, spec_op) for name, spec_op in _OTHER_NAMES.items()),
-    direct("Clip", "clamp"),
+    Translation("Clip", _clip),
     direct("PRelu", "leaky_relu"),
     _variadic("Max", "maximum"),
     _variadic("Min", "minimum"),
@@ -189,7 +214,7 @@ TRANSLATIONS = (
     Translation("Sinh", lambda x: (_expm1(x) - _expm1(-x)) / 2),
     Translation("Cosh", lambda x: (op("exp", x) + op("exp", -x)) / 2),
     Translation("Asinh", _asinh),
-    Translation("Acosh", lambda x: op("log1p", x - 1 + op("sqrt", (x - 1) * (x + 1)))),
+    Translation("Acosh", _acosh),
     Translation("Atanh", lambda x: (op("log1p", x) - op("log1p", -x)) / 2),
     Translation("Relu", _relu),
     Translation("LeakyRelu", lambda x, *, alpha: op("leaky_relu", x, alpha)),

@@ -2,12 +2,15 @@
 
 from math import prod
 
+import numpy as np
+
 from wgslfuse.frontend.onnx.terms import Term, op
 from wgslfuse.frontend.onnx.translation import Translation
 from wgslfuse.frontend.onnx.values import Value
+from wgslfuse.graph.ops.lookups import within
 from wgslfuse.graph.shape_rules import resolve_axis
 from wgslfuse.support.errors import SpecError
-from wgslfuse.symbolic.dynamic import Extent
+from wgslfuse.symbolic.dynamic import Extent, upper_bound
 from wgslfuse.symbolic.shapes import row_major_strides, show_shape
 
 
@@ -15,6 +18,9 @@ def _gather(x: Term, indices: Value, *, axis: int) -> Term:
     axis = resolve_axis(axis, x.shape)
     if indices.array is not None and not indices.shape:
         return x.along(axis, indices.array.item())
+    is_fixed = indices.array is not None and indices.array.dtype != object
+    if is_fixed and not within(np.asarray(indices.array), upper_bound(x.shape[axis])).all():
+        raise SpecError(f"an index is out of range for an axis of {x.shape[axis]}")
     if indices.term.node.is_number:
         return op("index_select", x, axis, indices.term)
     return x.along(axis, indices.term)

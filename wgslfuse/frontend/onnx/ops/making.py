@@ -43,6 +43,8 @@ def _size(x: Value) -> Array:
 def _filled(shape: list[Extent], *, site: Site, value: Array | None = None) -> Term | Empty:
     if 0 in shape:
         return Empty(tuple(shape))
+    if value is not None and value.size != 1:
+        raise SpecError("its value must be one number")
     fill = constant(np.zeros(()) if value is None else value.reshape(()), site.dtype)
     return op("expand", fill, shape)
 

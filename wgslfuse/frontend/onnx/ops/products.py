@@ -7,6 +7,7 @@ from wgslfuse.frontend.onnx.terms import Term, op
 from wgslfuse.frontend.onnx.translation import Translation, direct
 from wgslfuse.graph.shape_rules import MAX_RANK
 from wgslfuse.support.errors import SpecError
+from wgslfuse.symbolic.shapes import show_shape
 
 _BATCH_LABELS = "".join(map(chr, range(ord("0"), ord("0") + MAX_RANK)))
 """For the axes that `...` stands for. They come before the letters."""
@@ -57,18 +58,24 @@ def _arranged(x: Term, own: str, wanted: str) -> Term:
 
 def _contracted(a: Term, in_a: str, b: Term, in_b: str, kept: str) -> tuple[Term, str]:
     shared = [label for label in in_a if label in in_b]
+    of_a, of_b = dict(zip(in_a, a.shape, strict=True)), dict(zip(in_b, b.shape, strict=True))
+    common = {c: of_b[c] if of_a[c] == 1 else of_a[c] for c in shared}
+    if len(shared) > 1 and any(of_b[c] not in (1, common[c]) for c in shared):
+        raise SpecError(f"{show_shape(a.shape)} and {show_shape(b.shape)} do not fit its equation")
     batch = "".join(label for label in shared if label in kept)
     depth = "".join(label for label in shared if label not in kept)
     rows, cols = ("".join(c for c in own if c in kept and c not in shared) for own in (in_a, in_b))
 
     def matrices(x: Term, own: str, down: str, across: str) -> Term:
+        extents = zip(own, x.shape, strict=True)
+        x = op("expand", x, [common[c] if c in depth and n == 1 else n for c, n in extents])
         x, first, second = _arranged(x, own, batch + down + across), len(batch), len(batch + down)
         return op(
             "reshape", x, (*x.shape[:first], prod(x.shape[first:second]), prod(x.shape[second:]))
         )
 
     product = matrices(a, in_a, rows, depth) @ matrices(b, in_b, depth, cols)
-    extents = [*(a.shape[in_a.index(c)] for c in rows), *(b.shape[in_b.index(c)] for c in cols)]
+    extents = [*(of_a[c] for c in rows), *(of_b[c] for c in cols)]
     return op("reshape", product, (*product.shape[:-2], *extents)), batch + rows + cols
 
 

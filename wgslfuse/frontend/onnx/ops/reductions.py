@@ -24,14 +24,14 @@ def _reduction(name: str, formula: Callable[[Reduce, Term], Term]) -> Translatio
             chosen = sorted({resolve_axis(axis, x.shape) for axis in axes or range(x.rank)})
             if spec_op == "prod":
                 return _product(term, chosen, keepdims)
-            return op(spec_op, term, one_or_many(chosen, x), bool(keepdims))
+            return op(spec_op, term, _as_written(chosen, x), bool(keepdims))
 
         return formula(reduce, x)
 
     return Translation(name, translate)
 
 
-def one_or_many(axes: list[int], x: Term) -> int | list[int]:
+def _as_written(axes: list[int], x: Term) -> int | list[int]:
     """As a person would write them."""
     return axes if len(axes) > 1 else -1 if axes[0] == x.rank - 1 else axes[0]
 
@@ -50,7 +50,7 @@ def _search(name: str) -> Translation:
         if not select_last_index:
             return op(name.lower(), x, axis, bool(keepdims))
         from_the_end = op(name.lower(), op("flip", x, axis), axis, bool(keepdims))
-        return x.shape[axis] - 1 - from_the_end
+        return op("sub", x.shape[axis] - 1, from_the_end)
 
     return Translation(name, translate)
 

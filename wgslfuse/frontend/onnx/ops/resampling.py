@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 from typing import Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from wgslfuse.graph.shape_rules import resolve_axis
 from wgslfuse.plan.dtypes import DType
 from wgslfuse.support.arrays import Array
 from wgslfuse.support.errors import SpecError
-from wgslfuse.symbolic.dynamic import Extent, is_dynamic, nominal, upper_bound
+from wgslfuse.symbolic.dynamic import Extent, is_dynamic, lower_bound, nominal, upper_bound
 
 Transform = Literal[
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"
@@ -73,15 +74,17 @@ class _Stretch:
         if is_dynamic(self.extent, self.count):
             raise SpecError("in this mode, the size of its images cannot be dynamic")
         extent, count = nominal(self.extent), nominal(self.count)
-        places, exact = np.arange(count), count if self.is_even else extent * self.scale
+        # In f32, as the scale is: 6 / 1.2 is then 5, and not just under it.
+        places, scale = np.arange(count, dtype=np.float32), np.float32(self.scale)
         if transform == "asymmetric":
-            return places * extent / exact
+            return places / scale
         if transform == "align_corners":
             return places * (extent - 1) / (count - 1 or 1)
         if transform == "pytorch_half_pixel" and count == 1:
             return np.zeros(1)
-        offset = extent / 2 * (1 - count / exact) if transform == "half_pixel_symmetric" else 0
-        return offset + (places + 0.5) * extent / exact - 0.5
+        is_centred = transform == "half_pixel_symmetric"
+        offset = extent / 2 * (1 - count / (extent * scale)) if is_centred else 0
+        return offset + (places + 0.5) / scale - 0.5
 
 
 def _stretches(
@@ -90,6 +93,10 @@ def _stretches(
     chosen = [resolve_axis(axis, x.shape) for axis in axes or range(x.rank)]
     if len(sizes or scales or ()) != len(chosen):
         raise SpecError(f"it needs a scale or a size for each of {len(chosen)} axes")
+    if not (
+        all(lower_bound(n) > 0 for n in sizes) if sizes else all(0 < s < inf for s in scales or ())
+    ):
+        raise SpecError("its scales or sizes must be above 0")
     found = {}
     for place, axis in enumerate(chosen):
         extent = x.shape[axis]
@@ -101,6 +108,8 @@ def _stretches(
             raise SpecError("a dynamic axis can be scaled by a whole number only")
         else:
             count = int(np.float32(nominal(extent)) * np.float32(scale))
+        if count == 0:
+            raise SpecError("its result is empty")
         if count != extent or scale != 1:
             found[axis] = _Stretch(extent, count, scale)
     return found
@@ -124,10 +133,13 @@ def _resize(
     stretches, transform = _stretches(x, scales, sizes, axes), coordinate_transformation_mode
     size = [stretches[a].count if a in stretches else x.shape[a] for a in range(2, x.rank)]
     is_of_images = min(stretches, default=0) >= 2 and all(s.is_even for s in stretches.values())
+    may_be_one = transform in ("pytorch_half_pixel", "align_corners") and 1 in map(
+        lower_bound, size
+    )
     if is_of_images and x.rank <= 5 and not site.dtype.is_integer:
         if (mode, transform, nearest_mode) == ("nearest", "asymmetric", "floor"):
             return op("interpolate", x, size)
-        if mode == "linear" and x.rank == 4 and transform != "asymmetric" and 1 not in size:
+        if mode == "linear" and x.rank == 4 and transform != "asymmetric" and not may_be_one:
             return op("interpolate", x, size, None, "bilinear", transform == "align_corners")
     for axis, stretch in stretches.items():
         sources = stretch.sources(transform)

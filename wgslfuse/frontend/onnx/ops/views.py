@@ -11,7 +11,7 @@ from wgslfuse.frontend.onnx.values import Value
 from wgslfuse.graph.ops.slices import DynamicRange
 from wgslfuse.graph.shape_rules import broadcast_shapes, resolve_axis
 from wgslfuse.support.errors import SpecError
-from wgslfuse.symbolic.dynamic import Extent, always_le, is_dynamic, upper_bound
+from wgslfuse.symbolic.dynamic import Extent, always_le, lower_bound, upper_bound
 from wgslfuse.symbolic.shapes import ceil_div, show_shape
 
 
@@ -21,11 +21,13 @@ def _reshape(x: Term, shape: list[Extent], *, allowzero: int = 0) -> Term:
 
 
 def _flatten(x: Term, *, axis: int) -> Term:
+    if axis != x.rank:
+        resolve_axis(axis, x.shape)
     return op("reshape", x, (prod(x.shape[:axis]), prod(x.shape[axis:])))
 
 
 def _squeeze(x: Term, axes: list[int] | None = None) -> Term:
-    if not axes and is_dynamic(*x.shape):
+    if not axes and any(lower_bound(n) == 1 != n for n in x.shape):
         raise SpecError("with no axes, its result's rank would depend on a dynamic dim")
     dropped = {resolve_axis(a, x.shape) for a in axes or ()} or {
         a for a, n in enumerate(x.shape) if n == 1
@@ -54,7 +56,7 @@ def _tile(x: Term, repeats: list[Extent]) -> Term:
 
 
 def _concat(*values: Value, axis: int) -> Term:
-    filled = [value for value in values if 0 not in value.shape] or values
+    filled = [value for value in values if value and 0 not in value.shape] or values[:1]
     return op("concat", [value.term for value in filled], axis)
 
 
@@ -85,13 +87,20 @@ def _slice(
     for axis, start, end, step in zip(*settings, strict=True):
         extent = x.shape[axis := resolve_axis(axis, x.shape)]
         if step < 0:  # Position p, counted from either end, is -1 - p once it is flipped.
-            x, start, end, step = op("flip", x, axis), -1 - start, -1 - end, -step
-        ranges[axis] = DynamicRange(_clipped(start, extent), _clipped(end, extent), step)
+            x, first = op("flip", x, axis), _clipped(-1 - start, extent)
+            first = (
+                extent - 1 if first == extent else first
+            )  # A start before the axis is its first.
+            ranges[axis] = DynamicRange(first, _clipped(-1 - end, extent), -step)
+        else:
+            ranges[axis] = DynamicRange(_clipped(start, extent), _clipped(end, extent), step)
     return _part(x, ranges)
 
 
 def _clipped(position: Extent, extent: Extent) -> Extent:
     """From the start. Where the dims decide whether it is within the axis, it must be."""
+    if lower_bound(position) < 0 <= upper_bound(position):
+        raise SpecError(f"{position} may count from either end of an axis")
     position = position + extent if upper_bound(position) < 0 else position
     return 0 if always_le(position, 0) else extent if always_le(extent, position) else position
 
@@ -107,7 +116,7 @@ def _part(x: Term, ranges: Mapping[int, DynamicRange]) -> Term | Empty:
 
 
 def _trilu(x: Term, k: Term | None = None, *, upper: int) -> Term:
-    if not k or k.node.whole is not None:
+    if not k or k.node.whole is not None or x.rank < 2:
         return op("triu" if upper else "tril", x, k)
     rows, cols = (op("arange", extent) for extent in x.shape[-2:])
     return op("where", op("ge" if upper else "le", cols - rows[:, None], k), x, 0)

@@ -33,7 +33,9 @@ def _windows(
         dilations or [1] * count,
         pads or [0] * 2 * count,
     )
-    if {len(kernel), len(strides), len(dilations), len(pads) / 2} != {count} or min(strides) < 1:
+    if {len(kernel), len(strides), len(dilations), len(pads) / 2} != {count} or min(
+        *strides, *dilations, *map(nominal, kernel)
+    ) < 1:
         raise SpecError(f"its attributes do not fit images of {count} axes")
     windows = []
     for axis in range(count):
@@ -93,6 +95,8 @@ def _conv_transpose(
 ) -> Term:
     """A convolution, by the flipped kernel, of an image with zeros between its pixels."""
     windows = _windows(x, weight.shape[2:], strides, dilations, pads, "NOTSET")
+    if any(len(given) < len(windows) for given in (output_padding, output_shape) if given):
+        raise SpecError(f"its attributes do not fit images of {len(windows)} axes")
     amounts: list[int] = []
     for axis, w in enumerate(windows, start=-len(windows)):
         extra = output_padding[axis] if output_padding else 0
@@ -216,7 +220,7 @@ def _lp_pool(
 ) -> Term:
     windows = _windows(x, kernel_shape, strides, dilations, pads, auto_pad)
     means = _pooled(op("abs", x) ** p, windows, partial(_window_means, ceil_mode=ceil_mode))
-    return (means * prod(kernel_shape)) ** (1 / p)
+    return (means * prod(kernel_shape)) ** op("reciprocal", p)
 
 
 def _globally(spec_op: str, x: Term) -> Term:
@@ -231,5 +235,7 @@ TRANSLATIONS = (
     Translation("LpPool", _lp_pool),
     Translation("GlobalMaxPool", lambda x: _globally("max", x)),
     Translation("GlobalAveragePool", lambda x: _globally("mean", x)),
-    Translation("GlobalLpPool", lambda x, *, p: _globally("sum", op("abs", x) ** p) ** (1 / p)),
+    Translation(
+        "GlobalLpPool", lambda x, *, p: _globally("sum", op("abs", x) ** p) ** op("reciprocal", p)
+    ),
 )
