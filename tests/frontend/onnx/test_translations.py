@@ -107,6 +107,11 @@ def test_huge_values_do_not_overflow_inside_an_op(tmp_path):
     Imported(model_of(graph), tmp_path).check(x=np.float32([1.5, 1e8, 1e30]))
 
 
+def test_a_constant_byte_wraps_too(tmp_path):
+    graph = "(uint8[1] x) => (uint8[] y) { n = BitwiseNot(two) y = Min(x, n) }"
+    Imported(model_of(graph, 18, two=np.uint8(2)), tmp_path).check(x=np.uint8([255]))
+
+
 def test_a_bound_beyond_i32_clips_nothing(tmp_path):
     graph = "(int64[2] x) => (int64[] y) { c = Clip(x, zero, most) y = Pow(c, at2) }"
     Imported(model_of(graph, most=np.int64(2**63 - 1), **CONSTANTS), tmp_path).check(x=ints(-3, 4))

@@ -100,6 +100,8 @@ def as_dtype(term: Term, dtype: DType) -> Term:
 def of_result(term: Term, dtype: DType) -> Term:
     """A translation's result, held to the type that ONNX gives it."""
     node = term.node
+    if node.is_number and dtype in (DType.I8, DType.U8):
+        return wrapped(as_dtype(term, dtype), dtype)
     if not dtype.is_integer or not node.op or node.op.name == "cast" or node.is_logical:
         return as_dtype(term, dtype)
     if node.element is not I32 and not node.op.promotion.joined:  # It would round large integers.

@@ -103,6 +103,8 @@ def _conv_transpose(
         whole, (before, after) = (w.extent - 1) * w.stride + w.span + extra, (w.before, w.after)
         if output_shape or auto_pad.startswith("SAME"):
             cut = whole - (output_shape[axis] if output_shape else w.extent * w.stride)
+            if cut < 0 and not output_shape:  # The standard and ONNX Runtime differ on this.
+                raise SpecError(f"{auto_pad} needs a kernel that spans its stride")
             before, after = _halves(cut, auto_pad) if cut > 0 else (0, cut)
         spaced = op("pad", op("unsqueeze", x, axis), [*[0, 0] * (-axis - 1), 0, w.stride - 1])
         x = op("flatten", spaced, axis - 1, axis)
