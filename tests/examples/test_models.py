@@ -133,11 +133,11 @@ PEAK = r"""
 import json, re, sys, wgslfuse
 from wgslfuse.api import model
 
-def create_buffer(gpu, name, size, usage, real=model.create_buffer):
+def create_block(gpu, name, size, real=model.create_block):
     on_device.append(size)
-    return real(gpu, name, size, usage)
+    return real(gpu, name, size)
 
-on_device, model.create_buffer = [], create_buffer
+on_device, model.create_block = [], create_block
 wgslfuse.Model(sys.argv[1], sys.argv[2], "f16")
 # getrusage would count the peak of the process that started this one.
 peak = re.search(r"VmHWM:\s*(\d+) kB", open("/proc/self/status").read())[1]

@@ -43,7 +43,7 @@ IMAGE_STEPS = [
     "avg_pool2d(x, [h, w])",
     "conv2d(abs(pad(x, [1, 1, 1, 1], mode=reflect)), abs(k))",
     "conv2d(abs(interpolate(x, scale_factor=2)), abs(k), padding=1)",
-    "conv1d(abs(x[:, :, 0]), abs(k[:, :, 0]), 1, 2, [2, 1])",
+    "conv1d(abs(x[:, :, 0]), abs(k[:, :, 0]), bias=1, stride=2, padding=[2, 1])",
     "batch_norm(x, k[0, :, 0, 0], abs(k[1, :, 0, 0]) + 1, k[2, :, 0, 0], 1)",
     "group_norm(x, 3, k[0, :, 0, 0])",
 ]

@@ -27,6 +27,7 @@ NAMED_OPS = {
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
 @pytest.mark.parametrize("opset", [14, 20])
+@pytest.mark.crossed
 def test_an_export_agrees_with_onnx_runtime(name, opset, tmp_path):
     check_export(name, opset, tmp_path)
 
