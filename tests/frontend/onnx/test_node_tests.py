@@ -17,8 +17,9 @@ SHARDS = 8
 LEAST_PASSING = 1100
 SETTINGS = {"scales", "depth", "roi", "ratio", "start", "limit", "delta", "training_mode"}
 """Inputs that decide a shape or a mode, besides short lists of integers."""
-BEYOND_F32 = re.compile("small_log_probability_float32|small_loss_float32")
-"""They want `log(1 + 3e-8)` from a log-softmax, which is 0 in f32. They do not count as passing."""
+BEYOND_F32 = re.compile("small_(log_probability|loss)_float32(?!.*_ver29)")
+"""They want `log(1 + 3e-8)` from a log-softmax, which is 0 in f32. They do not count as passing.
+Opset 29 spells it out with `Log1p`, and that form must pass."""
 
 
 @cache
